@@ -1,0 +1,32 @@
+AC_INIT([pgproxy], [0.1.0])
+AC_CONFIG_SRCDIR([src/base/buf.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([autoconf.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+PKG_PROG_PKG_CONFIG
+
+PKG_CHECK_MODULES([DEPS], [libevent_core >= 2.1 libevent_extra openssl >= 3.0 libpq yaml-0.1
+                           jansson libxxhash >= 0.8])
+AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash is missing (Debian: uthash-dev)])])
+AC_SEARCH_LIBS([pg_query_parse], [pg_query], [],
+               [AC_MSG_ERROR([libpg_query is missing (Debian: libpg-query-dev)])])
+AC_SEARCH_LIBS([pthread_mutex_consistent], [pthread])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
+                  [AC_MSG_WARN([cmocka is missing: make check will not work])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+EXTRA_CFLAGS=
+AS_IF([test "x$enable_werror" = xyes], [EXTRA_CFLAGS="-Werror"])
+AS_IF([test "x$enable_sanitizers" = xyes],
+      [EXTRA_CFLAGS="$EXTRA_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
+       EXTRA_CFLAGS="$EXTRA_CFLAGS -fno-omit-frame-pointer"])
+AC_SUBST([EXTRA_CFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,20 @@
+/* clock.h - time, in microseconds */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+typedef int64_t usec_t;
+
+#define MSEC ((usec_t)1000)
+#define SECOND ((usec_t)1000000)
+
+/* Monotonic, never 0, and comparable between processes. */
+static inline usec_t
+clock_now(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000 + 1;
+}

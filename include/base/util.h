@@ -1,0 +1,33 @@
+/* util.h - macros, limits and allocation that every layer uses */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/param.h> /* MIN, MAX */
+
+#define MUST_CHECK __attribute__((warn_unused_result))
+#define PRINTF_LIKE(fmt, first) __attribute__((format(printf, fmt, first)))
+#define ARRAY_LEN(a) (sizeof(a) / sizeof((a)[0]))
+#define CONTAINER_OF(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
+
+#define NAME_SIZE 64 /* PostgreSQL's NAMEDATALEN: 63 bytes and a NUL */
+#define MAX_NODES 128
+#define MAX_CHILDREN 1024
+
+/* Sizes are bounded before they get here, so failure means the machine is out of memory: abort. */
+void *xmalloc(size_t size) __attribute__((returns_nonnull));
+void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
+void *xrealloc(void *old, size_t size) __attribute__((returns_nonnull));
+char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xstrndup(const char *text, size_t len) __attribute__((returns_nonnull));
+
+/* Copies at most size - 1 bytes and terminates. Returns false if the text was cut. */
+bool copy_text(char *dest, size_t size, const char *text);
+
+/*
+ * Blocks that come and go with every query. Freed blocks of up to 256 kB wait on per-size lists,
+ * at most 1 MB of each size, so a steady load never calls malloc. Free with the size asked for.
+ */
+void *recycled_alloc(size_t size) __attribute__((returns_nonnull));
+void recycled_free(void *block, size_t size);

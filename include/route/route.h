@@ -1,0 +1,108 @@
+/* route.h - facts in, node out. Nothing here does I/O. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/clock.h"
+#include "sql/facts.h"
+
+/* Why a statement ran where it did. */
+enum route_reason {
+    REASON_BALANCED, /* a read, placed by weight: the only reason that lets it leave the primary */
+    REASON_WRITE,
+    REASON_NOT_A_READ,
+    REASON_TRANSACTION,
+    REASON_PINNED,
+    REASON_PROTOCOL, /* the messages around it need one connection */
+    REASON_RETRY,
+    REASON_BALANCING_OFF,
+    ROUTE_REASON_COUNT,
+};
+
+const char *route_reason_name(enum route_reason reason); /* a lower_case label */
+const char *route_reason_text(enum route_reason reason); /* a phrase for people */
+
+#define WRITE_SET_SIZE 16
+
+/* The tables that a transaction may have changed. Zeroed means none. */
+struct write_set {
+    bool anything;
+    bool schema;
+    uint8_t count;
+    uint32_t tables[WRITE_SET_SIZE];
+};
+
+/* Routing's part of one client. Start from zero and set the three names, which it borrows. */
+struct route_client {
+    const char *database, *user, *application;
+    struct write_set writes;
+};
+
+/* Call at login, and again when the application name or the configuration changes. */
+void route_client_refresh(struct route_client *client);
+
+/* What one statement needs, whatever the state of the session. */
+struct verdict {
+    enum route_reason reason;
+    uint32_t pins;          /* enum pin: the text's own, and those of the functions it reaches */
+    bool may_unpin;         /* as SQL_MAY_UNPIN, through a function */
+    bool read;              /* certain to write nothing, leave nothing and use no sequence state */
+    bool missed;            /* the relation cache lacks one of its names */
+    bool shows_transaction; /* it, or something it reaches, depends on the transaction's start */
+    bool indirect;          /* may read relations that it does not name */
+    bool own_writes;        /* may read something in the client's write set */
+    usec_t horizon;         /* a standby must have replayed the commits up to this moment */
+    int target;             /* opaque: what rules and redirect lists ask for */
+};
+
+void route_judge(struct route_client *client, const struct sql_facts *facts, const char *text,
+                 size_t len, struct verdict *verdict);
+/* Folds one more statement of a unit into the unit's verdict. */
+void route_merge(struct verdict *unit, const struct verdict *next);
+/* Widens a verdict to everything in the database, for a snapshot that later statements will use. */
+void route_widen(const struct route_client *client, struct verdict *verdict);
+
+/*
+ * The node for a unit whose verdict is REASON_BALANCED. Sets *reason. With nothing better, the
+ * answer is cluster_primary(), which may be NO_NODE. prefer, unless NO_NODE, wins if it could
+ * have been picked: the client's earlier units are still running there.
+ */
+int route_choose(struct route_client *client, const struct verdict *verdict, int prefer,
+                 enum route_reason *reason);
+/* Whether any read of this client could go to a standby now. False spares the caller the work. */
+bool route_can_balance(struct route_client *client);
+/* The node that per-session balancing gave this client, for SHOW POOL_NODES. */
+int route_session_node(struct route_client *client);
+/* A connection to the standby failed: this process sends it no reads for a moment. */
+void route_avoid(int node);
+/* The statement failed on a standby for being a write, then succeeded on the primary. */
+void route_remember_write(const struct route_client *client, const struct sql_facts *facts);
+
+/* Adds what the statement may change to the client's write set. Call before sending it. */
+void route_note_writes(struct route_client *client, const struct sql_facts *facts,
+                       const struct verdict *verdict);
+/* The write set may just have committed. Call before the client can learn so. */
+void route_commit(struct route_client *client);
+/* Nothing is in flight and no transaction is open: empties the write set. */
+void route_forget_writes(struct route_client *client);
+/* A notification arrived, so something committed that its sender may not have been told of yet. */
+void route_notified(struct route_client *client);
+
+/*
+ * Filling the relation cache. The caller runs the query on a primary connection outside any
+ * transaction block, with search_path set to pg_catalog, and passes back the rows as text.
+ * The query and its results are ASCII, so the client's encoding does not matter.
+ */
+struct lookup;
+/* Claims the names that are missing and unclaimed. NULL if there are none. */
+struct lookup *lookup_begin(const struct route_client *client, const struct sql_facts *const *facts,
+                            size_t count);
+const char *lookup_query(const struct lookup *lookup);
+void lookup_row(struct lookup *lookup, const char *const *values, size_t count);
+/* Publishes the rows, or gives the claims up. Frees the look-up. */
+void lookup_end(struct lookup *lookup, bool succeeded);
+
+/* Before forking; and by the supervisor once a child has been reaped. */
+void route_create(void);
+void route_reclaim(int child);
+/* In each child, before the calls above. */
+void route_start(int child);

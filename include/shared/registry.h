@@ -1,0 +1,14 @@
+/* registry.h - the shared tables of clients, pools and server connections, taken together */
+#pragma once
+
+/* Before forking. */
+void registry_create(void);
+
+/* For the supervisor, once the child has been reaped. Takes no lock. */
+void registry_reclaim(int child);
+
+/*
+ * Retires the server connections to a database, or to all if it is NULL: idle ones close within
+ * a quarter of a second, and the rest when they are released. Any process may call it.
+ */
+void registry_retire(const char *database);

@@ -1,0 +1,115 @@
+/* facts.h - text in, facts out: what the proxy needs to know of one Query or Parse */
+#pragma once
+
+#include "base/util.h"
+
+/* What decides where strings and names end. */
+struct sql_dialect {
+    bool backslash_escapes; /* standard_conforming_strings is off */
+    uint8_t encoding;       /* from sql_encoding(); 0 where no trailing byte looks like ASCII */
+};
+
+uint8_t sql_encoding(const char *client_encoding);
+
+enum sql_kind {
+    SQL_EMPTY,    /* no statement */
+    SQL_READ,     /* only SELECT, VALUES, TABLE or COPY TO STDOUT; no row lock, INTO or write */
+    SQL_BEGIN,    /* one BEGIN or START TRANSACTION, alone */
+    SQL_COMMIT,   /* one COMMIT or END, alone, with no chain */
+    SQL_ROLLBACK, /* one ROLLBACK or ABORT, alone, with no chain or savepoint */
+    SQL_EXECUTE,  /* one EXECUTE, alone: steps[0] names the statement */
+    SQL_PROXY,    /* for the proxy itself: SHOW POOL_..., PGPOOL ... or PGPROXY ... */
+    SQL_INSERT,
+    SQL_UPDATE,
+    SQL_DELETE,
+    SQL_DDL,
+    SQL_OTHER, /* all else, and mixtures */
+};
+
+enum sql_flag {
+    SQL_WRITES = 1 << 0, /* may change the relations marked as written */
+    SQL_WRITES_ANYTHING =
+        1 << 1, /* may change others: DDL, DO, CALL, COMMIT PREPARED, unread text */
+    SQL_CHANGES_SCHEMA = 1 << 2, /* may change what a name means */
+    SQL_CHANGES_LOGINS = 1 << 3, /* may change who can log in, or their default settings */
+    SQL_LOCKS_ROWS = 1 << 4,
+    SQL_COPY_IN = 1 << 5,           /* may answer with CopyInResponse */
+    SQL_SHOWS_TRANSACTION = 1 << 6, /* depends on when its transaction began: now() and its like */
+    SQL_SHOWS_NODE = 1 << 7,        /* reads a setting that differs between primary and standby */
+    SQL_LISTS_STATEMENTS = 1 << 8,  /* reads pg_prepared_statements */
+    SQL_MAY_UNPIN = 1 << 9,         /* DROP, DISCARD, CLOSE, UNLISTEN, an advisory unlock */
+    SQL_SETS_LOCALLY = 1 << 10,     /* SET LOCAL or TRANSACTION, or set_config(..., true) */
+    SQL_UNPARSED = 1 << 11,         /* too long, too deep or rejected: only the scanner saw it */
+    SQL_NO_BALANCE = 1 << 12,       /* has the NO LOAD BALANCE comment */
+    /* For SQL_BEGIN: */
+    SQL_START_SPELLING = 1 << 13, /* its tag is START TRANSACTION */
+    SQL_READ_ONLY = 1 << 14,
+    SQL_READ_WRITE = 1 << 15,
+    SQL_READ_COMMITTED = 1 << 16, /* or READ UNCOMMITTED */
+    SQL_REPEATABLE_READ = 1 << 17,
+    SQL_SERIALIZABLE = 1 << 18,
+};
+
+/* State that cannot be carried to another connection. */
+enum pin {
+    PIN_TEMP = 1 << 0,
+    PIN_ADVISORY_LOCK = 1 << 1,
+    PIN_CURSOR = 1 << 2,
+    PIN_LISTEN = 1 << 3,
+    PIN_OPAQUE = 1 << 4,  /* state that no query can find: seed, a setting changed by a function */
+    PIN_LIBRARY = 1 << 5, /* LOAD, which nothing undoes */
+    PIN_STATEMENT = 1 << 6, /* a prepared statement whose text is not kept */
+};
+
+enum sql_action {
+    STEP_SET,         /* changes a setting for the session */
+    STEP_RESET,       /* RESET name, or SET [LOCAL] name TO DEFAULT */
+    STEP_RESET_ALL,   /* no name */
+    STEP_DISCARD_ALL, /* no name */
+    STEP_PREPARE,     /* its body is text[body_start, end) */
+    STEP_EXECUTE,     /* also under EXPLAIN or CREATE TABLE AS */
+    STEP_DEALLOCATE,
+    STEP_DEALLOCATE_ALL, /* no name */
+    STEP_NEEDS_DATABASE, /* fails while anyone is connected to the named database */
+};
+
+/* One thing that a statement does to state that the proxy follows. */
+struct sql_step {
+    enum sql_action action;
+    uint32_t statement;  /* which CommandComplete of the text reports it, from 0 */
+    const char *name;    /* settings in lower case; NULL if name_param says */
+    uint16_t name_param; /* n where set_config's first argument is $n, else 0 */
+    bool local;          /* STEP_RESET: until the transaction ends */
+    uint32_t body_start;
+    uint32_t end; /* the offset of the statement's semicolon, or the text's length */
+};
+
+struct sql_name {
+    const char *schema; /* NULL if not written */
+    const char *name;
+    bool written; /* relations only */
+};
+
+/* Immutable and counted. Facts that have steps are never shared between different texts. */
+struct sql_facts {
+    enum sql_kind kind;
+    uint32_t flags; /* enum sql_flag */
+    uint32_t pins;  /* enum pin: state that running it may leave */
+    uint32_t relation_count, function_count, step_count;
+    const struct sql_name *relations, *functions;
+    const struct sql_step *steps; /* in order */
+};
+
+/* Never fails: text that cannot be understood gets the most cautious facts. text[len] is NUL. */
+const struct sql_facts *sql_analyze(const char *text, size_t len, struct sql_dialect dialect);
+const struct sql_facts *sql_facts_ref(const struct sql_facts *facts);
+void sql_facts_unref(const struct sql_facts *facts); /* accepts NULL */
+
+/* The facts of a statement whose text is unknown: it may write anything, but leaves no pin. */
+const struct sql_facts *sql_facts_unknown(void);
+
+/* For text too long to keep: feed it in pieces of any size. Finishing frees the stream. */
+struct sql_stream;
+struct sql_stream *sql_stream_begin(struct sql_dialect dialect);
+void sql_stream_feed(struct sql_stream *stream, const char *bytes, size_t len);
+const struct sql_facts *sql_stream_finish(struct sql_stream *stream);

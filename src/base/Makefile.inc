@@ -1,0 +1,2 @@
+libpgproxy_a_SOURCES += src/base/buf.c src/base/error.c src/base/hash.c src/base/log.c \
+	src/base/util.c

@@ -1,0 +1,1 @@
+libpgproxy_a_SOURCES += src/net/loop.c

@@ -1,0 +1,1 @@
+libpgproxy_a_SOURCES += src/shared/segment.c
