@@ -92,6 +92,7 @@ struct sql_name {
 
 /* Immutable and counted. Facts that have steps are never shared between different texts. */
 struct sql_facts {
+    uint64_t id; /* never 0, and never given to another object in this process */
     enum sql_kind kind;
     uint32_t flags; /* enum sql_flag */
     uint32_t pins;  /* enum pin: state that running it may leave */
@@ -113,3 +114,20 @@ struct sql_stream;
 struct sql_stream *sql_stream_begin(struct sql_dialect dialect);
 void sql_stream_feed(struct sql_stream *stream, const char *bytes, size_t len);
 const struct sql_facts *sql_stream_finish(struct sql_stream *stream);
+
+/*
+ * The pins that running a function or DO body may leave, judged by its words. Words in its strings
+ * count, since they may be dynamic SQL. Adds SQL_SHOWS_TRANSACTION, SQL_MAY_UNPIN and
+ * SQL_CHANGES_SCHEMA to *flags where they fit.
+ */
+uint32_t sql_source_pins(const char *source, size_t len, uint32_t *flags);
+
+/* The process's cache of facts by shape. */
+struct sql_cache_stats {
+    uint64_t hits, misses;
+    size_t bytes, entries;
+};
+
+/* 8 MB until set. Evicts at once; 0 empties the cache and keeps it empty. */
+void sql_cache_limit(size_t bytes);
+struct sql_cache_stats sql_cache_stats(void);
