@@ -1,0 +1,306 @@
+/*
+ * config.h - the settings in force
+ *
+ * Fields are named as the settings are. Times are microseconds, sizes are bytes, and 0 switches a
+ * timer or a limit off unless noted. Strings are never NULL. A reload replaces conf between two
+ * callbacks and frees the old one, so keep no pointer into it.
+ *
+ * To add a setting, add a field here and a row in src/config/settings.c.
+ */
+#pragma once
+
+#include <regex.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/util.h"
+
+/* A password. Only code that sends it to a server reads the field. */
+struct secret {
+    const char *reveal;
+};
+
+struct string_list {
+    size_t count;
+    const char **items;
+};
+
+/* A POSIX extended regular expression that ignores case and must match the whole text. */
+struct pattern {
+    const char *text; /* as written */
+    regex_t regex;
+};
+
+struct pattern_list {
+    size_t count;
+    const struct pattern **items;
+};
+
+/* A target is a node id or one of these. */
+enum {
+    TARGET_NONE = -1,
+    TARGET_PRIMARY = -2,
+    TARGET_STANDBY = -3,
+    TARGET_ANY = -4, /* rules only: balance by weight, whatever later rules and lists say */
+};
+
+struct redirect {
+    const struct pattern *pattern;
+    int target;
+    double ratio; /* the share of reads, from 0 to 1, that go to the target */
+};
+
+struct redirect_list {
+    size_t count;
+    struct redirect *items;
+};
+
+enum pool_mode {
+    POOL_SESSION,
+    POOL_TRANSACTION,
+};
+
+/* One entry of rules_file. For each thing that rules set, the first that matches and sets it wins.
+ */
+struct rule {
+    const char *name;                                                /* as given, or "line N" */
+    const struct pattern *database, *user, *application, *statement; /* NULL matches anything */
+    int target;                                                      /* TARGET_NONE if not set */
+    bool sets_pool_mode;                                             /* never with statement */
+    bool sets_pool_size; /* never with statement or application */
+    enum pool_mode pool_mode;
+    int pool_size; /* 0 means no bound */
+};
+
+struct rule_list {
+    size_t count;
+    struct rule *items;
+};
+
+enum node_flag {
+    FLAG_DISALLOW_TO_FAILOVER = 1 << 0,
+    FLAG_ALWAYS_PRIMARY = 1 << 1,
+};
+
+struct node_config {
+    bool configured;      /* false for a gap in the numbering */
+    const char *hostname; /* a name, an address, or a socket directory if it starts with a slash */
+    int port;
+    double weight;
+    const char *data_directory;
+    const char *application_name;
+    unsigned flags; /* enum node_flag */
+
+    /* The node's own values where it has them, and otherwise the general ones. */
+    usec_t health_check_period;
+    usec_t health_check_timeout;
+    int health_check_max_retries;
+    usec_t health_check_retry_delay;
+    const char *health_check_user;
+    struct secret health_check_password;
+    const char *health_check_database;
+    usec_t connect_timeout;
+};
+
+enum process_mode {
+    PROCESS_STATIC,
+    PROCESS_DYNAMIC,
+};
+
+enum process_strategy {
+    STRATEGY_AGGRESSIVE,
+    STRATEGY_GENTLE,
+    STRATEGY_LAZY,
+};
+
+enum read_your_writes {
+    READ_YOUR_WRITES_OFF,
+    READ_YOUR_WRITES_SESSION,
+    READ_YOUR_WRITES_GLOBAL,
+};
+
+enum on_write {
+    ON_WRITE_OFF,
+    ON_WRITE_TRANSACTION,
+    ON_WRITE_TRANS_TRANSACTION,
+    ON_WRITE_ALWAYS,
+    ON_WRITE_DML_ADAPTIVE,
+};
+
+enum log_standby_delay {
+    LOG_DELAY_NONE,
+    LOG_DELAY_IF_OVER_THRESHOLD,
+    LOG_DELAY_ALWAYS,
+};
+
+enum log_destination {
+    LOG_TO_STDERR = 1 << 0,
+    LOG_TO_SYSLOG = 1 << 1,
+};
+
+enum log_format {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+};
+
+enum log_verbosity {
+    VERBOSITY_TERSE,
+    VERBOSITY_DEFAULT,
+    VERBOSITY_VERBOSE,
+};
+
+struct config {
+    uint32_t generation;   /* changes with each reload; never 0; the same in every process */
+    const char *file;      /* absolute */
+    const char *directory; /* the file's, which relative paths start from */
+
+    /* Listening */
+    struct string_list listen_addresses;
+    int port;
+    struct string_list unix_socket_directories;
+    const char *unix_socket_group;
+    int unix_socket_permissions;
+    const char *pid_file_name; /* absolute */
+    const char *work_dir;      /* absolute; may be missing or read-only */
+    usec_t tcp_keepalives_idle;
+    usec_t tcp_keepalives_interval;
+    int tcp_keepalives_count;
+    usec_t tcp_user_timeout;
+
+    /* Nodes */
+    struct node_config nodes[MAX_NODES];
+    int node_count; /* one more than the highest id that is configured */
+
+    /* Processes */
+    int num_init_children; /* resolved: at least 1 */
+    int clients_per_child;
+    enum process_mode process_management_mode;
+    enum process_strategy process_management_strategy;
+    int min_spare_children;
+    int max_spare_children;
+    usec_t child_life_time;
+    int child_max_connections;
+
+    /* Clients */
+    int max_client_conn; /* resolved: at least 1 */
+    int reserved_connections;
+    usec_t authentication_timeout;
+    usec_t client_idle_limit;
+    usec_t client_stall_timeout;
+    int max_client_statements;
+    int64_t max_client_statement_bytes;
+
+    /* Pooling */
+    enum pool_mode pool_mode;
+    int pool_size; /* -1 means the mode's default: see config_pool_size() */
+    int min_pool_size;
+    int max_node_connections; /* 0 means derive it from the server and max_pool */
+    int max_pool;             /* 0 means unset */
+    bool connection_cache;
+    usec_t connection_life_time; /* idle */
+    usec_t server_lifetime;      /* since it was opened */
+    usec_t query_wait_timeout;
+    usec_t connect_timeout;
+    struct string_list reset_query_list; /* statements, trimmed, with no semicolon */
+    int max_prepared_statements;
+    struct pattern_list pin_function_list;
+
+    /* Routing */
+    bool load_balance_mode;
+    bool statement_level_load_balance;
+    enum read_your_writes read_your_writes;
+    usec_t read_your_writes_fallback_delay;
+    int64_t delay_threshold;
+    usec_t delay_threshold_by_time;
+    bool prefer_lower_delay_standby;
+    enum on_write disable_load_balance_on_write;
+    struct pattern_list read_only_function_list;
+    struct pattern_list write_function_list;
+    struct pattern_list primary_routing_query_pattern_list;
+    struct redirect_list user_redirect_preference_list;
+    struct redirect_list database_redirect_preference_list;
+    struct redirect_list app_name_redirect_preference_list;
+    const char *rules_file;
+    struct rule_list rules;
+    int relcache_size;
+    usec_t relcache_expire;
+    bool enable_shared_relcache;
+    int64_t statement_cache_size;
+
+    /* Checks: each node has its own copy of the health_check settings. */
+    usec_t health_check_period;
+    usec_t health_check_timeout;
+    int health_check_max_retries;
+    usec_t health_check_retry_delay;
+    const char *health_check_user;
+    struct secret health_check_password;
+    const char *health_check_database;
+    usec_t sr_check_period;
+    const char *sr_check_user;
+    struct secret sr_check_password;
+    const char *sr_check_database;
+    enum log_standby_delay log_standby_delay;
+
+    /* Failover */
+    bool failover_on_backend_error;
+    bool failover_on_backend_shutdown;
+    usec_t search_primary_node_timeout;
+    bool detach_false_primary;
+    bool auto_failback;
+    usec_t auto_failback_interval;
+    const char *failover_command;
+    const char *failback_command;
+    const char *follow_primary_command;
+    usec_t failover_command_timeout;
+
+    /* Logging */
+    unsigned log_destination; /* enum log_destination */
+    enum log_format log_format;
+    const char *log_line_prefix;
+    enum log_level log_min_messages;
+    enum log_verbosity log_error_verbosity;
+    int syslog_facility;
+    const char *syslog_ident;
+    bool logging_collector;
+    const char *log_directory; /* absolute */
+    const char *log_filename;
+    int log_file_mode;
+    usec_t log_rotation_age;
+    int64_t log_rotation_size;
+    bool log_truncate_on_rotation;
+    bool log_connections;
+    bool log_disconnections;
+    bool log_statement;
+    bool log_per_node_statement;
+    bool notice_per_node_statement;
+    bool log_client_messages;
+};
+
+extern const struct config *conf;
+
+/* The text need not end with a NUL. */
+bool pattern_matches(const struct pattern *pattern, const char *text, size_t len);
+bool pattern_list_matches(const struct pattern_list *list, const char *text, size_t len);
+/* Matches the bare name, and schema.name too if schema is not NULL. */
+bool function_listed(const struct pattern_list *list, const char *schema, const char *name);
+/* The first entry that matches, or NULL. */
+const struct redirect *redirect_find(const struct redirect_list *list, const char *name);
+
+/* Whether all of the rule's conditions but the statement hold. application may be NULL. */
+bool rule_matches_client(const struct rule *rule, const char *database, const char *user,
+                         const char *application);
+
+/* What the rules and then the settings say. A size of 0 means no bound. */
+enum pool_mode config_pool_mode(const char *database, const char *user, const char *application);
+int config_pool_size(const char *database, const char *user, enum pool_mode mode);
+
+/* Every setting in the reference's order, each node's too. A secret's value is masked. */
+typedef void setting_visitor(void *context, const char *name, const char *value,
+                             const char *description);
+void config_each(setting_visitor *visit, void *context);
+
+/*
+ * For unit tests: puts in force the configuration that these two texts give (rules may be NULL),
+ * and aborts if they are wrong. If they name no node, node 0 is localhost.
+ */
+void config_use_text(const char *text, const char *rules);
