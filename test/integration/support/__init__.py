@@ -1,0 +1,1 @@
+"""What the integration tests share: a wire client, servers, the differential harness."""
