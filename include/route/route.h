@@ -15,6 +15,33 @@ enum route_reason {
     REASON_PROTOCOL, /* the messages around it need one connection */
     REASON_RETRY,
     REASON_BALANCING_OFF,
+    /* What the statement is: */
+    REASON_ROW_LOCK,
+    REASON_UNPARSED,
+    REASON_SESSION_STATE,
+    REASON_NODE_STATE,
+    /* What it names: */
+    REASON_LOOKUP,
+    REASON_UNKNOWN_OBJECT,
+    REASON_VOLATILE_FUNCTION,
+    REASON_SEQUENCE,
+    REASON_UNLOGGED_TABLE,
+    REASON_FOREIGN_TABLE,
+    REASON_TEMP_TABLE,
+    REASON_CATALOG,
+    REASON_LEARNED_WRITE,
+    /* What the operator or the author asked for: */
+    REASON_COMMENT,
+    REASON_FUNCTION_LIST,
+    REASON_PATTERN_LIST,
+    REASON_REDIRECT,
+    REASON_RULE,
+    REASON_AFTER_WRITE,
+    /* The state of the standbys: */
+    REASON_READ_YOUR_WRITES,
+    REASON_FALLBACK_DELAY,
+    REASON_REPLICATION_DELAY,
+    REASON_NO_STANDBY,
     ROUTE_REASON_COUNT,
 };
 
@@ -27,14 +54,37 @@ const char *route_reason_text(enum route_reason reason); /* a phrase for people 
 struct write_set {
     bool anything;
     bool schema;
+    bool shared; /* roles or databases, which every database sees */
     uint8_t count;
+    uint32_t generation; /* of the relation cache, when it first named a table here */
     uint32_t tables[WRITE_SET_SIZE];
+};
+
+#define OWN_COMMITS 8
+
+/* When one client last committed, for read_your_writes = session. */
+struct own_commits {
+    usec_t latest, anything;
+    usec_t times[OWN_COMMITS];
+    uint32_t tables[OWN_COMMITS];
 };
 
 /* Routing's part of one client. Start from zero and set the three names, which it borrows. */
 struct route_client {
     const char *database, *user, *application;
+    bool in_transaction; /* inside BEGIN, real or held back; the caller keeps it current */
     struct write_set writes;
+
+    /* The rest is private to src/route. */
+    bool schema_in_doubt; /* its own DDL may have made the relation cache wrong for it */
+    bool wrote, wrote_in_transaction;
+    bool statement_rules; /* a rule for this client looks at the statement's text */
+    int target;           /* as in struct verdict, for statements that no such rule matches */
+    uint32_t config_generation;
+    uint32_t database_hash;
+    uint32_t draw;        /* the random number behind its per-session node */
+    uint64_t database_id; /* stands for the name within this process */
+    struct own_commits commits;
 };
 
 /* Call at login, and again when the application name or the configuration changes. */
@@ -56,6 +106,9 @@ struct verdict {
 
 void route_judge(struct route_client *client, const struct sql_facts *facts, const char *text,
                  size_t len, struct verdict *verdict);
+/* Appends a sentence, or nothing, naming the table, function or setting behind the verdict. */
+void route_explain(struct route_client *client, const struct sql_facts *facts,
+                   const struct verdict *verdict, struct buf *out);
 /* Folds one more statement of a unit into the unit's verdict. */
 void route_merge(struct verdict *unit, const struct verdict *next);
 /* Widens a verdict to everything in the database, for a snapshot that later statements will use. */
@@ -74,8 +127,11 @@ bool route_can_balance(struct route_client *client);
 int route_session_node(struct route_client *client);
 /* A connection to the standby failed: this process sends it no reads for a moment. */
 void route_avoid(int node);
-/* The statement failed on a standby for being a write, then succeeded on the primary. */
-void route_remember_write(const struct route_client *client, const struct sql_facts *facts);
+/*
+ * The statement failed on a standby for being a write, then succeeded on the primary. This also
+ * counts as its commit, so call it before the client is sent ReadyForQuery.
+ */
+void route_remember_write(struct route_client *client, const struct sql_facts *facts);
 
 /* Adds what the statement may change to the client's write set. Call before sending it. */
 void route_note_writes(struct route_client *client, const struct sql_facts *facts,
@@ -89,12 +145,13 @@ void route_notified(struct route_client *client);
 
 /*
  * Filling the relation cache. The caller runs the query on a primary connection outside any
- * transaction block, with search_path set to pg_catalog, and passes back the rows as text.
+ * transaction block, with search_path set to pg_catalog and jit off, and passes back the rows as
+ * text. No row exceeds 140 kB. Look-ups that keep failing end in a cautious verdict, not a miss.
  * The query and its results are ASCII, so the client's encoding does not matter.
  */
 struct lookup;
 /* Claims the names that are missing and unclaimed. NULL if there are none. */
-struct lookup *lookup_begin(const struct route_client *client, const struct sql_facts *const *facts,
+struct lookup *lookup_begin(struct route_client *client, const struct sql_facts *const *facts,
                             size_t count);
 const char *lookup_query(const struct lookup *lookup);
 void lookup_row(struct lookup *lookup, const char *const *values, size_t count);

@@ -1,1 +1,2 @@
 libpgproxy_a_SOURCES += src/shared/segment.c
+libpgproxy_a_SOURCES += src/shared/stats.c
