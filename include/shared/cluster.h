@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/util.h"
 
 #define NO_NODE (-1)
@@ -40,7 +41,28 @@ struct node_view {
     usec_t lag_time;
 };
 
-/* Before forking. */
+/* Times of day are 0 for never. */
+struct health_stats {
+    uint64_t total, succeeded, failed, skipped, retries;
+    uint32_t max_retries;
+    usec_t min_duration, max_duration, total_duration;
+    time_t last, last_succeeded, last_skipped, last_failed;
+};
+
+/* What people ask about a node, and routing does not. */
+struct node_details {
+    enum node_status pg_status; /* the last check: NODE_UP, NODE_DOWN, or NODE_WAITING if none */
+    bool detached;              /* by an operator */
+    time_t status_changed;
+    uint32_t timeline;          /* 0 if unknown */
+    uint32_t max_connections;   /* what the server allows ordinary roles; 0 if unknown */
+    char replication_state[16]; /* from the primary's pg_stat_replication, or empty */
+    char sync_state[16];
+    char note[96]; /* why it serves no reads, or why its position is unknown; or empty */
+    struct health_stats health;
+};
+
+/* Before forking. Opens a descriptor that every process must keep open. */
 void cluster_create(void);
 
 /* One more than the highest node id in use. */
@@ -50,6 +72,7 @@ int cluster_primary(void);
 /* Whether writes go to a node that is in recovery, because it is the only one configured. */
 bool cluster_lone_standby(void);
 void cluster_node(int node, struct node_view *view);
+void cluster_node_details(int node, struct node_details *details);
 /* The monitor looks names up, so children never do. False until a look-up has succeeded. */
 MUST_CHECK bool cluster_address(int node, struct node_address *address);
 
@@ -62,3 +85,33 @@ uint32_t cluster_version(void);
 void cluster_report_failure(int node); /* a connection failed, or was lost */
 void cluster_report_login(int node, bool in_recovery);
 void cluster_want_positions(void); /* a read stayed on the primary for want of a newer sample */
+
+/* Operators' requests. Any process may make one; the monitor answers within milliseconds. */
+enum request_kind {
+    REQUEST_ATTACH,
+    REQUEST_DETACH,
+    REQUEST_PROMOTE,    /* write to this node, which is out of recovery, whatever its history */
+    REQUEST_SWITCHOVER, /* detach the primary; failover_command gets this node as %m */
+    REQUEST_SUSPEND,    /* for the duration, mark no node down and start no command */
+    REQUEST_RESUME,
+};
+
+struct cluster_request {
+    enum request_kind kind;
+    int node;
+    usec_t duration;
+};
+
+enum request_outcome {
+    REQUEST_PENDING,
+    REQUEST_DONE, /* in force and saved; the commands that it started may still be running */
+    REQUEST_REFUSED,
+};
+
+#define MAX_REQUESTS 16
+#define REQUEST_LIFETIME (60 * SECOND)
+
+/* Returns a ticket, or 0 with err set if MAX_REQUESTS are already waiting. */
+MUST_CHECK uint64_t cluster_request(const struct cluster_request *request, struct error *err);
+/* Poll it. Any answer but REQUEST_PENDING ends the ticket, as does REQUEST_LIFETIME. */
+enum request_outcome cluster_request_outcome(uint64_t ticket, struct error *err);

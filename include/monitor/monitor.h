@@ -1,0 +1,21 @@
+/*
+ * monitor.h - the process that watches the nodes and writes shared/cluster.h
+ *
+ * It may be killed at any instruction: its successor carries on from shared memory.
+ */
+#pragma once
+
+#include "base/util.h"
+
+/*
+ * In the supervisor, after cluster_create() and before forking. Reads the status file, or removes
+ * it. Opens a pipe that the supervisor and each monitor must keep open.
+ */
+void monitor_create(bool discard_status);
+
+/* In the monitor process, after loop_init(). It reaps its own commands: leave SIGCHLD alone. */
+void monitor_start(void);
+/* After the configuration has changed. Nothing of the old one is kept. */
+void monitor_reload(void);
+/* Closes the connections and finishes writing the status file. */
+void monitor_stop(void);

@@ -1,0 +1,32 @@
+/* cluster_writer.h - the monitor's side of cluster.h. Tests use it to stand in for a monitor. */
+#pragma once
+
+#include "shared/cluster.h"
+
+/* Each changes cluster_version() if it must. */
+void cluster_set_node_count(int count);
+void cluster_set_primary(int node, bool lone_standby);
+void cluster_set_node(int node, const struct node_view *view);
+void cluster_set_details(int node, const struct node_details *details);
+void cluster_set_address(int node, const struct node_address *address); /* len 0 for none */
+void cluster_set_epoch(int node, uint32_t epoch);
+/* A monitor that was killed may have changed something and not yet the version. */
+void cluster_touch(void);
+
+/* Readable when there is evidence or a request. Call cluster_clear_wakeup(), then take them. */
+int cluster_wakeup_fd(void);
+void cluster_clear_wakeup(void);
+
+bool cluster_take_failure(int node);
+/* The role that a child last saw at login, or ROLE_UNKNOWN if there is no news. */
+enum node_role cluster_take_login(int node);
+
+/* Whether positions were wanted since the last call. From now on, wanting them wakes nobody... */
+bool cluster_take_want(void);
+/* ...until this returns true. It returns false if they have been wanted meanwhile. */
+bool cluster_await_want(void);
+
+/* The oldest unanswered request whose ticket is above `after`, or 0 if there is none. */
+uint64_t cluster_next_request(uint64_t after, struct cluster_request *request);
+/* refusal is NULL for success. */
+void cluster_answer(uint64_t ticket, const struct error *refusal);

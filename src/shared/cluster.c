@@ -1,0 +1,379 @@
+/* cluster.c - node state in shared memory, and the evidence and requests that flow back */
+#include "shared/cluster_writer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "base/log.h"
+#include "shared/latch.h"
+#include "shared/segment.h"
+
+#define CACHE_LINE 64
+
+struct shared_node {
+    _Alignas(CACHE_LINE) LATCH(struct node_view) view;
+    _Alignas(CACHE_LINE) _Atomic uint32_t epoch;
+    LATCH(struct node_address) address;
+    LATCH(struct node_details) details;
+    _Atomic bool failed;
+    _Atomic int login_role;
+};
+
+enum want {
+    WANT_ASLEEP, /* the next child to want positions wakes the monitor */
+    WANT_WATCHED,
+    WANT_RAISED,
+};
+
+/* A slot's tag is its ticket and its phase in one word, so a reused slot is never mistaken. */
+enum phase {
+    PHASE_FILLING,
+    PHASE_ASKED,
+    PHASE_DONE,
+    PHASE_REFUSED,
+    PHASE_COUNT,
+};
+
+struct request_slot {
+    _Atomic uint64_t tag; /* 0 if free */
+    struct cluster_request request;
+    struct error refusal;
+};
+
+struct shared_cluster {
+    _Atomic int count, primary;
+    _Atomic bool lone_standby;
+    _Atomic uint32_t version;
+    _Alignas(CACHE_LINE) _Atomic int want;
+    _Alignas(CACHE_LINE) _Atomic uint64_t last_ticket;
+    struct request_slot requests[MAX_REQUESTS];
+    struct shared_node nodes[MAX_NODES];
+};
+
+static struct shared_cluster *cluster;
+static int wakeup_fd = -1;
+
+void
+cluster_create(void)
+{
+    cluster = shared_alloc(sizeof *cluster);
+    cluster->primary = NO_NODE;
+    wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wakeup_fd < 0) {
+        log_at(LEVEL_FATAL, "could not create the monitor's eventfd: %s", strerror(errno));
+        exit(EXIT_FAILURE);
+    }
+}
+
+static bool
+in_range(int node)
+{
+    return node >= 0 && node < MAX_NODES;
+}
+
+int
+cluster_node_count(void)
+{
+    return cluster->count;
+}
+
+int
+cluster_primary(void)
+{
+    return cluster->primary;
+}
+
+bool
+cluster_lone_standby(void)
+{
+    return cluster->lone_standby;
+}
+
+void
+cluster_node(int node, struct node_view *view)
+{
+    if (in_range(node))
+        LATCH_READ(&cluster->nodes[node].view, view);
+    else
+        *view = (struct node_view){0};
+}
+
+void
+cluster_node_details(int node, struct node_details *details)
+{
+    if (in_range(node))
+        LATCH_READ(&cluster->nodes[node].details, details);
+    else
+        *details = (struct node_details){0};
+}
+
+bool
+cluster_address(int node, struct node_address *address)
+{
+    if (!in_range(node))
+        return false;
+    LATCH_READ(&cluster->nodes[node].address, address);
+    return address->len > 0;
+}
+
+uint32_t
+cluster_node_epoch(int node)
+{
+    return in_range(node) ? cluster->nodes[node].epoch : 0;
+}
+
+uint32_t
+cluster_version(void)
+{
+    return cluster->version;
+}
+
+void
+cluster_touch(void)
+{
+    cluster->version++;
+}
+
+void
+cluster_set_node_count(int count)
+{
+    if (cluster->count == count)
+        return;
+    cluster->count = count;
+    cluster_touch();
+}
+
+void
+cluster_set_primary(int node, bool lone_standby)
+{
+    if (cluster->primary == node && cluster->lone_standby == lone_standby)
+        return;
+    cluster->lone_standby = lone_standby;
+    cluster->primary = node;
+    cluster_touch();
+}
+
+void
+cluster_set_node(int node, const struct node_view *view)
+{
+    struct node_view old;
+
+    cluster_node(node, &old);
+    LATCH_WRITE(&cluster->nodes[node].view, view);
+    if (old.status != view->status || old.role != view->role || old.readable != view->readable)
+        cluster_touch();
+}
+
+void
+cluster_set_details(int node, const struct node_details *details)
+{
+    LATCH_WRITE(&cluster->nodes[node].details, details);
+}
+
+void
+cluster_set_address(int node, const struct node_address *address)
+{
+    struct node_address old;
+
+    LATCH_READ(&cluster->nodes[node].address, &old);
+    if (old.len == address->len && memcmp(&old.address, &address->address, old.len) == 0)
+        return;
+    LATCH_WRITE(&cluster->nodes[node].address, address);
+    cluster_touch();
+}
+
+void
+cluster_set_epoch(int node, uint32_t epoch)
+{
+    if (cluster->nodes[node].epoch == epoch)
+        return;
+    cluster->nodes[node].epoch = epoch;
+    cluster_touch();
+}
+
+/* A wake-up is lost if its sender dies first, so the monitor also looks once a second. */
+static void
+wake_monitor(void)
+{
+    (void)eventfd_write(wakeup_fd, 1);
+}
+
+int
+cluster_wakeup_fd(void)
+{
+    return wakeup_fd;
+}
+
+void
+cluster_clear_wakeup(void)
+{
+    eventfd_t count;
+
+    (void)eventfd_read(wakeup_fd, &count);
+}
+
+void
+cluster_report_failure(int node)
+{
+    if (in_range(node) && !atomic_exchange(&cluster->nodes[node].failed, true))
+        wake_monitor();
+}
+
+bool
+cluster_take_failure(int node)
+{
+    return atomic_exchange(&cluster->nodes[node].failed, false);
+}
+
+void
+cluster_report_login(int node, bool in_recovery)
+{
+    enum node_role seen = in_recovery ? ROLE_STANDBY : ROLE_PRIMARY;
+    struct node_view view;
+
+    if (!in_range(node))
+        return;
+    cluster_node(node, &view);
+    if (view.role != seen && atomic_exchange(&cluster->nodes[node].login_role, seen) != (int)seen)
+        wake_monitor();
+}
+
+enum node_role
+cluster_take_login(int node)
+{
+    return atomic_exchange(&cluster->nodes[node].login_role, ROLE_UNKNOWN);
+}
+
+void
+cluster_want_positions(void)
+{
+    if (atomic_load_explicit(&cluster->want, memory_order_relaxed) != WANT_RAISED &&
+        atomic_exchange(&cluster->want, WANT_RAISED) == WANT_ASLEEP)
+        wake_monitor();
+}
+
+bool
+cluster_take_want(void)
+{
+    return atomic_exchange(&cluster->want, WANT_WATCHED) == WANT_RAISED;
+}
+
+bool
+cluster_await_want(void)
+{
+    int seen = WANT_WATCHED;
+
+    return atomic_compare_exchange_strong(&cluster->want, &seen, WANT_ASLEEP) ||
+           seen == WANT_ASLEEP;
+}
+
+static uint64_t
+make_tag(uint64_t ticket, enum phase phase)
+{
+    return ticket * PHASE_COUNT + phase;
+}
+
+/* A ticket is the time of its request, made unique: it gives both the order and the age. */
+static uint64_t
+new_ticket(void)
+{
+    uint64_t now = (uint64_t)clock_now(), last = cluster->last_ticket;
+
+    while (!atomic_compare_exchange_weak(&cluster->last_ticket, &last, MAX(now, last + 1)))
+        continue;
+    return MAX(now, last + 1);
+}
+
+static bool
+expired(uint64_t ticket)
+{
+    return clock_now() - (usec_t)ticket > REQUEST_LIFETIME;
+}
+
+static struct request_slot *
+find_slot(uint64_t ticket)
+{
+    for (int i = 0; i < MAX_REQUESTS && ticket != 0; i++)
+        if (cluster->requests[i].tag / PHASE_COUNT == ticket)
+            return &cluster->requests[i];
+    return NULL;
+}
+
+uint64_t
+cluster_request(const struct cluster_request *request, struct error *err)
+{
+    uint64_t ticket = new_ticket();
+
+    for (int i = 0; i < MAX_REQUESTS; i++) {
+        struct request_slot *slot = &cluster->requests[i];
+        uint64_t tag = slot->tag;
+
+        if (tag != 0 && !expired(tag / PHASE_COUNT))
+            continue;
+        if (!atomic_compare_exchange_strong(&slot->tag, &tag, make_tag(ticket, PHASE_FILLING)))
+            continue;
+        slot->request = *request;
+        slot->tag = make_tag(ticket, PHASE_ASKED);
+        wake_monitor();
+        return ticket;
+    }
+    error_set(err, SQLSTATE_LIMIT_EXCEEDED, "%d requests are already waiting for the monitor",
+              MAX_REQUESTS);
+    return 0;
+}
+
+enum request_outcome
+cluster_request_outcome(uint64_t ticket, struct error *err)
+{
+    struct request_slot *slot = find_slot(ticket);
+    uint64_t tag = slot ? slot->tag : 0;
+    bool done = tag == make_tag(ticket, PHASE_DONE);
+
+    if (tag == make_tag(ticket, PHASE_ASKED) && !expired(ticket))
+        return REQUEST_PENDING;
+    if (slot && tag == make_tag(ticket, PHASE_REFUSED))
+        *err = slot->refusal;
+    else if (!done)
+        error_set(err, SQLSTATE_SYSTEM_ERROR, "the monitor did not answer in time");
+    if (slot && tag / PHASE_COUNT == ticket)
+        atomic_compare_exchange_strong(&slot->tag, &tag, 0);
+    return done ? REQUEST_DONE : REQUEST_REFUSED;
+}
+
+uint64_t
+cluster_next_request(uint64_t after, struct cluster_request *request)
+{
+    uint64_t oldest = 0;
+
+    for (int i = 0; i < MAX_REQUESTS; i++) {
+        struct request_slot *slot = &cluster->requests[i];
+        uint64_t tag = slot->tag, ticket = tag / PHASE_COUNT;
+        struct cluster_request copy;
+
+        if (tag % PHASE_COUNT != PHASE_ASKED || ticket <= after || expired(ticket) ||
+            (oldest != 0 && ticket > oldest))
+            continue;
+        copy = slot->request;
+        atomic_thread_fence(memory_order_acquire);
+        if (slot->tag == tag) {
+            *request = copy;
+            oldest = ticket;
+        }
+    }
+    return oldest;
+}
+
+void
+cluster_answer(uint64_t ticket, const struct error *refusal)
+{
+    struct request_slot *slot = find_slot(ticket);
+    uint64_t tag = make_tag(ticket, PHASE_ASKED);
+
+    if (!slot || slot->tag != tag)
+        return;
+    if (refusal)
+        slot->refusal = *refusal;
+    atomic_compare_exchange_strong(&slot->tag, &tag,
+                                   make_tag(ticket, refusal ? PHASE_REFUSED : PHASE_DONE));
+}
