@@ -1,1 +1,1 @@
-libpgproxy_a_SOURCES += src/net/loop.c
+libpgproxy_a_SOURCES += src/net/loop.c src/net/mailbox.c src/net/socket.c src/net/stream.c

@@ -1,0 +1,19 @@
+/* socket.h - making, tuning and naming sockets */
+#pragma once
+
+#include <sys/socket.h>
+
+#include "base/util.h"
+
+#define ADDRESS_TEXT_SIZE 48
+
+/* Applies TCP_NODELAY and the keepalive settings. Accepted sockets inherit them from a listener. */
+void socket_tune(int fd, int family);
+
+/* Starts a non-blocking connect. Returns -1 and sets errno if it fails at once. */
+int socket_connect(const struct sockaddr *address, socklen_t len);
+
+/* A Unix socket or a loopback address. */
+bool address_is_local(const struct sockaddr *address);
+/* The numeric host, or "[local]". Returns the port, or 0. */
+int address_text(const struct sockaddr *address, char text[ADDRESS_TEXT_SIZE]);

@@ -1,0 +1,66 @@
+/*
+ * stream.h - a socket with a buffer each way
+ *
+ * The stream reads whenever its input is below the limit, and writes at the end of the loop's
+ * turn, so a round trip costs one read and one write and no epoll_ctl. Empty buffers are freed.
+ * The handler runs after input has arrived, a backlog has drained or the connection has ended.
+ * Closing the stream from anywhere is safe, and so is freeing it inside its own handler.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "net/loop.h"
+
+#define STREAM_INPUT_LIMIT (256 * 1024)
+/* Writers stop adding to an output buffer of this size until the handler runs again. */
+#define STREAM_BACKLOG (128 * 1024)
+
+struct stream {
+    int fd; /* -1 once closed */
+    struct buf in, out;
+    void (*handler)(struct stream *);
+    uint32_t input_limit;
+    uint32_t hold_at; /* while holding, only this much of out may be written */
+    bool holding;
+    bool ended;  /* nothing more will be read */
+    bool broken; /* nothing more can be written: output is dropped */
+    int error;   /* the first errno, or 0 for an orderly end */
+
+    bool reading, writing, backlogged, bulk;
+    struct event read_event, write_event;
+    struct deferred flush;
+};
+
+/* The socket may still be connecting. */
+void stream_open(struct stream *s, int fd, void (*handler)(struct stream *));
+/* Both accept a closed stream. The second leaves the socket open and returns it. */
+void stream_close(struct stream *s);
+int stream_detach(struct stream *s);
+
+/* Call after appending to out. */
+void stream_send(struct stream *s);
+/* Writes now what the socket takes, and never runs the handler. */
+void stream_send_now(struct stream *s);
+/* Call after consuming from in. Voids pointers into it. */
+void stream_consumed(struct stream *s);
+
+/* If so, the handler will run once there is room. */
+static inline bool
+stream_backlogged(struct stream *s)
+{
+    if (buf_len(&s->out) < STREAM_BACKLOG)
+        return false;
+    s->backlogged = true;
+    return true;
+}
+
+/* Keeps back all that is appended from now on, until it is released or taken back. */
+void stream_hold(struct stream *s);
+void stream_release(struct stream *s);
+void stream_take_back(struct stream *s);
+
+/* Moves input to the other stream's output while there is room. Returns the count. */
+size_t stream_relay(struct stream *from, struct stream *to, size_t most);
+
+/* Why it ended, for a message. */
+const char *stream_failure(const struct stream *s);

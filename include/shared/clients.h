@@ -1,0 +1,32 @@
+/*
+ * clients.h - the logged-in clients of all children
+ *
+ * The table's size is max_client_conn, so holding an entry is what admits a client. It also tells
+ * whichever child receives a cancel request which child has the client.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/util.h"
+
+#define CLIENT_KEY_SIZE 32
+
+struct client_entry {
+    _Atomic uint32_t holder; /* the child plus one, or 0 */
+    _Atomic uint32_t pid;    /* as told to the client; 0 until then */
+    uint8_t key_len;
+    uint8_t key[CLIENT_KEY_SIZE];
+};
+
+void clients_create(int count);
+void clients_reclaim(int child);
+
+/* Returns an index, or -1 if no more than spare entries are free. */
+int client_entry_take(int child, int spare);
+void client_entry_free(int index);
+struct client_entry *client_entry(int index);
+int client_entry_count(void);
+
+/* Compares keys in constant time. Returns an index, or -1. */
+int client_entry_find(uint32_t pid, const uint8_t *key, size_t key_len);

@@ -1,0 +1,22 @@
+/*
+ * logins.h - what servers said to recent logins, so that the next one needs no round trip
+ *
+ * Keys and values are opaque. The cache holds LOGIN_CACHE_ENTRIES of LOGIN_ENTRY_BYTES each;
+ * anything larger is not kept.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/clock.h"
+
+#define LOGIN_CACHE_ENTRIES 512
+#define LOGIN_ENTRY_BYTES 2048
+
+void logins_create(void);
+
+/* checked_at is when the server was asked. */
+void logins_store(const struct buf *key, const struct buf *value, usec_t checked_at);
+/* Appends the value if there is one checked at or after oldest. */
+bool logins_find(const struct buf *key, usec_t oldest, struct buf *value);
+/* Voids all that was checked before now. Takes no lock. */
+void logins_forget(void);

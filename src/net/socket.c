@@ -1,0 +1,81 @@
+/* socket.c - making, tuning and naming sockets */
+#include "net/socket.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#include "config/config.h"
+
+static void
+set_if_given(int fd, int level, int option, int64_t value)
+{
+    int number = (int)MIN(value, INT32_MAX);
+
+    if (number > 0)
+        setsockopt(fd, level, option, &number, sizeof number);
+}
+
+void
+socket_tune(int fd, int family)
+{
+    if (family == AF_UNIX)
+        return;
+    set_if_given(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_if_given(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_if_given(fd, IPPROTO_TCP, TCP_KEEPIDLE, conf->tcp_keepalives_idle / SECOND);
+    set_if_given(fd, IPPROTO_TCP, TCP_KEEPINTVL, conf->tcp_keepalives_interval / SECOND);
+    set_if_given(fd, IPPROTO_TCP, TCP_KEEPCNT, conf->tcp_keepalives_count);
+    set_if_given(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, conf->tcp_user_timeout / MSEC);
+}
+
+int
+socket_connect(const struct sockaddr *address, socklen_t len)
+{
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    if (fd < 0)
+        return -1;
+    socket_tune(fd, address->sa_family);
+    if (connect(fd, address, len) == 0 || errno == EINPROGRESS)
+        return fd;
+
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+bool
+address_is_local(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == 127;
+    if (address->sa_family == AF_INET6) {
+        const struct in6_addr *host = &((const struct sockaddr_in6 *)address)->sin6_addr;
+
+        return IN6_IS_ADDR_LOOPBACK(host) ||
+               (IN6_IS_ADDR_V4MAPPED(host) && host->s6_addr[12] == 127);
+    }
+    return address->sa_family == AF_UNIX;
+}
+
+int
+address_text(const struct sockaddr *address, char text[ADDRESS_TEXT_SIZE])
+{
+    if (address->sa_family == AF_INET) {
+        const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+
+        inet_ntop(AF_INET, &v4->sin_addr, text, ADDRESS_TEXT_SIZE);
+        return ntohs(v4->sin_port);
+    }
+    if (address->sa_family == AF_INET6) {
+        const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+
+        inet_ntop(AF_INET6, &v6->sin6_addr, text, ADDRESS_TEXT_SIZE);
+        return ntohs(v6->sin6_port);
+    }
+    copy_text(text, ADDRESS_TEXT_SIZE, "[local]");
+    return 0;
+}

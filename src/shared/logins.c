@@ -1,0 +1,93 @@
+/* logins.c - a small set-associative cache of login reports */
+#include "shared/logins.h"
+
+#include <stdatomic.h>
+
+#include "base/hash.h"
+#include "shared/segment.h"
+
+#define WAYS 4
+
+struct entry {
+    _Atomic usec_t checked_at; /* 0 while it is being written, so a crash leaves it unused */
+    uint32_t key_len, value_len;
+    uint8_t bytes[LOGIN_ENTRY_BYTES];
+};
+
+static struct {
+    pthread_mutex_t lock;
+    _Atomic usec_t void_before;
+    struct entry entries[LOGIN_CACHE_ENTRIES];
+} * cache;
+
+void
+logins_create(void)
+{
+    cache = shared_alloc(sizeof *cache);
+    shared_lock_init(&cache->lock);
+}
+
+static bool
+has_key(const struct entry *e, const struct buf *key)
+{
+    return e->checked_at && e->key_len == buf_len(key) &&
+           memcmp(e->bytes, buf_head(key), e->key_len) == 0;
+}
+
+/* The entry with this key, or else the one to replace. */
+static struct entry *
+place_for(const struct buf *key)
+{
+    size_t set = hash_bytes(buf_head(key), buf_len(key)) % (LOGIN_CACHE_ENTRIES / WAYS);
+    struct entry *first = &cache->entries[set * WAYS];
+    struct entry *oldest = first;
+
+    for (struct entry *e = first; e < first + WAYS; e++) {
+        if (has_key(e, key))
+            return e;
+        if (e->checked_at < oldest->checked_at)
+            oldest = e;
+    }
+    return oldest;
+}
+
+void
+logins_store(const struct buf *key, const struct buf *value, usec_t checked_at)
+{
+    if (buf_len(key) + buf_len(value) > LOGIN_ENTRY_BYTES)
+        return;
+    shared_lock(&cache->lock);
+
+    struct entry *e = place_for(key);
+    e->checked_at = 0;
+    e->key_len = (uint32_t)buf_len(key);
+    e->value_len = (uint32_t)buf_len(value);
+    memcpy(e->bytes, buf_head(key), e->key_len);
+    memcpy(e->bytes + e->key_len, buf_head(value), e->value_len);
+    e->checked_at = checked_at;
+    shared_unlock(&cache->lock);
+}
+
+bool
+logins_find(const struct buf *key, usec_t oldest, struct buf *value)
+{
+    uint8_t *room = buf_reserve(value, LOGIN_ENTRY_BYTES);
+
+    shared_lock(&cache->lock);
+
+    const struct entry *e = place_for(key);
+    bool found = has_key(e, key) && e->checked_at >= MAX(oldest, cache->void_before);
+
+    if (found) {
+        memcpy(room, e->bytes + e->key_len, e->value_len);
+        buf_commit(value, e->value_len);
+    }
+    shared_unlock(&cache->lock);
+    return found;
+}
+
+void
+logins_forget(void)
+{
+    cache->void_before = clock_now();
+}

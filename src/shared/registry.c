@@ -1,0 +1,38 @@
+/* registry.c - the shared tables of clients, pools and server connections, taken together */
+#include "shared/registry.h"
+
+#include <string.h>
+
+#include "config/config.h"
+#include "net/mailbox.h"
+#include "shared/clients.h"
+#include "shared/logins.h"
+#include "shared/slots.h"
+
+void
+registry_create(void)
+{
+    slots_create(conf->num_init_children);
+    clients_create(conf->max_client_conn);
+    logins_create();
+    mailbox_create();
+}
+
+void
+registry_reclaim(int child)
+{
+    slots_reclaim(child);
+    clients_reclaim(child);
+}
+
+void
+registry_retire(const char *database)
+{
+    logins_forget();
+    for (int i = 0; i < shared_pool_count(); i++) {
+        struct shared_pool *pool = shared_pool(i);
+
+        if (!database || strncmp(pool->database, database, NAME_SIZE - 1) == 0)
+            pool->generation++;
+    }
+}
