@@ -1,0 +1,41 @@
+/* tree.h - facts from PostgreSQL's own grammar. tree.c reads expressions, statement.c the rest. */
+#pragma once
+
+#include <jansson.h>
+
+#include "sql/draft.h"
+
+#define TREE_MAX_SHAPE ((size_t)64 * 1024) /* bounds the time that one parse holds the loop */
+
+/*
+ * Fills the draft from a shape. Offsets in its steps and questions are places in the shape.
+ * Returns false, with the draft untouched, if the shape is too long, too deep or not valid.
+ */
+MUST_CHECK bool tree_read_shape(struct draft *d, const char *shape, size_t len);
+
+/* One statement being read. */
+struct reading {
+    struct draft *draft;
+    const char *shape;
+    uint32_t statement, start, end;
+    bool inert; /* its expressions are stored or planned, not run */
+};
+
+/* The array of statements, or NULL. The caller releases it. */
+json_t *tree_parse(const char *shape, size_t len);
+
+/* Notes every relation, call, row lock and write under a node. */
+void tree_walk(struct reading *r, json_t *node);
+void tree_add_relation(struct reading *r, json_t *range_var, bool written);
+void tree_add_step(struct reading *r, struct sql_step step);
+/* Asks about the string at the node's location. */
+void tree_ask(struct reading *r, enum question_kind kind, json_t *node);
+
+/* These accept NULL, and give "" or NULL for what is absent. */
+const char *tree_text(json_t *node, const char *key);
+bool tree_text_is(json_t *node, const char *key, const char *value);
+/* A name as the client's bytes, kept by the draft. */
+char *tree_name(struct reading *r, json_t *node, const char *key);
+bool tree_is_temporary(json_t *range_var);
+/* The constant, if an expression is one of the text's strings, perhaps cast. */
+json_t *tree_literal(json_t *expression);

@@ -1,0 +1,166 @@
+/*
+ * analyze.c - the way from text to facts
+ *
+ * Invariant: what is cached is computed from the key alone. The parser is given the shape, never
+ * the text, so no literal, comment or dialect of one text can colour the facts of another.
+ */
+#include "sql/cache.h"
+#include "sql/glance.h"
+#include "sql/literals.h"
+#include "sql/scan.h"
+#include "sql/tree.h"
+
+#define LONGEST_TEXT ((size_t)256 * 1024)
+#define LONG_WRITE 1024 /* a longer write is mostly rows, whose shape may never come again */
+#define STREAM_SLICE 16384
+
+struct sql_stream {
+    struct scanner scanner;
+    struct glance glance;
+    char space[SCAN_HISTORY + STREAM_SLICE + SCAN_SLACK];
+};
+
+struct sql_stream *
+sql_stream_begin(struct sql_dialect dialect)
+{
+    struct sql_stream *stream = recycled_alloc(sizeof *stream);
+
+    scan_begin(&stream->scanner, dialect, stream->space);
+    stream->scanner.skim = true;
+    stream->glance = (struct glance){0};
+    return stream;
+}
+
+void
+sql_stream_feed(struct sql_stream *stream, const char *bytes, size_t len)
+{
+    struct scanner *s = &stream->scanner;
+
+    for (size_t done = 0; done < len; done += STREAM_SLICE) {
+        scan_feed(s, bytes + done, MIN(len - done, STREAM_SLICE));
+        glance_feed(&stream->glance, s->shape, scan_len(s));
+        scan_drain(s);
+    }
+}
+
+const struct sql_facts *
+sql_stream_finish(struct sql_stream *stream)
+{
+    struct scanner *s = &stream->scanner;
+
+    scan_finish(s);
+    glance_feed(&stream->glance, s->shape, scan_len(s));
+    glance_finish(&stream->glance, s->notes);
+    const struct sql_facts *facts = draft_seal(&stream->glance.draft);
+    recycled_free(stream, sizeof *stream);
+    return facts;
+}
+
+static const struct sql_facts *
+analyze_as_stream(const char *text, size_t len, struct sql_dialect dialect)
+{
+    struct sql_stream *stream = sql_stream_begin(dialect);
+
+    sql_stream_feed(stream, text, len);
+    return sql_stream_finish(stream);
+}
+
+/* What follows the prefix, or NULL. */
+static const char *
+after_prefix(const char *shape, const char *prefix)
+{
+    return strncmp(shape, prefix, strlen(prefix)) == 0 ? shape + strlen(prefix) : NULL;
+}
+
+static bool
+starts_with_word(const char *shape, const char *word)
+{
+    const char *rest = after_prefix(shape, word);
+
+    return rest && !is_word_byte(*rest);
+}
+
+/* Reads the first LONG_WRITE bytes. */
+static bool
+begins_as_write(const char *text, struct sql_dialect dialect)
+{
+    char space[SCAN_HISTORY + LONG_WRITE + SCAN_SLACK];
+    struct scanner s;
+
+    scan_begin(&s, dialect, space);
+    scan_feed(&s, text, LONG_WRITE);
+    scan_finish(&s);
+    return starts_with_word(s.shape, "insert") || starts_with_word(s.shape, "update") ||
+           starts_with_word(s.shape, "delete");
+}
+
+static bool
+is_for_proxy(const char *shape)
+{
+    const char *rest = after_prefix(shape, "show pool_");
+
+    if (!rest)
+        return starts_with_word(shape, "pgpool") || starts_with_word(shape, "pgproxy");
+    while (is_word_byte(*rest))
+        rest++;
+    return rest[*rest == ' '] != '.'; /* which would make it an application's setting */
+}
+
+static const struct sql_facts *
+analyze_shape(const char *shape, size_t len, uint8_t notes)
+{
+    struct draft d = {0};
+
+    if (is_for_proxy(shape)) {
+        d.kind = SQL_PROXY;
+    } else if ((notes & (SCAN_ALTERED_NAME | SCAN_LOST)) || !tree_read_shape(&d, shape, len)) {
+        struct glance glance = {0};
+
+        glance_feed(&glance, shape, len);
+        glance_finish(&glance, notes);
+        glance.draft.flags |= SQL_UNPARSED | SQL_WRITES_ANYTHING;
+        return draft_seal(&glance.draft);
+    }
+    d.flags |= notes & SCAN_NO_BALANCE ? SQL_NO_BALANCE : 0;
+    d.flags |= notes & SCAN_CLOCK_LITERAL ? SQL_SHOWS_TRANSACTION : 0;
+    return draft_seal(&d);
+}
+
+/* The key is the shape, its NUL and the notes. */
+static const struct sql_facts *
+facts_of_shape(struct scanner *s)
+{
+    size_t len = scan_len(s);
+
+    if (len > TREE_MAX_SHAPE)
+        return analyze_shape(s->shape, len, s->notes);
+    s->shape[len + 1] = (char)s->notes;
+
+    const struct sql_facts *facts = cache_find(s->shape, len + 2);
+    if (!facts) {
+        facts = analyze_shape(s->shape, len, s->notes);
+        cache_add(s->shape, len + 2, facts);
+    }
+    return facts;
+}
+
+const struct sql_facts *
+sql_analyze(const char *text, size_t len, struct sql_dialect dialect)
+{
+    static char space[SCAN_HISTORY + LONGEST_TEXT + SCAN_SLACK];
+    struct scanner s;
+
+    if (len > LONGEST_TEXT)
+        return analyze_as_stream(text, len, dialect);
+    if (len > LONG_WRITE && begins_as_write(text, dialect)) {
+        const struct sql_facts *facts = analyze_as_stream(text, len, dialect);
+
+        if (!(facts->flags & SQL_UNPARSED))
+            return facts;
+        sql_facts_unref(facts);
+    }
+    scan_begin(&s, dialect, space);
+    scan_feed(&s, text, len);
+    scan_finish(&s);
+    return literals_apply(facts_of_shape(&s), text, len, dialect);
+}

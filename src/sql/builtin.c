@@ -1,0 +1,73 @@
+/* builtin.c - PostgreSQL's own functions and settings */
+#include "sql/builtin.h"
+
+#include <string.h>
+
+static bool
+starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool
+word_in(const char *word, const char *list)
+{
+    size_t len = strlen(word);
+
+    if (len == 0 || strchr(word, ' '))
+        return false;
+    for (const char *p = strstr(list, word); p; p = strstr(p + 1, word))
+        if (p[-1] == ' ' && p[len] == ' ')
+            return true;
+    return false;
+}
+
+struct effect
+builtin_function_effect(const char *name)
+{
+    if (word_in(name, " now transaction_timestamp "))
+        return (struct effect){.flags = SQL_SHOWS_TRANSACTION};
+    if (word_in(name, " pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock"
+                      " pg_try_advisory_lock_shared "))
+        return (struct effect){.pins = PIN_ADVISORY_LOCK};
+    if (starts_with(name, "pg_advisory_unlock"))
+        return (struct effect){.flags = SQL_MAY_UNPIN};
+    if (word_in(name, " setseed dblink_connect dblink_connect_u"
+                      " pg_replication_origin_session_setup "))
+        return (struct effect){.pins = PIN_OPAQUE};
+    if (strcmp(name, "pg_prepared_statement") == 0)
+        return (struct effect){.flags = SQL_LISTS_STATEMENTS};
+    if (strcmp(name, "pg_show_all_settings") == 0)
+        return (struct effect){.flags = SQL_SHOWS_NODE};
+    return (struct effect){0};
+}
+
+bool
+setting_ends_with_transaction(const char *name)
+{
+    return word_in(name, " transaction_isolation transaction_read_only transaction_deferrable ");
+}
+
+bool
+setting_differs_by_node(const char *name)
+{
+    static const char *const prefixes[] = {
+        "archive_", "hot_standby",    "max_", "primary_", "promote_", "recovery_",
+        "restore_", "server_version", "ssl",  "synchron", "wal_",     "unix_socket",
+    };
+
+    if (strchr(name, '.'))
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
+        if (starts_with(name, prefixes[i]))
+            return true;
+    return setting_ends_with_transaction(name) ||
+           word_in(name, " in_hot_standby default_transaction_read_only cluster_name data_directory"
+                         " config_file hba_file ident_file external_pid_file listen_addresses ");
+}
+
+bool
+is_temp_schema(const char *name)
+{
+    return strcmp(name, "pg_temp") == 0 || starts_with(name, "pg_temp_");
+}

@@ -1,0 +1,199 @@
+/* command.c - parses the proxy's own statements, from their shape */
+#include "sql/command.h"
+
+#include <string.h>
+
+#include "sql/scan.h"
+#include "sql/text_map.h"
+
+struct parser {
+    struct text_map map;
+    const char *next; /* in the shape */
+    struct error *err;
+};
+
+static size_t
+place(const struct parser *p)
+{
+    return (size_t)(p->next - p->map.shape);
+}
+
+static void
+advance(struct parser *p, size_t len)
+{
+    p->next += len;
+    p->next += *p->next == ' ';
+}
+
+static bool
+take(struct parser *p, const char *token)
+{
+    size_t len = strlen(token);
+
+    if (strncmp(p->next, token, len) != 0 || (is_word_byte(*token) && is_word_byte(p->next[len])))
+        return false;
+    advance(p, len);
+    return true;
+}
+
+static bool
+expected(struct parser *p, const char *what)
+{
+    return error_set(p->err, SQLSTATE_SYNTAX_ERROR, "syntax error in proxy command: expected %s",
+                     what);
+}
+
+static bool
+too_long(struct parser *p, size_t size)
+{
+    return error_set(p->err, SQLSTATE_SYNTAX_ERROR,
+                     "name or value in proxy command is longer than %zu bytes", size - 1);
+}
+
+/* A word, quoted or not. */
+static bool
+take_name(struct parser *p, char *name, size_t size, const char *what)
+{
+    bool quoted = *p->next == '"';
+    const char *start = p->next + quoted;
+    size_t len = 0;
+
+    while (quoted ? start[len] && start[len] != '"' : is_word_byte(start[len]))
+        len++;
+    if (len == 0 || (quoted ? start[len] != '"' : is_digit(*start)))
+        return expected(p, what);
+    if (len >= size)
+        return too_long(p, size);
+    for (size_t i = 0; i < len; i++)
+        name[i] = to_lower(start[i]);
+    name[len] = '\0';
+    advance(p, quoted ? len + 2 : len);
+    return true;
+}
+
+static bool
+take_string(struct parser *p, char *value, size_t size)
+{
+    struct span literal = text_map_literal(&p->map, place(p));
+    bool doubles_quotes = literal.start[-1] == '\'';
+    size_t len = 0;
+
+    for (size_t i = 0; i < literal.len; i++) {
+        if (len == size - 1)
+            return too_long(p, size);
+        value[len++] = literal.start[i];
+        i += doubles_quotes && literal.start[i] == '\'';
+    }
+    value[len] = '\0';
+    advance(p, 2);
+    return true;
+}
+
+/* With its unit, if it has one. */
+static bool
+take_number(struct parser *p, char *value, size_t size)
+{
+    size_t len = 0;
+
+    if (take(p, "-"))
+        value[len++] = '-';
+    if (*p->next != '1')
+        return expected(p, "a number");
+    for (size_t i = p->map.offsets[place(p)]; i < p->map.text_len; i++) {
+        char c = p->map.text[i];
+
+        if (!is_digit(c) && !is_letter(c) && c != '.' && c != '_')
+            break;
+        if (len == size - 1)
+            return too_long(p, size);
+        value[len++] = c;
+    }
+    value[len] = '\0';
+    advance(p, 1);
+    return true;
+}
+
+static bool
+parse_set(struct parser *p, struct sql_command *command)
+{
+    if (!take_name(p, command->name, sizeof command->name, "the name of a setting"))
+        return false;
+    if (!take(p, "to") && !take(p, "="))
+        return expected(p, "TO or =");
+    if (take(p, "default")) {
+        command->verb = COMMAND_RESET;
+        return true;
+    }
+    command->verb = COMMAND_SET;
+    if (*p->next == '\'')
+        return take_string(p, command->value, sizeof command->value);
+    if (*p->next == '1' || *p->next == '-')
+        return take_number(p, command->value, sizeof command->value);
+    return take_name(p, command->value, sizeof command->value, "a value");
+}
+
+/* Comments before the statement stay with it, since one of them may be a hint. */
+static bool
+parse_explain(struct parser *p, size_t keyword, struct sql_command *command)
+{
+    size_t start = p->map.offsets[keyword] + strlen("explain");
+
+    if (!*p->next || *p->next == ';')
+        return expected(p, "a statement");
+    while (is_space(p->map.text[start]))
+        start++;
+    command->verb = COMMAND_EXPLAIN;
+    command->statement_start = start;
+    p->next = p->map.shape + p->map.shape_len;
+    return true;
+}
+
+static bool
+parse_verb(struct parser *p, struct sql_command *command)
+{
+    if (take(p, "show")) {
+        command->verb = COMMAND_REPORT;
+        return take_name(p, command->name, sizeof command->name, "the name of a report");
+    }
+    if (!take(p, "pgpool") && !take(p, "pgproxy"))
+        return expected(p, "SHOW, PGPOOL or PGPROXY");
+
+    size_t keyword = place(p);
+    if (take(p, "explain"))
+        return parse_explain(p, keyword, command);
+    if (take(p, "set"))
+        return parse_set(p, command);
+    if (take(p, "show"))
+        command->verb = COMMAND_SHOW;
+    else if (take(p, "reset"))
+        command->verb = COMMAND_RESET;
+    else
+        return expected(p, "SHOW, SET, RESET or EXPLAIN");
+    return take_name(p, command->name, sizeof command->name, "the name of a setting, or ALL");
+}
+
+static bool
+parse_end(struct parser *p)
+{
+    while (*p->next == ';')
+        advance(p, 1);
+    if (place(p) == p->map.shape_len)
+        return true;
+    expected(p, "the end of the command");
+    error_hint(p->err, "Send a proxy command by itself, with no other statement.");
+    return false;
+}
+
+bool
+sql_command_parse(const char *text, size_t len, struct sql_dialect dialect,
+                  struct sql_command *command, struct error *err)
+{
+    struct parser p = {.err = err};
+
+    *command = (struct sql_command){0};
+    text_map_build(&p.map, text, len, dialect);
+    p.next = p.map.shape;
+    bool parsed = parse_verb(&p, command) && parse_end(&p);
+    text_map_free(&p.map);
+    return parsed;
+}

@@ -1,0 +1,536 @@
+/*
+ * scan.c - the scanner: one function for each state, which reads as far as that state lasts
+ *
+ * In no client encoding is a trailing byte below '0', so quotes, dollar signs and the ends of
+ * comments can be sought bytewise. Only names and backslashes need to know the encoding.
+ */
+#include "sql/scan.h"
+
+#include <string.h>
+#include <strings.h>
+
+#define NO_BALANCE_HINT "noloadbalance"
+#define LONGEST_CLOCK_LITERAL 64
+
+enum byte_class {
+    COPIED,
+    CAPITAL,
+    SPACE,
+    DIGIT,
+    COMMA,
+    SPECIAL
+};
+
+static const uint8_t classes[256] = {
+    ['A' ... 'Z'] = CAPITAL,
+    ['\t' ... '\r'] = SPACE,
+    [' '] = SPACE,
+    ['0' ... '9'] = DIGIT,
+    [','] = COMMA,
+    ['\''] = SPECIAL,
+    ['"'] = SPECIAL,
+    ['$'] = SPECIAL,
+    ['-'] = SPECIAL,
+    ['/'] = SPECIAL,
+    [0x80 ... 0xff] = SPECIAL,
+};
+
+static const bool skimmed[256] = {
+    ['\t' ... '\r'] = true, [' '] = true, ['0' ... '9'] = true, [','] = true,
+    ['.'] = true,           ['('] = true, [')'] = true,
+};
+
+uint8_t
+sql_encoding(const char *client_encoding)
+{
+    static const char *const sjis[] = {"sjis",       "shiftjis",     "mskanji",
+                                       "windows932", "shiftjis2004", "win932"};
+    static const char *const pairs[] = {"big5",       "win950",  "windows950", "gbk",
+                                        "win936",     "gb18030", "uhc",        "win949",
+                                        "windows936", "johab",   "windows949"};
+    char name[NAME_SIZE];
+    size_t len = 0;
+
+    /* Like the server, heed only letters and digits. */
+    for (const char *c = client_encoding; c && *c && len < sizeof name - 1; c++)
+        if (is_letter(*c) || is_digit(*c))
+            name[len++] = to_lower(*c);
+    name[len] = '\0';
+    for (size_t i = 0; i < ARRAY_LEN(sjis); i++)
+        if (strcmp(name, sjis[i]) == 0)
+            return ENCODING_SJIS;
+    for (size_t i = 0; i < ARRAY_LEN(pairs); i++)
+        if (strcmp(name, pairs[i]) == 0)
+            return ENCODING_PAIRS;
+    return ENCODING_SAFE;
+}
+
+static bool
+begins_pair(const struct scanner *s, uint8_t c)
+{
+    if (c < 0x80 || s->dialect.encoding == ENCODING_SAFE)
+        return false;
+    return s->dialect.encoding == ENCODING_PAIRS || c < 0xa1 || c > 0xdf;
+}
+
+static size_t
+text_offset(const struct scanner *s, const uint8_t *p)
+{
+    return s->offset + (size_t)(p - s->piece);
+}
+
+static bool
+wants_space(char last)
+{
+    return last != ' ' && last != ',' && last != '(';
+}
+
+static void
+put_space(struct scanner *s)
+{
+    if (wants_space(s->out[-1]))
+        *s->out++ = ' ';
+}
+
+/* run is the constant and a comma, three times. A fourth is dropped, along with its comma. */
+static inline void
+put_constant(struct scanner *s, const char *run)
+{
+    size_t run_len = strlen(run);
+    size_t len = run_len / 3 - 1;
+
+    if (s->out[-1] == ',' && !s->skim && memcmp(s->out - run_len, run, run_len) == 0) {
+        s->out--;
+        return;
+    }
+    memcpy(s->out, run, len);
+    s->out += len;
+}
+
+static bool
+names_the_clock(const uint8_t *p, const uint8_t *end)
+{
+    static const char *const words[] = {
+        [3] = "now", [5] = "today", [8] = "tomorrow", [9] = "yesterday"};
+
+    while (p < end) {
+        const uint8_t *word = p;
+
+        while (p < end && is_letter(*p))
+            p++;
+        size_t len = (size_t)(p - word);
+        if (len < ARRAY_LEN(words) && words[len] && to_lower(*word) == words[len][0] &&
+            strncasecmp((const char *)word, words[len], len) == 0)
+            return true;
+        p += p < end;
+    }
+    return false;
+}
+
+static void
+open_literal(struct scanner *s, enum scan_state state, const uint8_t *contents)
+{
+    put_constant(s, "'','','',");
+    s->literal_start = text_offset(s, contents);
+    s->state = state;
+}
+
+static void
+close_literal(struct scanner *s, size_t end)
+{
+    s->literal_end = end;
+    if (!s->skim && s->literal_start >= s->offset &&
+        end - s->literal_start <= LONGEST_CLOCK_LITERAL &&
+        names_the_clock(s->piece + (s->literal_start - s->offset), s->piece + (end - s->offset)))
+        s->notes |= SCAN_CLOCK_LITERAL;
+}
+
+/* Whether backslashes escape in a string that opens here, going by its prefix. */
+static bool
+string_has_escapes(const struct scanner *s)
+{
+    char last = s->out[-1];
+
+    if ((last == 'e' || last == 'b' || last == 'x') && !is_word_byte(s->out[-2]))
+        return last == 'e';
+    return s->dialect.backslash_escapes;
+}
+
+/* Passes over rows of constants. Whatever it stops at is read in the ordinary way. */
+static const uint8_t *
+skim(const struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    for (;;) {
+        while (p < end && skimmed[*p])
+            p++;
+        if (p == end || *p != '\'' || s->dialect.backslash_escapes)
+            return p;
+        const uint8_t *quote = memchr(p + 1, '\'', (size_t)(end - p - 1));
+        if (!quote)
+            return p;
+        p = quote + 1;
+    }
+}
+
+/* c, just before p, may begin something other than plain code. */
+static void
+read_special(struct scanner *s, uint8_t c, const uint8_t *p)
+{
+    if (c == '\'') {
+        s->escapes = string_has_escapes(s);
+        open_literal(s, IN_STRING, p);
+    } else if (c == '-') {
+        s->state = AFTER_DASH;
+    } else if (c == '/') {
+        s->state = AFTER_SLASH;
+    } else if (c == '$' && !is_word_byte(s->out[-1])) {
+        s->tag_len = 0;
+        s->state = IN_TAG;
+    } else {
+        *s->out++ = (char)c;
+        if (c == '"')
+            s->state = IN_NAME;
+        else if (begins_pair(s, c))
+            s->state = IN_TRAILING_BYTE;
+    }
+}
+
+static const uint8_t *
+read_code(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    char *out = s->out;
+
+    while (p < end) {
+        uint8_t c = *p++;
+        enum byte_class class = classes[c];
+
+        if (class <= CAPITAL) {
+            *out++ = (char)(c | class << 5);
+        } else if (class == SPACE) {
+            if (wants_space(out[-1]))
+                *out++ = ' ';
+        } else if (class == COMMA) {
+            *out++ = ',';
+            if (s->skim)
+                p = skim(s, p, end);
+        } else if (class == DIGIT && is_word_byte(out[-1])) {
+            *out++ = (char)c;
+        } else {
+            s->out = out;
+            if (class == DIGIT) {
+                put_constant(s, "1,1,1,");
+                s->state = IN_NUMBER;
+            } else {
+                read_special(s, c, p);
+            }
+            return p;
+        }
+    }
+    s->out = out;
+    return p;
+}
+
+static const uint8_t *
+read_trailing_byte(struct scanner *s, const uint8_t *p)
+{
+    s->state = IN_CODE;
+    if (*p < '0')
+        return p;
+    if (*p < 0x80)
+        s->notes |= SCAN_ALTERED_NAME;
+    *s->out++ = (char)(*p | 0x80);
+    return p + 1;
+}
+
+/* Takes in 1e5, 0x1f and 1_000. Any other letter after a digit is an error to the server. */
+static const uint8_t *
+read_number(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    while (p < end && (is_digit(*p) || is_letter(*p) || *p == '.' || *p == '_'))
+        p++;
+    if (p < end)
+        s->state = IN_CODE;
+    return p;
+}
+
+/* A doubled quote needs no care: it closes one name and opens the next. */
+static const uint8_t *
+read_name(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    const uint8_t *quote = memchr(p, '"', (size_t)(end - p));
+    const uint8_t *stop = quote ? quote + 1 : end;
+
+    memcpy(s->out, p, (size_t)(stop - p));
+    s->out += stop - p;
+    if (quote)
+        s->state = IN_CODE;
+    return stop;
+}
+
+static const uint8_t *
+find_unescaped_quote(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    for (; p < end; p++) {
+        if (!s->escaped && !s->trailing) {
+            while (*p != '\'' && *p != '\\' && *p < 0x80)
+                if (++p == end)
+                    return NULL;
+        }
+        bool was_trailing = s->trailing && *p >= '0';
+        bool was_escaped = s->escaped;
+
+        s->trailing = !was_trailing && begins_pair(s, *p);
+        s->escaped = !was_trailing && !was_escaped && *p == '\\';
+        if (*p == '\'' && !was_escaped)
+            return p;
+    }
+    return NULL;
+}
+
+static const uint8_t *
+read_string(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    const uint8_t *quote =
+        s->escapes ? find_unescaped_quote(s, p, end) : memchr(p, '\'', (size_t)(end - p));
+
+    if (!quote)
+        return end;
+    close_literal(s, text_offset(s, quote));
+    s->state = AFTER_QUOTE;
+    return quote + 1;
+}
+
+static const uint8_t *
+read_after_quote(struct scanner *s, const uint8_t *p)
+{
+    if (*p == '\'') {
+        s->state = IN_STRING;
+        return p + 1;
+    }
+    s->may_continue = true;
+    s->saw_newline = false;
+    s->state = AFTER_STRING;
+    return p;
+}
+
+/* A string resumes, with the same escapes, after spacing and line comments that hold a newline. */
+static const uint8_t *
+read_after_string(struct scanner *s, const uint8_t *p)
+{
+    if (is_space(*p)) {
+        s->saw_newline |= *p == '\n' || *p == '\r';
+        put_space(s);
+    } else if (*p == '-') {
+        s->state = AFTER_DASH;
+    } else if (*p == '\'' && s->saw_newline) {
+        s->state = IN_STRING;
+    } else {
+        s->may_continue = false;
+        s->state = IN_CODE;
+        return p;
+    }
+    return p + 1;
+}
+
+static const uint8_t *
+read_after_dash(struct scanner *s, const uint8_t *p)
+{
+    if (*p == '-') {
+        s->state = IN_LINE_COMMENT;
+        return p + 1;
+    }
+    *s->out++ = '-';
+    s->may_continue = false;
+    s->state = IN_CODE;
+    return p;
+}
+
+static const uint8_t *
+read_after_slash(struct scanner *s, const uint8_t *p)
+{
+    if (*p != '*') {
+        *s->out++ = '/';
+        s->state = IN_CODE;
+        return p;
+    }
+    put_space(s);
+    s->comment_depth = 1;
+    s->previous = 0;
+    s->hint_matched = 0;
+    s->state = IN_BLOCK_COMMENT;
+    return p + 1;
+}
+
+static const uint8_t *
+read_line_comment(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    while (p < end && *p != '\n' && *p != '\r')
+        p++;
+    if (p < end)
+        s->state = s->may_continue ? AFTER_STRING : IN_CODE;
+    return p;
+}
+
+static const uint8_t *
+read_block_comment(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    const int hint_len = sizeof NO_BALANCE_HINT - 1;
+
+    while (p < end) {
+        uint8_t c = *p++;
+
+        if (s->previous == '*' && c == '/') {
+            c = 0;
+            if (--s->comment_depth == 0) {
+                if (s->hint_matched == hint_len)
+                    s->notes |= SCAN_NO_BALANCE;
+                s->state = IN_CODE;
+                break;
+            }
+        } else if (s->previous == '/' && c == '*') {
+            c = 0;
+            s->comment_depth++;
+        } else if (s->hint_matched >= 0 && c != '*' && !is_space(c)) {
+            bool fits =
+                s->hint_matched < hint_len && to_lower(c) == NO_BALANCE_HINT[s->hint_matched];
+
+            s->hint_matched = fits ? s->hint_matched + 1 : -1;
+        }
+        s->previous = c;
+    }
+    return p;
+}
+
+/* Only a first argument's number is ever needed, so lists of parameters can shrink as well. */
+static void
+put_parameter(struct scanner *s, uint8_t digit)
+{
+    if (s->out[-1] == ',') {
+        put_constant(s, "$1,$1,$1,");
+        s->state = IN_NUMBER;
+    } else {
+        *s->out++ = '$';
+        *s->out++ = (char)digit;
+        s->state = IN_CODE;
+    }
+}
+
+/* After a dollar sign: a parameter, or the tag that opens a string. */
+static const uint8_t *
+read_tag(struct scanner *s, const uint8_t *p)
+{
+    bool was_trailing = s->trailing && *p >= '0';
+
+    s->trailing = !was_trailing && begins_pair(s, *p);
+    if (s->tag_len == 0 && is_digit(*p)) {
+        put_parameter(s, *p);
+    } else if (*p == '$') {
+        s->tag_matched = -1;
+        open_literal(s, IN_DOLLAR_STRING, p + 1);
+    } else if (!was_trailing && !is_word_byte(*p)) {
+        *s->out++ = '\\'; /* as wrong as the text */
+        s->state = IN_CODE;
+        return p;
+    } else if (s->tag_len < (int)sizeof s->tag) {
+        s->tag[s->tag_len++] = *p;
+    } else {
+        s->notes |= SCAN_LOST;
+    }
+    return p + 1;
+}
+
+static const uint8_t *
+read_dollar_string(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    for (; p < end; p++) {
+        if (s->tag_matched < 0 && !(p = memchr(p, '$', (size_t)(end - p))))
+            return end;
+        if (*p != '$') {
+            bool fits = s->tag_matched < s->tag_len && *p == s->tag[s->tag_matched];
+
+            s->tag_matched = fits ? s->tag_matched + 1 : -1;
+        } else if (s->tag_matched == s->tag_len) {
+            close_literal(s, text_offset(s, p) - (size_t)s->tag_len - 1);
+            s->state = IN_CODE;
+            return p + 1;
+        } else {
+            s->tag_matched = 0;
+        }
+    }
+    return p;
+}
+
+static inline const uint8_t *
+read_some(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    switch (s->state) {
+    case IN_CODE:
+        return read_code(s, p, end);
+    case IN_TRAILING_BYTE:
+        return read_trailing_byte(s, p);
+    case IN_NUMBER:
+        return read_number(s, p, end);
+    case IN_NAME:
+        return read_name(s, p, end);
+    case IN_STRING:
+        return read_string(s, p, end);
+    case AFTER_QUOTE:
+        return read_after_quote(s, p);
+    case AFTER_STRING:
+        return read_after_string(s, p);
+    case AFTER_DASH:
+        return read_after_dash(s, p);
+    case AFTER_SLASH:
+        return read_after_slash(s, p);
+    case IN_LINE_COMMENT:
+        return read_line_comment(s, p, end);
+    case IN_BLOCK_COMMENT:
+        return read_block_comment(s, p, end);
+    case IN_TAG:
+        return read_tag(s, p);
+    case IN_DOLLAR_STRING:
+        return read_dollar_string(s, p, end);
+    }
+    return end;
+}
+
+void
+scan_begin(struct scanner *s, struct sql_dialect dialect, char *space)
+{
+    memset(s, 0, offsetof(struct scanner, tag));
+    memset(space, ' ', SCAN_HISTORY);
+    s->shape = s->out = space + SCAN_HISTORY;
+    s->dialect = dialect;
+}
+
+void
+scan_feed(struct scanner *s, const char *bytes, size_t len)
+{
+    const uint8_t *p = (const uint8_t *)bytes;
+    const uint8_t *end = p + len;
+
+    s->piece = p;
+    while (p < end)
+        p = read_some(s, p, end);
+    s->offset += len;
+}
+
+void
+scan_drain(struct scanner *s)
+{
+    memmove(s->shape - SCAN_HISTORY, s->out - SCAN_HISTORY, SCAN_HISTORY);
+    s->out = s->shape;
+}
+
+void
+scan_finish(struct scanner *s)
+{
+    if (s->state == AFTER_DASH || s->state == AFTER_SLASH)
+        *s->out++ = s->state == AFTER_DASH ? '-' : '/';
+    else if (s->state == IN_STRING || s->state == IN_BLOCK_COMMENT || s->state == IN_TAG ||
+             s->state == IN_DOLLAR_STRING)
+        *s->out++ = '\\'; /* left open: the shape must not parse either */
+    if (s->out > s->shape && s->out[-1] == ' ')
+        s->out--;
+    *s->out = '\0';
+}

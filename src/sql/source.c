@@ -1,0 +1,264 @@
+/*
+ * source.c - judges the body of a function or DO block by its words
+ *
+ * The body may be in any language and may build SQL in strings, so words count inside strings as
+ * well as outside. Quotes are followed only to tell real comments, whose words do not count.
+ */
+#include <string.h>
+
+#include "sql/builtin.h"
+#include "sql/scan.h"
+
+#define LONGEST_CALL 256 /* tokens searched for set_config's last argument */
+
+/* A word in lower case, or one other character. A dollar quote reads as a quote. */
+struct token {
+    char text[NAME_SIZE];
+    bool in_string;
+    bool joined; /* to the token before it */
+};
+
+struct lexer {
+    const char *start, *next, *end;
+    const char *closer; /* of the string that is open, else NULL */
+    size_t closer_len;
+    bool escapes;
+};
+
+struct judge {
+    struct lexer lexer; /* just past next */
+    struct token earlier, last, current, next;
+    bool assigns; /* the statement is an UPDATE or ALTER, which has a SET of its own */
+    bool raises;  /* the statement is a RAISE, whose strings are prose */
+    uint32_t flags, pins;
+};
+
+static bool
+looking_at(const struct lexer *l, const char *text, size_t len)
+{
+    return len <= (size_t)(l->end - l->next) && memcmp(l->next, text, len) == 0;
+}
+
+static void
+skip_block_comment(struct lexer *l)
+{
+    size_t depth = 0;
+
+    do {
+        if (looking_at(l, "/*", 2)) {
+            depth++;
+            l->next++;
+        } else if (looking_at(l, "*/", 2)) {
+            depth--;
+            l->next++;
+        }
+        l->next++;
+    } while (depth > 0 && l->next < l->end);
+}
+
+static void
+skip_spacing(struct lexer *l)
+{
+    while (l->next < l->end) {
+        if (is_space(*l->next)) {
+            l->next++;
+        } else if (looking_at(l, "\\n", 2) || looking_at(l, "\\t", 2) || looking_at(l, "\\r", 2) ||
+                   (l->escapes && (looking_at(l, "\\'", 2) || looking_at(l, "\\\\", 2)))) {
+            l->next += 2;
+        } else if (!l->closer && looking_at(l, "--", 2)) {
+            while (l->next < l->end && *l->next != '\n' && *l->next != '\r')
+                l->next++;
+        } else if (!l->closer && looking_at(l, "/*", 2)) {
+            skip_block_comment(l);
+        } else {
+            return;
+        }
+    }
+}
+
+/* The length of the quote or dollar quote that comes next, or 0. */
+static size_t
+quote_length(const struct lexer *l)
+{
+    const char *p = l->next + 1;
+
+    if (*l->next != '$')
+        return *l->next == '\'' || *l->next == '"';
+    while (p < l->end && *p != '$' && is_word_byte(*p))
+        p++;
+    return p < l->end && *p == '$' && !is_digit(l->next[1]) ? (size_t)(p + 1 - l->next) : 0;
+}
+
+static void
+pass_quote(struct lexer *l, size_t len)
+{
+    size_t before = (size_t)(l->next - l->start);
+
+    if (!l->closer) {
+        l->closer = l->next;
+        l->closer_len = len;
+        l->escapes = *l->next == '\'' && before > 0 && to_lower(l->next[-1]) == 'e' &&
+                     (before == 1 || !is_word_byte(l->next[-2]));
+    } else if (looking_at(l, l->closer, l->closer_len)) {
+        l->closer = NULL;
+        l->escapes = false;
+    }
+    l->next += len;
+}
+
+/* The token is empty at the end of the source. */
+static struct token
+next_token(struct lexer *l)
+{
+    const char *before = l->next;
+
+    skip_spacing(l);
+    struct token token = {.in_string = l->closer != NULL, .joined = l->next == before};
+    if (l->next == l->end)
+        return token;
+
+    size_t len = quote_length(l);
+    if (len > 0) {
+        token.text[0] = *l->next == '"' ? '"' : '\'';
+        pass_quote(l, len);
+    } else if (*l->next == '$' || !is_word_byte(*l->next)) {
+        token.text[0] = (char)(*l->next ? *l->next : '?');
+        l->next++;
+    } else {
+        for (; l->next < l->end && *l->next != '$' && is_word_byte(*l->next); l->next++)
+            if (len < sizeof token.text - 1)
+                token.text[len++] = to_lower(*l->next);
+    }
+    return token;
+}
+
+static bool
+is(const struct token *token, const char *list)
+{
+    return word_in(token->text, list);
+}
+
+/* Whether the call of set_config that is being read ends in ", true)". */
+static bool
+sets_locally(const struct judge *j)
+{
+    struct lexer lexer = j->lexer;
+    int depth = 1;
+    bool after_comma = false;
+    bool local = false;
+
+    if (!is(&j->next, " ( "))
+        return false;
+    for (int i = 0; i < LONGEST_CALL; i++) {
+        struct token token = next_token(&lexer);
+
+        if (token.in_string != j->current.in_string)
+            continue;
+        depth += is(&token, " ( ") - is(&token, " ) ");
+        if (depth == 0)
+            return local;
+        local = after_comma && is(&token, " true ");
+        after_comma = is(&token, " , ");
+    }
+    return false;
+}
+
+static bool
+begins_statement(const struct judge *j)
+{
+    /* A variable being assigned, or a string of one word. */
+    if (is(&j->next, " : = ") || (j->next.joined && is(&j->next, " ' \" ") && j->current.in_string))
+        return false;
+    if (j->raises && j->current.in_string)
+        return false;
+    if (is(&j->last, " ' \" "))
+        return !(j->assigns && is(&j->current, " set reset "));
+    return !j->last.text[0] || is(&j->last, " ; begin atomic then else loop / ");
+}
+
+static void
+judge_statement(struct judge *j)
+{
+    const struct token *word = &j->current;
+
+    if (is(word, " set ")) {
+        j->pins |= is(&j->next, " local transaction constraints ") ? 0 : PIN_OPAQUE;
+    } else if (is(word, " reset deallocate discard ")) {
+        j->pins |= PIN_OPAQUE;
+        j->flags |= is(word, " discard ") ? SQL_MAY_UNPIN : 0;
+    } else if (is(word, " prepare ")) {
+        j->pins |= PIN_STATEMENT;
+    } else if (is(word, " listen ")) {
+        j->pins |= PIN_LISTEN;
+    } else if (is(word, " load ") && is(&j->next, " ' % e ")) {
+        j->pins |= PIN_LIBRARY;
+    } else if (is(word, " close unlisten ")) {
+        j->flags |= SQL_MAY_UNPIN;
+    } else if (is(word, " create ")) {
+        j->flags |= is(&j->next, " temp temporary local global ") ? 0 : SQL_CHANGES_SCHEMA;
+    } else if (is(word, " alter drop grant revoke import reassign ")) {
+        j->flags |= SQL_CHANGES_SCHEMA | (is(word, " drop ") ? SQL_MAY_UNPIN : 0);
+        if (is(word, " grant revoke ") || is(&j->next, " role user group database system owned "))
+            j->flags |= SQL_CHANGES_LOGINS;
+    }
+}
+
+/* temp is also a favourite name for a variable. */
+static bool
+creates_temp(const struct judge *j)
+{
+    if (is(&j->last, " create replace local global ") || is(&j->next, " table sequence view "))
+        return !(j->raises && j->current.in_string);
+    return is(&j->last, " into ") && !is(&j->earlier, " insert merge ") &&
+           (is_word_byte(j->next.text[0]) || is(&j->next, " \" ")) &&
+           !is(&j->next, " from using where ");
+}
+
+static void
+judge_word(struct judge *j)
+{
+    const struct token *word = &j->current;
+    struct effect effect = builtin_function_effect(word->text);
+
+    j->flags |= effect.flags & (SQL_SHOWS_TRANSACTION | SQL_MAY_UNPIN);
+    j->pins |= effect.pins;
+    if (begins_statement(j))
+        judge_statement(j);
+
+    if (is(word, " current_timestamp current_date current_time localtime localtimestamp ") ||
+        (is(word, " today tomorrow yesterday ") && word->in_string) ||
+        (is(word, " age ") && is(&j->next, " ( ")))
+        j->flags |= SQL_SHOWS_TRANSACTION;
+    else if ((is(word, " set_config ") && !sets_locally(j)) ||
+             (is(word, " pg_settings ") && j->assigns))
+        j->pins |= PIN_OPAQUE;
+    else if ((is(word, " temp temporary ") && creates_temp(j)) ||
+             (is_temp_schema(word->text) && is(&j->next, " . \" ")))
+        j->pins |= PIN_TEMP;
+    else if (is(word, " hold ") && is(&j->last, " with "))
+        j->pins |= PIN_CURSOR;
+}
+
+uint32_t
+sql_source_pins(const char *source, size_t len, uint32_t *flags)
+{
+    struct judge j = {.lexer = {.start = source, .next = source, .end = source + len}};
+
+    for (j.next = next_token(&j.lexer); j.next.text[0];) {
+        j.earlier = j.last;
+        j.last = j.current;
+        j.current = j.next;
+        j.next = next_token(&j.lexer);
+        if (is_word_byte(j.current.text[0]))
+            judge_word(&j);
+
+        if (is(&j.current, " ; then else loop begin execute ")) {
+            j.assigns = false;
+            j.raises &= j.current.in_string;
+        }
+        j.assigns |= is(&j.current, " update alter ");
+        j.raises |= is(&j.current, " raise ") && !j.current.in_string;
+    }
+    *flags |= j.flags;
+    return j.pins;
+}

@@ -1,0 +1,438 @@
+/* statement.c - what each kind of statement does. One that is not listed here is taken for DDL. */
+#include "sql/builtin.h"
+#include "sql/scan.h"
+#include "sql/tree.h"
+
+#define WRITES_ANYTHING (SQL_WRITES | SQL_WRITES_ANYTHING)
+#define DDL_FLAGS (WRITES_ANYTHING | SQL_CHANGES_SCHEMA)
+#define CURSOR_OPT_HOLD 0x20 /* as in the parser's parsenodes.h */
+
+static enum sql_kind read_statement(struct reading *r, json_t *wrapper);
+
+static void
+add_named_step(struct reading *r, enum sql_action action, const char *name)
+{
+    tree_add_step(r, (struct sql_step){.action = action, .name = name});
+}
+
+/* The last of the options with this name, as the last one wins. */
+static json_t *
+find_option(json_t *options, const char *name)
+{
+    json_t *found = NULL;
+
+    for (size_t i = 0; i < json_array_size(options); i++) {
+        json_t *option = json_object_get(json_array_get(options, i), "DefElem");
+
+        if (tree_text_is(option, "defname", name))
+            found = option;
+    }
+    return found;
+}
+
+static json_t *
+option_value(json_t *option, const char *type)
+{
+    return json_object_get(json_object_get(option, "arg"), type);
+}
+
+static bool
+is_set(json_t *node, const char *key)
+{
+    return json_is_true(json_object_get(node, key));
+}
+
+static uint32_t
+begin_flags(json_t *options)
+{
+    json_t *access = option_value(find_option(options, "transaction_read_only"), "A_Const");
+    json_t *isolation = option_value(find_option(options, "transaction_isolation"), "A_Const");
+    json_t *level = json_object_get(isolation, "sval");
+    uint32_t flags = 0;
+
+    if (access)
+        flags |= json_integer_value(json_object_get(json_object_get(access, "ival"), "ival"))
+                     ? SQL_READ_ONLY
+                     : SQL_READ_WRITE;
+    if (tree_text_is(level, "sval", "serializable"))
+        flags |= SQL_SERIALIZABLE;
+    else if (tree_text_is(level, "sval", "repeatable read"))
+        flags |= SQL_REPEATABLE_READ;
+    else if (level)
+        flags |= SQL_READ_COMMITTED;
+    return flags;
+}
+
+static enum sql_kind
+read_transaction(struct reading *r, json_t *node)
+{
+    bool start = tree_text_is(node, "kind", "TRANS_STMT_START");
+
+    if (start || tree_text_is(node, "kind", "TRANS_STMT_BEGIN")) {
+        r->draft->flags |= begin_flags(json_object_get(node, "options"));
+        r->draft->flags |= start ? SQL_START_SPELLING : 0;
+        return SQL_BEGIN;
+    }
+    if (tree_text_is(node, "kind", "TRANS_STMT_COMMIT_PREPARED"))
+        r->draft->flags |= WRITES_ANYTHING;
+    if (is_set(node, "chain"))
+        return SQL_OTHER;
+    if (tree_text_is(node, "kind", "TRANS_STMT_COMMIT"))
+        return SQL_COMMIT;
+    return tree_text_is(node, "kind", "TRANS_STMT_ROLLBACK") ? SQL_ROLLBACK : SQL_OTHER;
+}
+
+static void
+read_session_characteristics(struct reading *r, json_t *options)
+{
+    static const char *const defaults[] = {"default_transaction_isolation",
+                                           "default_transaction_read_only",
+                                           "default_transaction_deferrable"};
+
+    for (size_t i = 0; i < ARRAY_LEN(defaults); i++)
+        if (find_option(options, defaults[i] + strlen("default_")))
+            add_named_step(r, STEP_SET, defaults[i]);
+}
+
+/* With pg_temp first in the path, a plain CREATE makes a temporary object. */
+static void
+read_search_path(struct reading *r, json_t *first)
+{
+    json_t *word = json_object_get(json_object_get(first, "A_Const"), "sval");
+
+    if (tree_literal(first))
+        tree_ask(r, ASK_SEARCH_PATH, tree_literal(first));
+    else if (is_temp_schema(tree_text(word, "sval")))
+        r->draft->pins |= PIN_OPAQUE;
+}
+
+static enum sql_kind
+read_set(struct reading *r, json_t *node)
+{
+    char *name = tree_name(r, node, "name");
+    json_t *args = json_object_get(node, "args");
+    bool local = is_set(node, "is_local");
+    bool reset = word_in(tree_text(node, "kind"), " VAR_RESET VAR_SET_DEFAULT ");
+
+    if (!name) {
+        add_named_step(r, STEP_RESET_ALL, NULL);
+        return SQL_OTHER;
+    }
+    for (char *c = name; *c; c++)
+        *c = to_lower(*c);
+    if (local)
+        r->draft->flags |= SQL_SETS_LOCALLY;
+    if (strcmp(name, "search_path") == 0)
+        read_search_path(r, json_array_get(args, 0));
+
+    if (tree_text_is(node, "kind", "VAR_SET_MULTI")) {
+        if (!local && strcmp(name, "session characteristics") == 0)
+            read_session_characteristics(r, args);
+        else
+            r->draft->flags |= SQL_SETS_LOCALLY;
+    } else if (setting_ends_with_transaction(name)) {
+        r->draft->flags |= SQL_SETS_LOCALLY;
+    } else if (strcmp(name, "seed") == 0) {
+        r->draft->pins |= reset ? 0 : PIN_OPAQUE;
+    } else if (reset) {
+        tree_add_step(r, (struct sql_step){.action = STEP_RESET, .name = name, .local = local});
+    } else if (!local) {
+        add_named_step(r, STEP_SET, name);
+    }
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_discard(struct reading *r, json_t *node)
+{
+    if (tree_text_is(node, "target", "DISCARD_ALL"))
+        add_named_step(r, STEP_DISCARD_ALL, NULL);
+    return SQL_OTHER;
+}
+
+/* The tree does not say where the body starts. AS is reserved, so the first one comes before it. */
+static enum sql_kind
+read_prepare(struct reading *r, json_t *node)
+{
+    const char *shape = r->shape;
+    uint32_t at = r->start + 1;
+
+    for (bool quoted = false; at + 2 < r->end; at++) {
+        quoted ^= shape[at] == '"';
+        if (!quoted && shape[at] == 'a' && shape[at + 1] == 's' && !is_word_byte(shape[at - 1]) &&
+            shape[at - 1] != '.' && !is_word_byte(shape[at + 2]))
+            break;
+    }
+    tree_add_step(r, (struct sql_step){.action = STEP_PREPARE,
+                                       .name = tree_name(r, node, "name"),
+                                       .body_start = at + 2});
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_deallocate(struct reading *r, json_t *node)
+{
+    const char *name = tree_name(r, node, "name");
+
+    add_named_step(r, name ? STEP_DEALLOCATE : STEP_DEALLOCATE_ALL, name);
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_select(struct reading *r, json_t *node)
+{
+    (void)r;
+    return json_object_get(node, "intoClause") ? SQL_DDL : SQL_READ;
+}
+
+static enum sql_kind
+read_copy(struct reading *r, json_t *node)
+{
+    bool with_client = !json_object_get(node, "filename");
+
+    if (!is_set(node, "is_from"))
+        return with_client ? SQL_READ : SQL_OTHER;
+    tree_add_relation(r, json_object_get(node, "relation"), true);
+    r->draft->flags |= with_client ? SQL_COPY_IN : 0;
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_explain(struct reading *r, json_t *node)
+{
+    json_t *query = json_object_get(node, "query");
+    json_t *analyze = find_option(json_object_get(node, "options"), "analyze");
+    bool runs =
+        analyze && !word_in(tree_text(option_value(analyze, "String"), "sval"), " false off ");
+
+    if (runs) {
+        read_statement(r, query);
+    } else {
+        r->inert = !json_object_get(query, "ExecuteStmt"); /* whose arguments are evaluated */
+        tree_walk(r, query);
+    }
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_declare(struct reading *r, json_t *node)
+{
+    if (json_integer_value(json_object_get(node, "options")) & CURSOR_OPT_HOLD)
+        r->draft->pins |= PIN_CURSOR;
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_do(struct reading *r, json_t *node)
+{
+    tree_ask(r, ASK_CODE, find_option(json_object_get(node, "args"), "as"));
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_truncate(struct reading *r, json_t *node)
+{
+    json_t *relations = json_object_get(node, "relations");
+
+    for (size_t i = 0; i < json_array_size(relations); i++)
+        tree_add_relation(r, json_object_get(json_array_get(relations, i), "RangeVar"), true);
+    if (tree_text_is(node, "behavior", "DROP_CASCADE"))
+        r->draft->flags |= WRITES_ANYTHING;
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_refresh(struct reading *r, json_t *node)
+{
+    tree_add_relation(r, json_object_get(node, "relation"), true);
+    return SQL_OTHER;
+}
+
+static enum sql_kind
+read_create_database(struct reading *r, json_t *node)
+{
+    json_t *option = find_option(json_object_get(node, "options"), "template");
+    json_t *value = option_value(option, "String");
+    const char *name = value ? tree_name(r, value, "sval") : "template1";
+
+    if (!name)
+        tree_ask(r, ASK_DATABASE, option);
+    add_named_step(r, STEP_NEEDS_DATABASE, name);
+    return SQL_DDL;
+}
+
+static enum sql_kind
+read_drop_database(struct reading *r, json_t *node)
+{
+    add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "dbname"));
+    return SQL_DDL;
+}
+
+static enum sql_kind
+read_alter_database(struct reading *r, json_t *node)
+{
+    if (find_option(json_object_get(node, "options"), "tablespace"))
+        add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "dbname"));
+    return SQL_DDL;
+}
+
+/* RENAME, OWNER TO, GRANT and REVOKE, which apply to many types of object. */
+static enum sql_kind
+read_object_change(struct reading *r, json_t *node)
+{
+    static const char *const keys[] = {"renameType", "objectType", "objtype"};
+
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        if (word_in(tree_text(node, keys[i]), " OBJECT_DATABASE OBJECT_ROLE "))
+            r->draft->flags |= SQL_CHANGES_LOGINS;
+    if (tree_text_is(node, "renameType", "OBJECT_DATABASE"))
+        add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "subname"));
+    return SQL_DDL;
+}
+
+static bool
+names_temp_schema(json_t *parts)
+{
+    size_t count = json_array_size(parts);
+
+    return count > 1 && is_temp_schema(tree_text(
+                            json_object_get(json_array_get(parts, count - 2), "String"), "sval"));
+}
+
+/* A temporary object changes nothing for other sessions. */
+static enum sql_kind
+read_create(struct reading *r, json_t *node)
+{
+    static const char *const relation_keys[] = {"relation", "view", "sequence", "typevar"};
+    static const char *const name_keys[] = {"funcname",       "domainname",  "typeName",
+                                            "defnames",       "opclassname", "opfamilyname",
+                                            "conversion_name"};
+    json_t *created = json_object_get(node, "base") ? json_object_get(node, "base") : node;
+    bool temporary = false;
+
+    for (size_t i = 0; i < ARRAY_LEN(relation_keys); i++)
+        temporary |= tree_is_temporary(json_object_get(created, relation_keys[i]));
+    for (size_t i = 0; i < ARRAY_LEN(name_keys); i++)
+        temporary |= names_temp_schema(json_object_get(created, name_keys[i]));
+    r->draft->flags |= temporary ? SQL_WRITES : DDL_FLAGS;
+    r->draft->pins |= temporary ? PIN_TEMP : 0;
+    if (tree_text_is(node, "oncommit", "ONCOMMIT_DROP"))
+        r->draft->flags |= SQL_MAY_UNPIN;
+    return SQL_DDL;
+}
+
+enum expressions {
+    RUN,
+    STORED,
+    LEFT_ALONE
+};
+
+static const struct statement_rule {
+    const char *types; /* a list for word_in() */
+    enum sql_kind (*read)(struct reading *r, json_t *node);
+    enum sql_kind kind; /* if there is no function to say */
+    uint32_t flags, pins;
+    enum expressions expressions;
+} rules[] = {
+    {" SelectStmt ", .read = read_select},
+    {" InsertStmt ", .kind = SQL_INSERT},
+    {" UpdateStmt ", .kind = SQL_UPDATE},
+    {" DeleteStmt ", .kind = SQL_DELETE},
+    {" ExecuteStmt ", .kind = SQL_EXECUTE},
+    {" TransactionStmt ", .read = read_transaction},
+    {" VariableSetStmt ", .read = read_set},
+    {" ConstraintsSetStmt ", .kind = SQL_OTHER, .flags = SQL_SETS_LOCALLY,
+     .expressions = LEFT_ALONE},
+    {" DiscardStmt ", .read = read_discard, .flags = SQL_MAY_UNPIN},
+    {" PrepareStmt ", .read = read_prepare, .expressions = LEFT_ALONE},
+    {" DeallocateStmt ", .read = read_deallocate},
+    {" CopyStmt ", .read = read_copy},
+    {" ExplainStmt ", .read = read_explain, .expressions = LEFT_ALONE},
+    {" DeclareCursorStmt ", .read = read_declare},
+    {" ClosePortalStmt UnlistenStmt ", .kind = SQL_OTHER, .flags = SQL_MAY_UNPIN},
+    {" ListenStmt ", .kind = SQL_OTHER, .pins = PIN_LISTEN},
+    {" LoadStmt ", .kind = SQL_OTHER, .pins = PIN_LIBRARY},
+    {" DoStmt ", .read = read_do, .flags = DDL_FLAGS},
+    {" CallStmt ", .kind = SQL_OTHER, .flags = WRITES_ANYTHING},
+    {" TruncateStmt ", .read = read_truncate},
+    {" RefreshMatViewStmt ", .read = read_refresh},
+    {" MergeStmt VariableShowStmt FetchStmt NotifyStmt LockStmt VacuumStmt ClusterStmt"
+     " ReindexStmt CheckPointStmt ",
+     .kind = SQL_OTHER},
+    {" CreateTableAsStmt ", .kind = SQL_DDL},
+    {" CreateStmt CreateForeignTableStmt ViewStmt CreateSeqStmt CreateFunctionStmt DefineStmt"
+     " CompositeTypeStmt CreateEnumStmt CreateRangeStmt CreateDomainStmt CreateOpClassStmt"
+     " CreateOpFamilyStmt CreateConversionStmt CreateStatsStmt ",
+     .read = read_create, .expressions = STORED},
+    {" RuleStmt CreateTrigStmt CreatePolicyStmt AlterPolicyStmt CreateSchemaStmt ", .kind = SQL_DDL,
+     .flags = DDL_FLAGS, .expressions = STORED},
+    {" DropStmt ", .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_MAY_UNPIN},
+    {" DropOwnedStmt ", .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_MAY_UNPIN | SQL_CHANGES_LOGINS},
+    {" CreatedbStmt ", .read = read_create_database, .flags = DDL_FLAGS},
+    {" DropdbStmt ", .read = read_drop_database, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
+    {" AlterDatabaseStmt ", .read = read_alter_database, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
+    {" RenameStmt AlterOwnerStmt GrantStmt ", .read = read_object_change, .flags = DDL_FLAGS},
+    {" AlterRoleStmt AlterRoleSetStmt DropRoleStmt GrantRoleStmt ReassignOwnedStmt"
+     " AlterDatabaseSetStmt AlterSystemStmt ",
+     .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
+};
+
+static const struct statement_rule *
+find_rule(const char *type)
+{
+    static const struct statement_rule other_ddl = {.kind = SQL_DDL, .flags = DDL_FLAGS};
+
+    for (size_t i = 0; type && i < ARRAY_LEN(rules); i++)
+        if (word_in(type, rules[i].types))
+            return &rules[i];
+    return &other_ddl;
+}
+
+/* wrapper is an object with one member, named for the statement's type. */
+static enum sql_kind
+read_statement(struct reading *r, json_t *wrapper)
+{
+    void *member = json_object_iter(wrapper);
+    const struct statement_rule *rule = find_rule(json_object_iter_key(member));
+
+    r->draft->flags |= rule->flags;
+    r->draft->pins |= rule->pins;
+    r->inert = rule->expressions == STORED;
+    if (rule->expressions != LEFT_ALONE)
+        tree_walk(r, wrapper);
+    return rule->read ? rule->read(r, json_object_iter_value(member)) : rule->kind;
+}
+
+static enum sql_kind
+combine_kinds(enum sql_kind a, enum sql_kind b)
+{
+    bool repeats =
+        a == SQL_READ || a == SQL_INSERT || a == SQL_UPDATE || a == SQL_DELETE || a == SQL_DDL;
+
+    return a == b && repeats ? a : SQL_OTHER;
+}
+
+bool
+tree_read_shape(struct draft *d, const char *shape, size_t len)
+{
+    const uint32_t begin_only = SQL_START_SPELLING | SQL_READ_ONLY | SQL_READ_WRITE |
+                                SQL_READ_COMMITTED | SQL_REPEATABLE_READ | SQL_SERIALIZABLE;
+    json_t *statements = tree_parse(shape, len);
+
+    if (!statements)
+        return false;
+    d->kind = SQL_EMPTY;
+    for (uint32_t i = 0; i < json_array_size(statements); i++) {
+        json_t *raw = json_array_get(statements, i);
+        uint32_t start = (uint32_t)json_integer_value(json_object_get(raw, "stmt_location"));
+        uint32_t length = (uint32_t)json_integer_value(json_object_get(raw, "stmt_len"));
+        struct reading r = {d, shape, i, start, length ? start + length : (uint32_t)len, false};
+        enum sql_kind kind = read_statement(&r, json_object_get(raw, "stmt"));
+
+        d->kind = i == 0 ? kind : combine_kinds(d->kind, kind);
+    }
+    if (d->kind != SQL_BEGIN)
+        d->flags &= ~begin_only;
+    json_decref(statements);
+    return true;
+}
