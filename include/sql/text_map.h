@@ -22,3 +22,5 @@ void text_map_free(struct text_map *map);
 
 /* What is between the quotes of the first string at or after a place, with no escape undone. */
 struct span text_map_literal(const struct text_map *map, size_t at);
+/* Copies such a string, with doubled quotes made single, and terminates it. Returns the length. */
+size_t literal_undouble(struct span literal, char *out);

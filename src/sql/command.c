@@ -75,16 +75,10 @@ static bool
 take_string(struct parser *p, char *value, size_t size)
 {
     struct span literal = text_map_literal(&p->map, place(p));
-    bool doubles_quotes = literal.start[-1] == '\'';
-    size_t len = 0;
 
-    for (size_t i = 0; i < literal.len; i++) {
-        if (len == size - 1)
-            return too_long(p, size);
-        value[len++] = literal.start[i];
-        i += doubles_quotes && literal.start[i] == '\'';
-    }
-    value[len] = '\0';
+    if (literal.len >= size)
+        return too_long(p, size);
+    literal_undouble(literal, value);
     advance(p, 2);
     return true;
 }

@@ -135,6 +135,7 @@ read_name(struct glance *g, const char *name)
     if (!g->after_dot) {
         g->schema[0] = '\0';
         g->callable = g->last_quoted || !word_in(g->last, " into table references copy exists ");
+        g->callable &= !(is(g->last, "on") && is(name, "conflict"));
     }
     memcpy(g->last, name, sizeof g->last);
     g->last_quoted = g->quoted;

@@ -55,6 +55,14 @@ starts_with_temp_schema(struct span path)
 }
 
 static void
+judge_code(struct draft *d, struct span literal)
+{
+    char *code = draft_keep(d, literal.start, literal.len);
+
+    d->pins |= sql_source_pins(code, literal_undouble(literal, code), &d->flags);
+}
+
+static void
 answer(struct draft *d, const struct question *question, struct span literal)
 {
     struct sql_step *steps = (struct sql_step *)buf_head(&d->steps);
@@ -80,7 +88,7 @@ answer(struct draft *d, const struct question *question, struct span literal)
         steps[question->step].name = plain_name(d, literal);
         break;
     case ASK_CODE:
-        d->pins |= sql_source_pins(literal.start, literal.len, &d->flags);
+        judge_code(d, literal);
         break;
     }
 }

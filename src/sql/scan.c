@@ -9,6 +9,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "sql/skim.h"
+
 #define NO_BALANCE_HINT "noloadbalance"
 #define LONGEST_CLOCK_LITERAL 64
 
@@ -34,36 +36,6 @@ static const uint8_t classes[256] = {
     ['/'] = SPECIAL,
     [0x80 ... 0xff] = SPECIAL,
 };
-
-static const bool skimmed[256] = {
-    ['\t' ... '\r'] = true, [' '] = true, ['0' ... '9'] = true, [','] = true,
-    ['.'] = true,           ['('] = true, [')'] = true,
-};
-
-uint8_t
-sql_encoding(const char *client_encoding)
-{
-    static const char *const sjis[] = {"sjis",       "shiftjis",     "mskanji",
-                                       "windows932", "shiftjis2004", "win932"};
-    static const char *const pairs[] = {"big5",       "win950",  "windows950", "gbk",
-                                        "win936",     "gb18030", "uhc",        "win949",
-                                        "windows936", "johab",   "windows949"};
-    char name[NAME_SIZE];
-    size_t len = 0;
-
-    /* Like the server, heed only letters and digits. */
-    for (const char *c = client_encoding; c && *c && len < sizeof name - 1; c++)
-        if (is_letter(*c) || is_digit(*c))
-            name[len++] = to_lower(*c);
-    name[len] = '\0';
-    for (size_t i = 0; i < ARRAY_LEN(sjis); i++)
-        if (strcmp(name, sjis[i]) == 0)
-            return ENCODING_SJIS;
-    for (size_t i = 0; i < ARRAY_LEN(pairs); i++)
-        if (strcmp(name, pairs[i]) == 0)
-            return ENCODING_PAIRS;
-    return ENCODING_SAFE;
-}
 
 static bool
 begins_pair(const struct scanner *s, uint8_t c)
@@ -156,22 +128,6 @@ string_has_escapes(const struct scanner *s)
     return s->dialect.backslash_escapes;
 }
 
-/* Passes over rows of constants. Whatever it stops at is read in the ordinary way. */
-static const uint8_t *
-skim(const struct scanner *s, const uint8_t *p, const uint8_t *end)
-{
-    for (;;) {
-        while (p < end && skimmed[*p])
-            p++;
-        if (p == end || *p != '\'' || s->dialect.backslash_escapes)
-            return p;
-        const uint8_t *quote = memchr(p + 1, '\'', (size_t)(end - p - 1));
-        if (!quote)
-            return p;
-        p = quote + 1;
-    }
-}
-
 /* c, just before p, may begin something other than plain code. */
 static void
 read_special(struct scanner *s, uint8_t c, const uint8_t *p)
@@ -212,7 +168,7 @@ read_code(struct scanner *s, const uint8_t *p, const uint8_t *end)
         } else if (class == COMMA) {
             *out++ = ',';
             if (s->skim)
-                p = skim(s, p, end);
+                p = skim_rows(p, end, s->dialect);
         } else if (class == DIGIT && is_word_byte(out[-1])) {
             *out++ = (char)c;
         } else {

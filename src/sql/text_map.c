@@ -51,3 +51,18 @@ text_map_literal(const struct text_map *map, size_t at)
     uint32_t start = offsets[0] + 1;
     return (struct span){map->text + start, MAX(start, offsets[1]) - start};
 }
+
+size_t
+literal_undouble(struct span literal, char *out)
+{
+    bool doubles_quotes = literal.len > 0 && literal.start[-1] == '\'';
+    size_t len = 0;
+
+    for (size_t i = 0; i < literal.len; i++) {
+        out[len++] = literal.start[i];
+        if (doubles_quotes && literal.start[i] == '\'' && literal.start[i + 1] == '\'')
+            i++;
+    }
+    out[len] = '\0';
+    return len;
+}

@@ -1,0 +1,97 @@
+/*
+ * fuzz_sql.c - libFuzzer target for everything that reads SQL
+ *
+ * The first byte picks the dialect and a piece size. Beyond memory safety it checks that splitting
+ * changes no shape, that steps lie within the text, and that a text has a valid shape if the
+ * parser accepts the text itself.
+ */
+#include <assert.h>
+#include <pg_query.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sql/command.h"
+#include "sql/scan.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#define LONGEST_PARSED 2000 /* too short to overflow the parser's stack */
+
+/* The shape starts SCAN_HISTORY bytes into the result, which the caller frees. */
+static char *
+scan_in_pieces(const char *text, size_t len, struct sql_dialect dialect, size_t piece)
+{
+    char *space = xmalloc(SCAN_HISTORY + len + SCAN_SLACK);
+    struct scanner s;
+
+    scan_begin(&s, dialect, space);
+    for (size_t at = 0; at < len; at += piece)
+        scan_feed(&s, text + at, MIN(piece, len - at));
+    scan_finish(&s);
+    return space;
+}
+
+static bool
+parses(const char *text)
+{
+    PgQueryParseResult result = pg_query_parse(text);
+    bool valid = !result.error;
+
+    pg_query_free_parse_result(result);
+    return valid;
+}
+
+static void
+check_shape(const char *text, size_t len, struct sql_dialect dialect, size_t piece)
+{
+    char *whole = scan_in_pieces(text, len, dialect, len);
+    char *split = scan_in_pieces(text, len, dialect, piece);
+    const char *shape = whole + SCAN_HISTORY;
+
+    assert(strcmp(shape, split + SCAN_HISTORY) == 0);
+    if (!dialect.backslash_escapes && !dialect.encoding && len <= LONGEST_PARSED &&
+        strlen(text) == len && !strstr(shape, "uescape") && parses(text))
+        assert(parses(shape));
+    free(whole);
+    free(split);
+}
+
+static void
+check_steps(const char *text, size_t len, struct sql_dialect dialect)
+{
+    const struct sql_facts *facts = sql_analyze(text, len, dialect);
+
+    for (size_t i = 0; i < facts->step_count; i++) {
+        const struct sql_step *step = &facts->steps[i];
+
+        assert(step->body_start <= step->end && step->end <= len);
+        assert(step->end == len || text[step->end] == ';');
+    }
+    sql_facts_unref(facts);
+}
+
+int
+LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size == 0)
+        return 0;
+    struct sql_dialect dialect = {data[0] & 1, (data[0] >> 1 & 3) % 3};
+    size_t piece = (size_t)(data[0] >> 3) + 1;
+    size_t len = size - 1;
+    char *text = memcpy(xcalloc(1, size), data + 1, len);
+    struct sql_stream *stream = sql_stream_begin(dialect);
+    struct sql_command command;
+    struct error err;
+    uint32_t flags = 0;
+
+    check_shape(text, len, dialect, piece);
+    check_steps(text, len, dialect);
+    for (size_t at = 0; at < len; at += piece)
+        sql_stream_feed(stream, text + at, MIN(piece, len - at));
+    sql_facts_unref(sql_stream_finish(stream));
+    sql_source_pins(text, len, &flags);
+    if (sql_command_parse(text, len, dialect, &command, &err))
+        assert(command.statement_start <= len);
+    free(text);
+    return 0;
+}
