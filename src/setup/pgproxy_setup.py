@@ -36,7 +36,8 @@ SUPERUSER = "postgres"
 TIMEOUT = 60.0
 STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 
-Settings = Mapping[str, str | int | float | bool | Path | None]  # None leaves a setting out
+Value = str | int | float | bool | Path | None  # None leaves a setting out
+Settings = Mapping[str, Value]
 T = TypeVar("T")
 
 SERVER_DEFAULTS: Settings = {
@@ -260,6 +261,7 @@ class Daemon:
         if self.running:
             raise SetupError(f"{self.name} is already running")
         account = server_account() if self._unprivileged else {}
+        options: dict[str, Any] = {**account, "cwd": self.directory}
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
                 command,
@@ -268,7 +270,7 @@ class Daemon:
                 stderr=log,
                 env={**clean_environment(), **(env or {})},
                 start_new_session=True,
-                **{**account, "cwd": self.directory},
+                **options,
             )
         workspace().watch(self.pid)
 
@@ -368,7 +370,7 @@ class Server(Daemon):
         super().__init__(name, unprivileged=True)
         self.data = self.directory / "data"
         own: Settings = {"port": self.port, "unix_socket_directories": self.directory}
-        self.settings = {**SERVER_DEFAULTS, **own, "cluster_name": name}
+        self.settings: dict[str, Value] = {**SERVER_DEFAULTS, **own, "cluster_name": name}
         self.configure(settings or {})
 
     def configure(self, changes: Settings) -> None:
@@ -523,7 +525,7 @@ class Proxy(Daemon):
     def __init__(self, servers: Sequence[Daemon], settings: Settings | None = None) -> None:
         super().__init__("pgproxy")
         self.conf_path = self.directory / "pgproxy.conf"
-        base: Settings = {
+        self.settings: dict[str, Value] = {
             "listen_addresses": self.host,
             "port": self.port,
             "unix_socket_directories": self.directory,
@@ -532,7 +534,6 @@ class Proxy(Daemon):
             "sr_check_user": SUPERUSER,
             "health_check_user": SUPERUSER,
         }
-        self.settings = dict(base)
         for i, server in enumerate(servers):
             self.settings[f"backend_hostname{i}"] = server.host
             self.settings[f"backend_port{i}"] = server.port
@@ -649,7 +650,8 @@ def main() -> int:
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         with ExitStack() as stack:
-            return serve(arguments, stack)
+            status = serve(arguments, stack)
+        return status
     except (SetupError, OSError) as error:
         print(f"pgproxy_setup: {error}", file=sys.stderr)
         return 1
