@@ -1,0 +1,183 @@
+"""Compare pgproxy with direct connections, PgBouncer, Pgpool-II and HAProxy."""
+
+import argparse
+import os
+import re
+import resource
+import signal
+import subprocess
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+
+import report
+from contenders import DATABASE, EVERYONE
+from loads import PATIENCE, create_schema, reset_schema
+from pgproxy_setup import Cluster, SetupError, assignment, find_pgproxy, pg_bindir
+from scenarios import SCENARIOS
+
+SERVER_SETTINGS = {
+    "shared_buffers": "512MB",
+    "max_connections": 200,
+    "max_wal_size": "4GB",
+    "autovacuum": False,
+}
+PROXY_METRICS = ("cpu", "memory", "growth", "per_client")
+
+
+def names_from(known):
+    def parse(text):
+        for name in text.split(","):
+            if name not in known:
+                raise argparse.ArgumentTypeError(f'"{name}" is not one of {", ".join(known)}')
+        return text.split(",")
+
+    return parse
+
+
+def positive(text):
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number above 0')
+    return int(text)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog="scenarios:\n" + "\n".join(f"  {s.name:12} {s.title}" for s in SCENARIOS),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    scenarios, programs = [s.name for s in SCENARIOS], [c.program for c in EVERYONE]
+    add = parser.add_argument
+    add("-s", "--scenarios", type=names_from(scenarios), default=scenarios, metavar="A,B")
+    add(
+        "-c",
+        "--contenders",
+        type=names_from(programs),
+        default=programs,
+        metavar="A,B",
+        help=", ".join(programs),
+    )
+    add("-r", "--rounds", type=positive, default=3, metavar="N", help="default: 3")
+    add("-t", "--seconds", type=positive, default=2, metavar="N", help="of each run; default: 2")
+    add(
+        "--set",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a setting for pgproxy",
+    )
+    add("--markdown", action="store_true", help="print Markdown")
+    return parser.parse_args()
+
+
+@cache
+def cluster_with(standbys):
+    """One-node loads get a cluster of their own, so that no replay competes with them."""
+    cluster = Cluster(standbys, SERVER_SETTINGS)
+    create_schema(cluster.primary)
+    return cluster
+
+
+def standby_share(daemon):
+    rows = daemon.psql("SHOW POOL_NODES", DATABASE).splitlines()
+    reads = [int(row.split("|")[8]) for row in rows]
+    return 100 * sum(reads[1:]) / max(sum(reads), 1)
+
+
+def measure(scenario, contender, arguments):
+    """One run, on a newly started proxy."""
+    cluster = cluster_with(scenario.standbys)
+    reset_schema(cluster.primary)
+    cluster.catch_up()
+    load = contender.load or scenario.load
+    settings = contender.settings | (dict(arguments.set) if contender.program == "pgproxy" else {})
+    with contender.run(cluster.servers, load.clients, settings) as daemon:
+        # The only way to interrupt libpq's blocking calls is to end what they wait for.
+        watchdog = threading.Timer(2 * arguments.seconds + 3 * PATIENCE, daemon.kill)
+        watchdog.start()
+        try:
+            figures = load.measure(daemon, arguments.seconds)
+        except (SetupError, subprocess.TimeoutExpired):
+            print(f"The end of {daemon.name}'s log:\n{daemon.log()[-2000:]}", file=sys.stderr)
+            raise
+        finally:
+            watchdog.cancel()
+        if scenario.standbys and contender.program in ("pgproxy", "pgpool2"):
+            figures["standby"] = standby_share(daemon)
+    if contender.program == "direct":
+        return {name: value for name, value in figures.items() if name not in PROXY_METRICS}
+    return figures
+
+
+def run_scenario(scenario, contenders, arguments):
+    """Returns the results, and why each contender that has none failed."""
+    results, failures = {contender.label: [] for contender in contenders}, {}
+    for i in range(1 if scenario.once else arguments.rounds):
+        print(f"{scenario.name}: round {i + 1}", file=sys.stderr)
+        # Every other round goes backwards, so that a drift in the machine favours nobody.
+        for contender in contenders[:: -1 if i % 2 else 1]:
+            if contender.label in failures:
+                continue
+            try:
+                results[contender.label].append(measure(scenario, contender, arguments))
+            except (SetupError, subprocess.TimeoutExpired) as error:
+                print(f"{contender.label}: {error}", file=sys.stderr)
+                hung = isinstance(error, subprocess.TimeoutExpired)
+                failures[contender.label] = "hung" if hung else str(error).splitlines()[0][:80]
+                results[contender.label] = []
+    return results, failures
+
+
+def version(*command):
+    text = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True)
+    return re.search(r"\d+(\.\d+)+", text)[0]
+
+
+def describe_run(arguments):
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = [f"PostgreSQL {version(pg_bindir() / 'postgres', '--version')}"]
+    for name in arguments.contenders:
+        if name != "direct":
+            program = find_pgproxy() if name == "pgproxy" else name.removesuffix("2")
+            versions.append(f"{name} {version(program, '-V' if name == 'pgbouncer' else '-v')}")
+    changes = "".join(f" pgproxy has {name} = {value}." for name, value in arguments.set)
+    return (
+        f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else os.uname().machine}); "
+        f"{', '.join(versions)}.\nRounds: {arguments.rounds} of {arguments.seconds} s. "
+        f"Figures are medians, and ratios show their range.{changes}"
+    )
+
+
+def main():
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    heading = "###" if arguments.markdown else "=="
+    verdicts, status = [], 0
+    print(describe_run(arguments), flush=True)
+    for scenario in SCENARIOS:
+        contenders = [c for c in scenario.contenders if c.program in arguments.contenders]
+        if scenario.name not in arguments.scenarios or not contenders:
+            continue
+        results, failures = run_scenario(scenario, contenders, arguments)
+        print(f"\n{heading} {scenario.name}: {scenario.title}\n")
+        print(report.scenario_table(results, failures, arguments.markdown), end="\n\n", flush=True)
+        verdicts += [report.verdict(scenario, target, results) for target in scenario.targets]
+        status |= any(label.startswith("pgproxy") for label in failures)
+    if verdicts:
+        print(f"{heading} Targets\n\n{report.targets_table(verdicts, arguments.markdown)}")
+    return status
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except SetupError as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,156 @@
+"""The table of what is measured, and of what pgproxy should reach."""
+
+from dataclasses import dataclass, field
+
+from contenders import EVERYONE, direct, pgbouncer, pgpool2, pgproxy
+from loads import SMALL_TABLES, Bulk, Idle, Pgbench, big_insert, copy_in, copy_out
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on a contender's figure, or on its ratio to that of the contender `versus`."""
+
+    metric: str
+    at_least: float | None = None
+    at_most: float | None = None
+    versus: str | None = None
+    subject: str = "pgproxy"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    title: str
+    load: object
+    contenders: list
+    targets: list = field(default_factory=list)
+    standbys: int = 0
+    once: bool = False  # its figures do not vary between rounds
+
+
+INSERTS = "\\set id random(1, 1000000)\n" + "INSERT INTO inserted VALUES (:id, 'row');\n" * 50
+PIPELINE = INSERTS.replace("INSERT", "\\startpipeline\nINSERT", 1) + "\\endpipeline\n"
+MANY_TABLES = f"\\set n random(1, {SMALL_TABLES})\nSELECT id FROM small_:n;\n"
+ALL_DIFFERENT = "\\set n random(1, 1000000000000)\nSELECT id AS c:n FROM small_1;\n"
+
+NEAR_A_BARE_HOP = Target("tps", at_least=0.9, versus="haproxy")
+FLAT_MEMORY = Target("growth", at_most=4)
+
+balancing = pgproxy(statement_level_load_balance=True)
+eight_children = balancing(num_init_children=8, clients_per_child=2, relcache_size=4096)
+many_children = pgproxy(num_init_children=900)
+pgproxy_pooling = pgproxy(pool_mode="transaction", pool_size=20)
+pgbouncer_pooling = pgbouncer(pool_mode="transaction", default_pool_size=20)
+
+SCENARIOS = [
+    Scenario(
+        "select",
+        "pgbench -S -M extended -c 16, one node",
+        Pgbench("-S -M extended", latency=True),
+        EVERYONE,
+        [Target("tps", at_least=1, versus="pgbouncer")],
+    ),
+    Scenario(
+        "balanced",
+        "pgbench -S -M extended -c 16, two nodes, balanced by statement",
+        Pgbench("-S -M extended", latency=True),
+        [direct, balancing, pgpool2(statement_level_load_balance=True)],
+        [Target("tps", at_least=2, versus="pgpool2")],
+        standbys=1,
+    ),
+    Scenario(
+        "simple",
+        "pgbench -S -M simple -c 16: changing literals; pgproxy balances over two nodes",
+        Pgbench("-S -M simple"),
+        [direct, balancing, pgbouncer],
+        [Target("tps", at_least=0.9, versus="pgbouncer")],
+        standbys=1,
+    ),
+    Scenario(
+        "prepared",
+        "pgbench -S -M prepared -c 16: pgproxy pools by transaction, PgBouncer by session",
+        Pgbench("-S -M prepared"),
+        [direct, pgproxy_pooling, pgbouncer],
+        [Target("tps", at_least=0.9, versus="pgbouncer")],
+    ),
+    Scenario(
+        "pipeline",
+        "50 inserts in a pipeline, -M prepared -c 4",
+        Pgbench("-M prepared", clients=4, script=PIPELINE, warm_up=5),
+        EVERYONE,
+        [NEAR_A_BARE_HOP],
+    ),
+    Scenario(
+        "unpipelined",
+        "the same 50 inserts one by one, -M prepared -c 4",
+        Pgbench("-M prepared", clients=4, script=INSERTS, warm_up=5),
+        EVERYONE,
+    ),
+    Scenario(
+        "insert", "one INSERT of 32 MB", Bulk(big_insert), EVERYONE, [NEAR_A_BARE_HOP, FLAT_MEMORY]
+    ),
+    Scenario(
+        "copy-in", "COPY FROM STDIN, 32 MB", Bulk(copy_in), EVERYONE, [NEAR_A_BARE_HOP, FLAT_MEMORY]
+    ),
+    Scenario(
+        "copy-out",
+        "COPY TO STDOUT, 32 MB",
+        Bulk(copy_out),
+        EVERYONE,
+        [NEAR_A_BARE_HOP, FLAT_MEMORY],
+    ),
+    Scenario(
+        "connect",
+        "pgbench -S -C -c 10: a login for each query; pgproxy has num_init_children = 900",
+        Pgbench("-S -C", clients=10, warm_up=5),
+        [
+            direct,
+            many_children("dynamic", process_management_mode="dynamic"),
+            many_children("static", process_management_mode="static"),
+            pgbouncer,
+            pgpool2("14 children"),
+        ],
+        [
+            Target("tps", at_least=1, versus="pgbouncer", subject="pgproxy dynamic"),
+            Target("tps", at_least=0.8, versus="pgproxy dynamic", subject="pgproxy static"),
+        ],
+    ),
+    Scenario(
+        "idle",
+        "10,000 idle clients, transaction pooling",
+        Idle(10_000),
+        [pgproxy_pooling, pgbouncer_pooling],
+        [Target("per_client", at_most=4)],
+        once=True,
+    ),
+    Scenario(
+        "busy",
+        "pgbench -S -M extended with 100 and 1,000 clients on 20 connections",
+        None,
+        [
+            proxy(f"-c {n}", load=Pgbench("-S -M extended", n, warm_up=2, stretch=2))
+            for proxy in (pgproxy_pooling, pgbouncer_pooling)
+            for n in (100, 1000)
+        ],
+        [Target("cpu", at_most=1.25, versus="pgproxy -c 100", subject="pgproxy -c 1000")],
+    ),
+    Scenario(
+        "relcache",
+        f"reads of {SMALL_TABLES} tables by 8 children from a cold start, two nodes",
+        Pgbench("-M simple", script=MANY_TABLES, warm_up=0),
+        [
+            eight_children("shared cache", enable_shared_relcache=True),
+            eight_children("cache per child", enable_shared_relcache=False),
+        ],
+        standbys=1,
+    ),
+    Scenario(
+        "distinct",
+        "statements that are all different, after 80,000 to fill the caches, two nodes",
+        Pgbench("-M simple", script=ALL_DIFFERENT, growth=True, warm_up=5000, stretch=2),
+        [balancing],
+        [FLAT_MEMORY],
+        standbys=1,
+        once=True,
+    ),
+]
