@@ -88,6 +88,7 @@ int slot_holder(int slot);
 /* Changes whenever a slot is freed. */
 uint32_t slots_freed(void);
 int slots_in_pool(int pool);
+int slots_logged_in(int pool);
 int slots_on_node(int node);
 
 /* The pool with a live claim on the node, or -1, and since when it has waited. */

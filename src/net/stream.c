@@ -164,10 +164,30 @@ stream_close(struct stream *s)
         close(fd);
 }
 
+static void
+on_abort(struct deferred *d)
+{
+    struct stream *s = CONTAINER_OF(d, struct stream, flush);
+
+    s->handler(s);
+}
+
+void
+stream_abort(struct stream *s)
+{
+    if (s->ended && s->broken)
+        return;
+    watch(&s->read_event, &s->reading, false);
+    watch(&s->write_event, &s->writing, false);
+    s->ended = s->broken = true;
+    s->error = ECONNABORTED;
+    defer(&s->flush, on_abort);
+}
+
 void
 stream_send(struct stream *s)
 {
-    if (!s->writing && s->fd >= 0 && sendable(s) > 0)
+    if (!s->writing && !s->flush.link && s->fd >= 0 && sendable(s) > 0)
         defer(&s->flush, on_turn_end);
 }
 

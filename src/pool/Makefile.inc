@@ -1,0 +1,2 @@
+libpgproxy_a_SOURCES += src/pool/cancel.c src/pool/open.c src/pool/pool.c src/pool/prepared.c \
+	src/pool/server.c src/pool/settings.c src/pool/share.c src/pool/upkeep.c

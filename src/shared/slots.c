@@ -189,7 +189,7 @@ shared_pool_want(int pool, usec_t since)
 }
 
 struct census {
-    int in_pool, on_node, first_free;
+    int in_pool, logged_in, on_node, first_free;
 };
 
 static struct census
@@ -205,6 +205,7 @@ take_census(int pool, int node)
             census.first_free = i;
         } else if (slot->counted) {
             census.in_pool += slot->pool == pool;
+            census.logged_in += slot->pool == pool && slot->pid != 0;
             census.on_node += slot->node == node;
         }
     }
@@ -217,6 +218,12 @@ int
 slots_in_pool(int pool)
 {
     return take_census(pool, -1).in_pool;
+}
+
+int
+slots_logged_in(int pool)
+{
+    return take_census(pool, -1).logged_in;
 }
 
 int

@@ -1,0 +1,79 @@
+/* internal.h - what the files of src/pool share */
+#pragma once
+
+#include "pool/pool.h"
+#include "shared/slots.h"
+
+TAILQ_HEAD(server_list, server);
+
+/* This child's part of one pool. It lives until upkeep finds it unused. */
+struct pool {
+    TAILQ_ENTRY(pool) link;
+    struct account *account;
+    int node;
+    int id; /* in shared memory */
+    struct shared_pool *shared;
+    struct pool_notice *notice;
+
+    struct server_list servers;
+    struct server_list idle; /* most recently used first */
+    TAILQ_HEAD(, waiter) waiters;
+    unsigned waiter_count, opening_count, resetting_count;
+    struct deferred serve;
+    struct timer recheck;
+
+    uint32_t config_generation;
+    int sizes[2];          /* by session_mode */
+    bool session_mode;     /* of the latest waiter */
+    enum reservation full; /* the last answer, which holds while slots_freed() is full_at */
+    uint32_t full_at;
+    usec_t no_login_before;
+    int excess;     /* connections beyond a limit that has been lowered */
+    bool keep_warm; /* min_pool_size applies, unless the generation has moved on */
+    uint32_t warm_generation;
+    bool just_received;
+    usec_t gift_for, gift_time; /* the waiter that the last handover was meant for, and when */
+};
+
+TAILQ_HEAD(pool_list, pool);
+extern struct pool_list all_pools;
+
+/* pool.c */
+struct pool *pool_get(struct account *account, int node); /* NULL if there are too many */
+void pool_free(struct pool *pool);
+void pool_serve_soon(struct pool *pool);
+int pool_limit(struct pool *pool);
+int node_limit(int node);
+void pool_opened(struct server *s, struct waiter *dedicated_to);
+void pool_open_failed(struct pool *pool, struct waiter *dedicated_to, const struct refusal *why);
+
+/* server.c */
+struct server *server_new(struct pool *pool, int fd, int slot); /* in state SERVER_LENT */
+void server_set_state(struct server *s, enum server_state state);
+bool server_is_reusable(const struct server *s, usec_t now);
+void server_free(struct server *s);   /* at once, with its slot */
+void server_forget(struct server *s); /* its slot now belongs to another child */
+
+/* open.c */
+void server_open(struct pool *pool, int slot, struct waiter *dedicated_to);
+void opening_free(struct server *s);
+
+/* cancel.c */
+void cancel_orphan(int slot);
+void cancels_flush(void); /* blocks briefly: for a process about to exit */
+void cancels_disown(const struct server *s);
+
+/* share.c */
+void share_start(void);
+void share_publish_idle(struct pool *pool);
+/* Passes an idle connection, or its slot, to a waiter elsewhere with a better right to it. */
+bool share_give(struct pool *pool, struct server *s, usec_t now);
+/* Whether another child has a connection that has been idle since before this moment. */
+bool share_has_surplus(const struct pool *pool, usec_t idle_before);
+void share_ask(const struct pool *pool);
+void share_ask_for_room(const struct pool *pool);
+bool share_hand_over(struct server *s, int child);
+
+/* upkeep.c */
+void upkeep_wake(void);
+void upkeep_server_gone(void);

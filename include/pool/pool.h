@@ -1,0 +1,65 @@
+/* pool.h - borrowing server connections */
+#pragma once
+
+#include "pool/server.h"
+
+/* One database and user: this child's pools for them, by node. */
+struct account {
+    UT_hash_handle hh;
+    struct account_key {
+        char database[NAME_SIZE], user[NAME_SIZE];
+    } key;
+    unsigned refs;
+    bool snapshots_need_primary; /* a standby has refused one of its READ ONLY transactions */
+    struct pool *pools[MAX_NODES];
+};
+
+struct account *account_get(const char *database, const char *user);
+void account_put(struct account *account);
+
+/* Why there is no connection. */
+struct refusal {
+    bool unreachable; /* the node is not serving, as opposed to refusing this login */
+    struct error error;
+    struct message reply; /* the server's own ErrorResponse; size is 0 if there was none */
+};
+
+/* A place in a pool's queue. The pool never times one out: its owner does. */
+struct waiter {
+    /* Runs once, outside the caller's own calls, with a server or else a refusal. */
+    void (*done)(struct waiter *, struct server *, const struct refusal *);
+    usec_t since;
+    bool session_mode;         /* which default pool size applies */
+    bool keeps;                /* it will keep the connection, so one is worth fetching from afar */
+    const struct buf *startup; /* if set, a dedicated connection is opened with this packet */
+    bool replication;          /* and that one speaks no SQL and counts against no limit */
+
+    struct pool *pool; /* NULL unless it is waiting */
+    struct server *opening;
+    TAILQ_ENTRY(waiter) link;
+};
+
+/*
+ * An idle connection, if one is at hand and nobody is ahead. Prefers one with this sequence mark,
+ * then one with these settings.
+ */
+struct server *pool_take(struct account *account, int node, uint64_t mark,
+                         const struct settings *settings);
+MUST_CHECK bool pool_wait(struct account *account, int node, struct waiter *w, struct error *err);
+void pool_leave(struct waiter *w); /* accepts one that is not waiting */
+/* Whether it waits because of a limit, rather than for a login or a handover. */
+bool pool_is_full(const struct waiter *w);
+/* Says why it has waited in vain. */
+void pool_explain_wait(const struct waiter *w, struct error *err);
+
+/* Whether somebody, in any child, is waiting for what this connection's release would give. */
+bool server_is_wanted(const struct server *s);
+/* Retires all of its pool's connections, in every child. */
+void server_retire_pool(const struct server *s);
+
+void pools_start(int child);
+unsigned pools_server_count(void);
+/* Gives away or closes the idle connections, and calls done once none is left. */
+void pools_retire(void (*done)(void));
+/* Closes everything at once, cancelling what is running. Lent connections must be back first. */
+void pools_stop(void);

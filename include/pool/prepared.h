@@ -1,0 +1,32 @@
+/* prepared.h - the named statements that exist on one server connection */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/hash.h"
+#include "base/util.h"
+
+/* The id of a statement that only keeps its name taken. */
+#define PLACEHOLDER_ID UINT64_MAX
+
+struct prepared {
+    UT_hash_handle hh;
+    TAILQ_ENTRY(prepared) link;
+    uint64_t id; /* which statement it is; ids mean nothing outside this process */
+    bool alias;  /* named by the proxy, so any client may use it */
+    char name[NAME_SIZE];
+};
+
+struct prepared_set {
+    struct prepared *by_name;
+    TAILQ_HEAD(, prepared) by_use; /* least recently used first */
+    unsigned count, alias_count;
+};
+
+/* Like the server, these look only at a name's first 63 bytes. */
+void prepared_init(struct prepared_set *set);
+/* Counts as a use. */
+struct prepared *prepared_find(struct prepared_set *set, const char *name);
+void prepared_put(struct prepared_set *set, const char *name, uint64_t id, bool alias);
+void prepared_remove(struct prepared_set *set, const char *name);
+void prepared_clear(struct prepared_set *set);

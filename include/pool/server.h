@@ -1,0 +1,102 @@
+/*
+ * server.h - one connection to a server, and what is known of the session behind it
+ *
+ * The pool owns every server. While one is lent, the borrower sets the stream's handler, keeps the
+ * description true, and ends the loan with exactly one of the four calls below.
+ */
+#pragma once
+
+#include "net/stream.h"
+#include "pool/prepared.h"
+#include "pool/settings.h"
+#include "wire/message.h"
+#include "wire/pending.h"
+
+enum server_state {
+    SERVER_OPENING,
+    SERVER_IDLE,
+    SERVER_LENT,
+    SERVER_RESETTING,
+    SERVER_DRAINING, /* waiting out replies, or a cancel, that a former borrower left */
+    SERVER_CLOSING,  /* waiting for the server to close its end */
+};
+
+enum isolation {
+    ISOLATION_UNKNOWN,
+    ISOLATION_READ_COMMITTED,
+    ISOLATION_REPEATABLE_READ,
+    ISOLATION_SERIALIZABLE,
+};
+
+enum isolation isolation_named(const char *name);
+
+/* One value that changes with anything that decides whether and how the session's user logs in. */
+extern const char login_digest_query[];
+
+/* The part of the description that can be copied to another process as it is. */
+struct server_traits {
+    int slot;
+    usec_t born;
+    uint32_t generation, epoch; /* its pool's and its node's, when it was opened */
+    enum isolation default_isolation;
+    uint64_t postmaster;   /* differs after the server has restarted */
+    uint64_t login_digest; /* 0 if the server would not say */
+    bool settings_unknown, statements_unknown;
+    bool used_sequences; /* currval and lastval may have values */
+};
+
+struct server {
+    struct stream stream;
+    struct pool *pool;
+    int node;
+    enum server_state state;
+    bool dedicated;   /* opened with one client's own startup packet, so never reused */
+    bool spoiled;     /* something about it is in doubt, so never reused */
+    unsigned cancels; /* in flight; the stream's handler runs when the last one ends */
+    struct server_traits traits;
+
+    const struct settings *settings; /* changed since login */
+    const struct settings *reported; /* by ParameterStatus */
+    struct prepared_set prepared;
+    uint64_t unnamed; /* the unnamed statement's id, or 0 */
+    /* For borrowers, to see whether anything has happened since they last had it. */
+    uint64_t names_mark, sequence_mark;
+
+    struct pending_queue pending;
+    char status;         /* of the last ReadyForQuery */
+    bool unsynced;       /* extended messages have been sent since the last Sync or Query */
+    bool copy_in;        /* the server is reading CopyData */
+    uint32_t reply_left; /* of a reply that is passing through in pieces */
+    bool reply_wanted;   /* whether those pieces go to a client */
+    void *borrower;
+
+    /* The pool's own. */
+    TAILQ_ENTRY(server) link, idle_link;
+    usec_t idle_since;
+    struct timer timer;
+    unsigned readies_owed;
+    bool clean; /* has no state beyond its description, once those have come */
+    struct opening *opening;
+};
+
+/* Nothing is owed, no transaction is open and the description is true. */
+void server_release(struct server *s);
+/*
+ * Its client has left with nothing owed. Runs reset_query_list, or DISCARD ALL if told to, and
+ * closes it if it has state beyond its description that this did not remove.
+ */
+void server_reset(struct server *s, bool use_list, bool has_state);
+/* Throws away the replies to this many Syncs and Queries, which changed no state, then releases. */
+void server_drain(struct server *s, unsigned readies_owed);
+/* Cancels whatever is running and ends the connection. */
+void server_close(struct server *s);
+
+/* Asks the server to cancel. Takes requester, a socket or -1, and closes it when that is done. */
+void server_cancel(struct server *s, int requester);
+
+uint32_t server_pid(const struct server *s);
+/* Its node has gone down, moved or changed role. */
+bool server_is_cut_off(const struct server *s);
+void server_note_parameter(struct server *s, const struct message *m);
+/* The session has run DISCARD ALL. */
+void server_note_discard(struct server *s);

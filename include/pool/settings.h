@@ -1,0 +1,34 @@
+/*
+ * settings.h - immutable sets of server settings
+ *
+ * Equal sets are the same object, so comparing two is comparing pointers. NULL is the empty set.
+ * Names ignore case. Values are bytes in the server's encoding.
+ */
+#pragma once
+
+#include "base/buf.h"
+
+/* A client whose settings outgrow this is pinned instead. */
+#define SETTINGS_LIMIT (32 * 1024)
+
+struct settings;
+
+const struct settings *settings_ref(const struct settings *set);
+void settings_unref(const struct settings *set);
+/* Makes *holder a reference to set, releasing what it held. */
+void settings_assign(const struct settings **holder, const struct settings *set);
+/* Replaces *holder by the set that differs in this one name. A NULL value removes it. */
+void settings_change(const struct settings **holder, const char *name, const char *value);
+
+const char *settings_get(const struct settings *set, const char *name);
+/* In name order. Start with *name NULL. */
+bool settings_next(const struct settings *set, const char **name, const char **value);
+size_t settings_size(const struct settings *set);
+
+/* The part that can change what a statement's text means. Borrowed from set. */
+const struct settings *settings_for_parsing(const struct settings *set);
+
+/* A flat form for other processes. Loading returns a new reference. */
+struct reader;
+void settings_save(const struct settings *set, struct buf *out);
+const struct settings *settings_load(struct reader *r);

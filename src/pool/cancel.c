@@ -1,0 +1,153 @@
+/*
+ * cancel.c - cancel requests to servers
+ *
+ * A server closes a cancel connection once it has signalled the backend. Until then the request
+ * could still hit a later query, so the connection that it is aimed at is not lent again.
+ */
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "net/socket.h"
+#include "pool/internal.h"
+#include "shared/cluster.h"
+#include "wire/startup.h"
+
+#define CANCEL_LIMIT (10 * SECOND)
+/* How long a cancelled backend is given to notice that its connection is gone, and exit. */
+#define ORPHAN_GRACE (100 * MSEC)
+#define FLUSH_LIMIT (200 * MSEC)
+
+struct cancel {
+    LIST_ENTRY(cancel) link;
+    struct stream stream;
+    struct timer timer;
+    struct server *target; /* NULL once that is gone */
+    int requester;
+    int orphan_slot; /* or -1 */
+};
+
+static LIST_HEAD(, cancel) in_flight;
+
+static int
+connect_for(int slot, struct buf *request)
+{
+    const struct server_slot *s = server_slot(slot);
+    struct node_address to;
+
+    if (!s->pid || !cluster_address(s->node, &to))
+        return -1;
+
+    size_t mark = put_begin(request, 0);
+    put_u32(request, CANCEL_CODE);
+    put_u32(request, s->pid);
+    put_u32(request, s->key);
+    put_end(request, mark);
+    return socket_connect((struct sockaddr *)&to.address, to.len);
+}
+
+static void
+finish(struct timer *t)
+{
+    struct cancel *c = CONTAINER_OF(t, struct cancel, timer);
+    struct server *target = c->target;
+
+    if (target && !c->stream.ended)
+        target->spoiled = true;
+    if (c->requester >= 0)
+        close(c->requester);
+    if (c->orphan_slot >= 0)
+        slot_free(c->orphan_slot);
+    LIST_REMOVE(c, link);
+    stream_close(&c->stream);
+    timer_stop(&c->timer);
+    free(c);
+    if (target && --target->cancels == 0)
+        target->stream.handler(&target->stream);
+}
+
+static void
+on_answer(struct stream *stream)
+{
+    struct cancel *c = CONTAINER_OF(stream, struct cancel, stream);
+
+    if (!stream->ended)
+        return;
+    if (c->orphan_slot >= 0)
+        timer_start(&c->timer, ORPHAN_GRACE, finish);
+    else
+        finish(&c->timer);
+}
+
+static struct cancel *
+start(int slot)
+{
+    struct buf request = {0};
+    int fd = connect_for(slot, &request);
+
+    if (fd < 0) {
+        buf_free(&request);
+        return NULL;
+    }
+
+    struct cancel *c = xcalloc(1, sizeof *c);
+    c->requester = c->orphan_slot = -1;
+    LIST_INSERT_HEAD(&in_flight, c, link);
+    stream_open(&c->stream, fd, on_answer);
+    c->stream.out = request;
+    stream_send(&c->stream);
+    timer_start(&c->timer, CANCEL_LIMIT, finish);
+    return c;
+}
+
+void
+server_cancel(struct server *s, int requester)
+{
+    struct cancel *c = start(s->traits.slot);
+
+    if (c) {
+        c->target = s;
+        c->requester = requester;
+        s->cancels++;
+    } else if (requester >= 0) {
+        close(requester);
+    }
+}
+
+void
+cancel_orphan(int slot)
+{
+    struct cancel *c = start(slot);
+
+    if (c)
+        c->orphan_slot = slot;
+    else
+        slot_free(slot);
+}
+
+void
+cancels_disown(const struct server *s)
+{
+    struct cancel *c;
+
+    LIST_FOREACH (c, &in_flight, link) {
+        if (c->target == s)
+            c->target = NULL;
+    }
+}
+
+void
+cancels_flush(void)
+{
+    usec_t deadline = clock_now() + FLUSH_LIMIT;
+
+    while (!LIST_EMPTY(&in_flight)) {
+        struct cancel *c = LIST_FIRST(&in_flight);
+        struct pollfd connecting = {.fd = c->stream.fd, .events = POLLOUT};
+
+        poll(&connecting, 1, (int)(MAX(deadline - clock_now(), 0) / MSEC));
+        stream_send_now(&c->stream);
+        c->target = NULL;
+        finish(&c->timer);
+    }
+}

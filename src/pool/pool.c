@@ -1,0 +1,370 @@
+/* pool.c - one child's queue for one pool: who gets an idle connection, and when to open one */
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "pool/internal.h"
+
+/* Logins under way for one pool in one child. More would only make a burst slower. */
+#define SHARED_LOGINS 2
+#define KEPT_LOGINS 16
+/* While a login is possible, another child's connection is waited for this long, */
+#define HANDOVER_WAIT (10 * MSEC)
+/* and only if it has been idle this long: busy children would pass it back and forth. */
+#define SURPLUS_AGE (50 * MSEC)
+#define RECHECK_PERIOD (4 * MSEC)
+#define LOGIN_PAUSE (100 * MSEC)
+#define IDLE_CANDIDATES 8
+
+struct pool_list all_pools = TAILQ_HEAD_INITIALIZER(all_pools);
+static struct account *accounts;
+
+struct account *
+account_get(const char *database, const char *user)
+{
+    struct account_key key = {0};
+    struct account *account;
+
+    copy_text(key.database, sizeof key.database, database);
+    copy_text(key.user, sizeof key.user, user);
+    HASH_FIND(hh, accounts, &key, sizeof key, account);
+    if (!account) {
+        account = xcalloc(1, sizeof *account);
+        account->key = key;
+        HASH_ADD(hh, accounts, key, sizeof key, account);
+    }
+    account->refs++;
+    return account;
+}
+
+void
+account_put(struct account *account)
+{
+    if (account && --account->refs == 0) {
+        HASH_DEL(accounts, account);
+        free(account);
+    }
+}
+
+struct pool *
+pool_get(struct account *account, int node)
+{
+    if (account->pools[node])
+        return account->pools[node];
+
+    int id = shared_pool_join(node, account->key.database, account->key.user);
+    if (id < 0)
+        return NULL;
+
+    struct pool *pool = xcalloc(1, sizeof *pool);
+    pool->account = account;
+    pool->node = node;
+    pool->id = id;
+    pool->shared = shared_pool(id);
+    pool->notice = pool_notice(id, slots_own_child());
+    pool->session_mode =
+        config_pool_mode(account->key.database, account->key.user, NULL) == POOL_SESSION;
+    TAILQ_INIT(&pool->servers);
+    TAILQ_INIT(&pool->idle);
+    TAILQ_INIT(&pool->waiters);
+    TAILQ_INSERT_TAIL(&all_pools, pool, link);
+    account->pools[node] = pool;
+    account->refs++;
+    upkeep_wake();
+    return pool;
+}
+
+void
+pool_free(struct pool *pool)
+{
+    shared_pool_leave(pool->id);
+    defer_cancel(&pool->serve);
+    timer_stop(&pool->recheck);
+    TAILQ_REMOVE(&all_pools, pool, link);
+    pool->account->pools[pool->node] = NULL;
+    account_put(pool->account);
+    free(pool);
+}
+
+int
+pool_limit(struct pool *pool)
+{
+    const struct account_key *key = &pool->account->key;
+
+    if (pool->config_generation != conf->generation) {
+        pool->config_generation = conf->generation;
+        pool->sizes[false] = config_pool_size(key->database, key->user, POOL_TRANSACTION);
+        pool->sizes[true] = config_pool_size(key->database, key->user, POOL_SESSION);
+    }
+    return pool->sizes[pool->session_mode];
+}
+
+int
+node_limit(int node)
+{
+    int capacity = node_capacity(node);
+    int by_server = capacity ? MAX(capacity * 9 / 10, 1) : 0;
+    int by_max_pool = conf->num_init_children * conf->max_pool;
+
+    if (conf->max_node_connections)
+        return conf->max_node_connections;
+    return by_server && by_max_pool ? MIN(by_server, by_max_pool) : by_server + by_max_pool;
+}
+
+/* Closes those that have become unusable while idle. */
+static struct server *
+first_idle(struct pool *pool)
+{
+    struct server *s;
+
+    while ((s = TAILQ_FIRST(&pool->idle)) && !server_is_reusable(s, s->idle_since))
+        server_close(s);
+    return s;
+}
+
+struct server *
+pool_take(struct account *account, int node, uint64_t mark, const struct settings *settings)
+{
+    struct pool *pool = account->pools[node];
+
+    if (!pool || pool->waiter_count > 0 || pool->serve.link)
+        return NULL;
+
+    struct server *best = first_idle(pool);
+    struct server *s = best;
+
+    for (int i = 0; s && i < IDLE_CANDIDATES; i++, s = TAILQ_NEXT(s, idle_link)) {
+        if (s->traits.generation != best->traits.generation ||
+            s->traits.epoch != best->traits.epoch)
+            continue;
+        if (mark && s->sequence_mark == mark) {
+            best = s;
+            break;
+        }
+        if (best->settings != settings && s->settings == settings)
+            best = s;
+        if (!mark && best->settings == settings)
+            break;
+    }
+    if (best)
+        server_set_state(best, SERVER_LENT);
+    return best;
+}
+
+static void
+dequeue(struct waiter *w)
+{
+    TAILQ_REMOVE(&w->pool->waiters, w, link);
+    w->pool->waiter_count--;
+}
+
+static void
+answer(struct waiter *w, struct server *s, const struct refusal *why)
+{
+    w->pool = NULL;
+    w->opening = NULL;
+    if (s)
+        server_set_state(s, SERVER_LENT);
+    w->done(w, s, why);
+}
+
+void
+pool_opened(struct server *s, struct waiter *dedicated_to)
+{
+    struct pool *pool = s->pool;
+
+    pool->keep_warm |= !dedicated_to;
+    pool->warm_generation = s->traits.generation;
+    if (dedicated_to)
+        answer(dedicated_to, s, NULL);
+    else
+        server_release(s);
+    pool_serve_soon(pool);
+}
+
+/*
+ * A node that is not serving fails everyone. A refusal fails one waiter, since the next login may
+ * fare better, and none if the server is merely full and a shared connection will come free.
+ */
+void
+pool_open_failed(struct pool *pool, struct waiter *dedicated_to, const struct refusal *why)
+{
+    struct waiter *first = TAILQ_FIRST(&pool->waiters);
+    unsigned victims = why->unreachable ? pool->waiter_count : 1;
+    bool full = strcmp(why->error.sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) == 0;
+
+    log_at(LEVEL_DEBUG, "login to node %d failed: %s", pool->node, why->error.message);
+    pool_serve_soon(pool);
+    if (dedicated_to) {
+        answer(dedicated_to, NULL, why);
+        return;
+    }
+    pool->keep_warm = false;
+    if (full && first && !first->keeps && slots_logged_in(pool->id) > 0)
+        victims = 0;
+    if (why->unreachable || victims == 0)
+        pool->no_login_before = clock_now() + LOGIN_PAUSE;
+    while (victims-- > 0 && (first = TAILQ_FIRST(&pool->waiters))) {
+        dequeue(first);
+        answer(first, NULL, why);
+    }
+}
+
+static bool
+open_one(struct pool *pool, struct waiter *w)
+{
+    struct slot_request request = {.pool = pool->id,
+                                   .pool_limit = pool_limit(pool),
+                                   .node_limit = node_limit(pool->node),
+                                   .counted = !w->replication,
+                                   .waiting_since = w->since};
+    uint32_t freed = slots_freed();
+    int slot;
+
+    if (pool->full != RESERVED && pool->full_at == freed && request.counted)
+        return false;
+    pool->full = slot_reserve(&request, &slot);
+    pool->full_at = freed;
+    if (pool->full == NODE_FULL)
+        share_ask_for_room(pool);
+    if (pool->full != RESERVED)
+        return false;
+    if (w->startup)
+        dequeue(w);
+    server_open(pool, slot, w->startup ? w : NULL);
+    return true;
+}
+
+/* Finds connections for the waiters. Returns whether another child's would be welcome. */
+static bool
+supply(struct pool *pool, usec_t now)
+{
+    struct waiter *w;
+
+    while ((w = TAILQ_FIRST(&pool->waiters))) {
+        if (!w->startup) {
+            if (pool->waiter_count <= pool->opening_count + pool->resetting_count)
+                return false;
+            if (pool->full == RESERVED && now - w->since < HANDOVER_WAIT &&
+                share_has_surplus(pool, w->keeps ? INT64_MAX : now - SURPLUS_AGE))
+                return true;
+            if (pool->opening_count >= (w->keeps ? KEPT_LOGINS : SHARED_LOGINS))
+                return false;
+        }
+        if (now < pool->no_login_before || !open_one(pool, w)) {
+            /* A dedicated connection can only take the place of an idle one. */
+            if (w->startup && !TAILQ_EMPTY(&pool->idle) && pool->full == POOL_FULL)
+                server_close(TAILQ_FIRST(&pool->idle));
+            return true;
+        }
+    }
+    return false;
+}
+
+static void
+on_recheck(struct timer *t)
+{
+    struct pool *pool = CONTAINER_OF(t, struct pool, recheck);
+
+    pool->full_at = slots_freed() - 1;
+    pool_serve_soon(pool);
+}
+
+static void
+serve(struct deferred *d)
+{
+    struct pool *pool = CONTAINER_OF(d, struct pool, serve);
+    usec_t now = clock_now();
+    struct server *s;
+
+    while ((s = first_idle(pool))) {
+        struct waiter *w = TAILQ_FIRST(&pool->waiters);
+
+        if (share_give(pool, s, now))
+            continue;
+        if (!w || w->startup)
+            break;
+        dequeue(w);
+        answer(w, s, NULL);
+    }
+
+    bool wanting = supply(pool, now);
+    shared_pool_want(pool->id, wanting ? TAILQ_FIRST(&pool->waiters)->since : 0);
+    /* Asking comes after publishing, so either we see a release or its child sees us. */
+    if (wanting)
+        share_ask(pool);
+    if (pool->waiter_count > 0 && !timer_running(&pool->recheck))
+        timer_start(&pool->recheck, RECHECK_PERIOD, on_recheck);
+    if (pool->waiter_count == 0 && pool->full_at != slots_freed())
+        pool->full = RESERVED;
+}
+
+void
+pool_serve_soon(struct pool *pool)
+{
+    defer(&pool->serve, serve);
+}
+
+bool
+pool_wait(struct account *account, int node, struct waiter *w, struct error *err)
+{
+    struct pool *pool = pool_get(account, node);
+
+    if (!pool)
+        return error_set(err, SQLSTATE_TOO_MANY_CONNECTIONS,
+                         "the proxy already has %d pools, which is its limit", MAX_POOLS);
+    w->pool = pool;
+    pool->session_mode = w->session_mode;
+    if (w->replication)
+        TAILQ_INSERT_HEAD(&pool->waiters, w, link);
+    else
+        TAILQ_INSERT_TAIL(&pool->waiters, w, link);
+    pool->waiter_count++;
+    pool_serve_soon(pool);
+    return true;
+}
+
+void
+pool_leave(struct waiter *w)
+{
+    if (!w->pool)
+        return;
+    pool_serve_soon(w->pool);
+    if (w->opening)
+        server_close(w->opening);
+    else
+        dequeue(w);
+    w->pool = NULL;
+    w->opening = NULL;
+}
+
+bool
+pool_is_full(const struct waiter *w)
+{
+    return w->pool && !w->opening && w->pool->full != RESERVED;
+}
+
+void
+pool_explain_wait(const struct waiter *w, struct error *err)
+{
+    struct pool *pool = w->pool;
+
+    error_set(err, SQLSTATE_TOO_MANY_CONNECTIONS,
+              "could not get a connection to node %d within query_wait_timeout", pool->node);
+    if (pool->full == POOL_FULL) {
+        error_detail(err, "All %d connections of the pool stayed busy.", pool_limit(pool));
+        error_hint(err, "Shorten transactions or raise pool_size.");
+    } else if (pool->full == NODE_FULL) {
+        error_detail(err, "All %d connections to the node stayed busy.", node_limit(pool->node));
+        error_hint(err, "Shorten transactions or raise max_node_connections.");
+    } else {
+        error_detail(err, "The server did not accept another login.");
+    }
+}
+
+void
+server_retire_pool(const struct server *s)
+{
+    uint32_t generation = s->traits.generation;
+
+    atomic_compare_exchange_strong(&s->pool->shared->generation, &generation, generation + 1);
+}

@@ -1,0 +1,350 @@
+/* server.c - a server connection's life outside a loan: idle, resetting, draining, closing */
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/socket.h>
+
+#include "config/config.h"
+#include "pool/internal.h"
+#include "shared/cluster.h"
+
+#define CLEANING_LIMIT (30 * SECOND)
+#define CLOSING_LIMIT (5 * SECOND)
+
+static unsigned server_count;
+
+static void on_idle_input(struct stream *stream);
+static void on_cleaning_input(struct stream *stream);
+static void on_closing_input(struct stream *stream);
+
+unsigned
+pools_server_count(void)
+{
+    return server_count;
+}
+
+enum isolation
+isolation_named(const char *name)
+{
+    if (strncasecmp(name, "read ", 5) == 0)
+        return ISOLATION_READ_COMMITTED;
+    if (strcasecmp(name, "repeatable read") == 0)
+        return ISOLATION_REPEATABLE_READ;
+    return strcasecmp(name, "serializable") == 0 ? ISOLATION_SERIALIZABLE : ISOLATION_UNKNOWN;
+}
+
+static void
+count_state(struct server *s, int change)
+{
+    struct pool *pool = s->pool;
+
+    if (s->state == SERVER_OPENING && !s->dedicated)
+        pool->opening_count += (unsigned)change;
+    if (s->state == SERVER_RESETTING)
+        pool->resetting_count += (unsigned)change;
+    if (s->state == SERVER_IDLE && change > 0)
+        TAILQ_INSERT_HEAD(&pool->idle, s, idle_link);
+    if (s->state == SERVER_IDLE && change < 0)
+        TAILQ_REMOVE(&pool->idle, s, idle_link);
+}
+
+static void
+on_overdue(struct timer *t)
+{
+    struct server *s = CONTAINER_OF(t, struct server, timer);
+
+    if (s->state == SERVER_CLOSING)
+        server_free(s);
+    else
+        server_close(s);
+}
+
+/* The one place where a server changes state. */
+void
+server_set_state(struct server *s, enum server_state state)
+{
+    if (s->state != SERVER_IDLE && s->state != SERVER_LENT)
+        timer_stop(&s->timer);
+    count_state(s, -1);
+    s->state = state;
+    s->borrower = NULL;
+    count_state(s, +1);
+
+    switch (state) {
+    case SERVER_IDLE:
+        s->stream.handler = on_idle_input;
+        break;
+    case SERVER_RESETTING:
+    case SERVER_DRAINING:
+        s->stream.handler = on_cleaning_input;
+        timer_start(&s->timer, CLEANING_LIMIT, on_overdue);
+        break;
+    case SERVER_CLOSING:
+        s->stream.handler = on_closing_input;
+        timer_start(&s->timer, CLOSING_LIMIT, on_overdue);
+        break;
+    case SERVER_OPENING:
+    case SERVER_LENT:
+        break;
+    }
+    share_publish_idle(s->pool);
+}
+
+struct server *
+server_new(struct pool *pool, int fd, int slot)
+{
+    struct server *s = xcalloc(1, sizeof *s);
+
+    s->pool = pool;
+    s->node = pool->node;
+    s->state = SERVER_LENT;
+    s->status = 'I';
+    s->traits.slot = slot;
+    prepared_init(&s->prepared);
+    stream_open(&s->stream, fd, NULL);
+    TAILQ_INSERT_TAIL(&pool->servers, s, link);
+    server_count++;
+    return s;
+}
+
+void
+server_forget(struct server *s)
+{
+    struct pool *pool = s->pool;
+
+    count_state(s, -1);
+    TAILQ_REMOVE(&pool->servers, s, link);
+    share_publish_idle(pool);
+    opening_free(s);
+    cancels_disown(s);
+    timer_stop(&s->timer);
+    stream_close(&s->stream);
+    buf_free(&s->pending.entries);
+    prepared_clear(&s->prepared);
+    settings_unref(s->settings);
+    settings_unref(s->reported);
+    free(s);
+    server_count--;
+    upkeep_server_gone();
+}
+
+void
+server_free(struct server *s)
+{
+    slot_free(s->traits.slot);
+    for (struct pool *pool = TAILQ_FIRST(&all_pools); pool; pool = TAILQ_NEXT(pool, link)) {
+        if (pool->node == s->node && pool->waiter_count > 0)
+            pool_serve_soon(pool);
+    }
+    server_forget(s);
+}
+
+uint32_t
+server_pid(const struct server *s)
+{
+    return server_slot(s->traits.slot)->pid;
+}
+
+bool
+server_is_cut_off(const struct server *s)
+{
+    return s->traits.epoch != cluster_node_epoch(s->node);
+}
+
+bool
+server_is_reusable(const struct server *s, usec_t now)
+{
+    return !s->dedicated && !s->spoiled && !s->stream.ended && !s->stream.broken &&
+           s->traits.generation == s->pool->shared->generation && !server_is_cut_off(s) &&
+           (!conf->server_lifetime || now - s->traits.born < conf->server_lifetime);
+}
+
+void
+server_note_parameter(struct server *s, const struct message *m)
+{
+    struct reader r = message_body(m);
+    const char *name = read_string(&r, NULL);
+    const char *value = read_string(&r, NULL);
+
+    if (read_finished(&r) && settings_size(s->reported) < SETTINGS_LIMIT)
+        settings_change(&s->reported, name, value);
+    else
+        s->spoiled = true;
+}
+
+void
+server_note_discard(struct server *s)
+{
+    settings_assign(&s->settings, NULL);
+    prepared_clear(&s->prepared);
+    s->traits.settings_unknown = s->traits.statements_unknown = s->traits.used_sequences = false;
+}
+
+static void
+on_closing_input(struct stream *stream)
+{
+    struct server *s = CONTAINER_OF(stream, struct server, stream);
+
+    buf_consume(&stream->in, buf_len(&stream->in));
+    stream_consumed(stream);
+    if (stream->ended)
+        server_free(s);
+}
+
+void
+server_close(struct server *s)
+{
+    bool busy = pending_head(&s->pending) || s->readies_owed > 0;
+
+    if (busy && !s->stream.ended && s->cancels == 0)
+        server_cancel(s, -1);
+    if (s->stream.ended || server_is_cut_off(s) || !server_pid(s)) {
+        server_free(s);
+        return;
+    }
+    /* A busy server may be in the middle of a message, so it gets only the end of the stream. */
+    if (!busy && !s->copy_in && buf_len(&s->stream.out) == 0) {
+        put_empty(&s->stream.out, 'X');
+        stream_send_now(&s->stream);
+    }
+    buf_free(&s->stream.out);
+    shutdown(s->stream.fd, SHUT_WR);
+    server_set_state(s, SERVER_CLOSING);
+    on_closing_input(&s->stream);
+}
+
+/* An idle server speaks only to say that it is going away. */
+static void
+on_idle_input(struct stream *stream)
+{
+    struct server *s = CONTAINER_OF(stream, struct server, stream);
+
+    if (buf_len(&stream->in) > 0 || stream->ended || stream->broken) {
+        cluster_report_failure(s->node);
+        server_close(s);
+    }
+}
+
+void
+server_release(struct server *s)
+{
+    struct pool *pool = s->pool;
+    usec_t now = clock_now();
+
+    if (s->cancels > 0) {
+        s->clean = true;
+        server_set_state(s, SERVER_DRAINING);
+        return;
+    }
+    if (!server_is_reusable(s, now) || s->status != 'I' || buf_len(&s->stream.in) > 0 ||
+        pool->excess > 0) {
+        pool->excess -= pool->excess > 0;
+        server_close(s);
+        return;
+    }
+    s->idle_since = now;
+    stream_consumed(&s->stream);
+    server_set_state(s, SERVER_IDLE);
+    if (server_is_wanted(s))
+        pool_serve_soon(pool);
+}
+
+/* Returns false if the connection is of no further use. */
+static bool
+take_cleaning_reply(struct server *s, const struct message *m)
+{
+    struct reader r = message_body(m);
+
+    switch (m->type) {
+    case 'Z':
+        s->status = (char)read_u8(&r);
+        s->readies_owed--;
+        return true;
+    case 'S':
+        server_note_parameter(s, m);
+        return true;
+    case 'C':
+        if (strcmp(read_string(&r, NULL), "DISCARD ALL") == 0) {
+            server_note_discard(s);
+            s->clean = true;
+        }
+        return true;
+    case 'E':
+        if (s->state == SERVER_RESETTING)
+            log_at(LEVEL_WARNING, "could not reset a connection to node %d: %s", s->node,
+                   error_field(m, 'M'));
+        return s->state == SERVER_DRAINING;
+    default:
+        return m->type != 'G';
+    }
+}
+
+static void
+on_cleaning_input(struct stream *stream)
+{
+    struct server *s = CONTAINER_OF(stream, struct server, stream);
+    struct message m = {0};
+    bool usable = true;
+
+    while (usable && s->readies_owed > 0) {
+        enum frame frame = message_peek(&stream->in, &m);
+
+        usable = frame != FRAME_BAD && (frame != FRAME_PART || m.size <= STREAM_INPUT_LIMIT);
+        if (frame != FRAME_WHOLE)
+            break;
+        usable = take_cleaning_reply(s, &m);
+        buf_consume(&stream->in, m.size);
+    }
+    stream_consumed(stream);
+    if (!usable || stream->ended || (s->readies_owed == 0 && !s->clean))
+        server_close(s);
+    else if (s->readies_owed == 0)
+        server_release(s);
+}
+
+static void
+send_query(struct server *s, const char *text)
+{
+    put_text(&s->stream.out, 'Q', text);
+    s->readies_owed++;
+    s->unnamed = 0;
+}
+
+static bool
+is_rollback(const char *text)
+{
+    return strcasecmp(text, "ABORT") == 0 || strcasecmp(text, "ROLLBACK") == 0;
+}
+
+void
+server_reset(struct server *s, bool use_list, bool has_state)
+{
+    if (!server_is_reusable(s, clock_now()) || s->cancels > 0) {
+        server_close(s);
+        return;
+    }
+    if (s->status != 'I')
+        send_query(s, "ROLLBACK");
+    if (!use_list && has_state)
+        send_query(s, "DISCARD ALL");
+    for (size_t i = 0; use_list && i < conf->reset_query_list.count; i++) {
+        if (i == 0 && is_rollback(conf->reset_query_list.items[i]))
+            continue;
+        send_query(s, conf->reset_query_list.items[i]);
+        /* Unless a DISCARD ALL completes, the next borrower must assume nothing. */
+        s->traits.settings_unknown = s->traits.statements_unknown = true;
+    }
+    s->clean = !has_state;
+    server_set_state(s, SERVER_RESETTING);
+    stream_send(&s->stream);
+    on_cleaning_input(&s->stream);
+}
+
+void
+server_drain(struct server *s, unsigned readies_owed)
+{
+    s->readies_owed = readies_owed;
+    s->clean = true;
+    server_set_state(s, SERVER_DRAINING);
+    stream_send(&s->stream);
+    on_cleaning_input(&s->stream);
+}

@@ -1,0 +1,240 @@
+/*
+ * share.c - moving idle connections, and room for new ones, to the children that need them
+ *
+ * Each child publishes, for each pool, its oldest waiter and its longest idle connection. A child
+ * that releases a connection looks at the first; a child that starts to wait looks at the second.
+ */
+#include <unistd.h>
+
+#include "net/mailbox.h"
+#include "pool/internal.h"
+
+/*
+ * A handover costs about as much as a query, so first come, first served is kept between children
+ * only to within this much, or a quarter of the wait if that is more.
+ */
+#define FAIRNESS_SLACK (2 * MSEC)
+/* A second connection goes to the same waiter only if the first seems to have been lost. */
+#define GIFT_PAUSE (5 * MSEC)
+/* A busy pool gives up a slot, which costs a login, only to a claim this old. */
+#define CLAIM_PATIENCE (50 * MSEC)
+
+/* Followed by the settings and the reported parameters. */
+struct parcel {
+    int from;
+    struct server_traits traits;
+};
+
+void
+share_publish_idle(struct pool *pool)
+{
+    const struct server *oldest = TAILQ_LAST(&pool->idle, server_list);
+    /* One that is being reset will be idle sooner than a login could finish. */
+    usec_t since = oldest ? oldest->idle_since : pool->resetting_count ? INT64_MAX - 1 : 0;
+
+    if (atomic_load_explicit(&pool->notice->idle_since, memory_order_relaxed) != since)
+        pool->notice->idle_since = since;
+}
+
+/* The other child whose waiter has waited longest. */
+static int
+neediest(const struct pool *pool, usec_t *since)
+{
+    int best = NO_CHILD;
+
+    for (int child = NO_CHILD; (child = child_set_next(&pool->shared->waiting, child)) >= 0;) {
+        usec_t theirs = pool_notice(pool->id, child)->waiting_since;
+
+        if (child != slots_own_child() && theirs && (best == NO_CHILD || theirs < *since)) {
+            best = child;
+            *since = theirs;
+        }
+    }
+    return best;
+}
+
+static bool
+is_claimed(const struct pool *pool, usec_t *since)
+{
+    int claimant = node_claimant(pool->node, since);
+
+    return claimant >= 0 && claimant != pool->id;
+}
+
+bool
+server_is_wanted(const struct server *s)
+{
+    usec_t since;
+
+    return s->pool->waiter_count > 0 || neediest(s->pool, &since) != NO_CHILD ||
+           is_claimed(s->pool, &since);
+}
+
+bool
+share_hand_over(struct server *s, int child)
+{
+    struct parcel parcel = {slots_own_child(), s->traits};
+    struct buf letter = {0};
+
+    parcel.traits.statements_unknown |= s->prepared.count > 0;
+    buf_append(&letter, &parcel, sizeof parcel);
+    settings_save(s->settings, &letter);
+    settings_save(s->reported, &letter);
+
+    slot_offer(s->traits.slot, child);
+    bool sent =
+        mailbox_send(child, LETTER_SERVER, buf_head(&letter), buf_len(&letter), s->stream.fd);
+    buf_free(&letter);
+    /* If the offer cannot be withdrawn, the receiver has died and the slot is an orphan. */
+    if (!sent && slot_withdraw(s->traits.slot, child))
+        return false;
+    server_forget(s);
+    return true;
+}
+
+static void
+receive_server(const uint8_t *bytes, size_t len, int fd)
+{
+    struct reader r = {bytes, len, false};
+    struct parcel parcel;
+
+    memcpy(&parcel, read_bytes(&r, sizeof parcel), sizeof parcel);
+
+    bool accepted = slot_accept(parcel.traits.slot, parcel.from);
+    struct pool *pool = NULL;
+
+    if (accepted && fd >= 0) {
+        const struct shared_pool *shared = shared_pool(server_slot(parcel.traits.slot)->pool);
+        struct account *account = account_get(shared->database, shared->user);
+
+        pool = pool_get(account, shared->node);
+        account_put(account);
+    }
+    if (!pool) {
+        if (fd >= 0)
+            close(fd);
+        if (accepted)
+            cancel_orphan(parcel.traits.slot);
+        return;
+    }
+
+    struct server *s = server_new(pool, fd, parcel.traits.slot);
+    s->traits = parcel.traits;
+    s->settings = settings_load(&r);
+    s->reported = settings_load(&r);
+    s->unnamed = PLACEHOLDER_ID;
+    pool->just_received = true;
+    server_release(s);
+    pool_serve_soon(pool);
+}
+
+bool
+share_give(struct pool *pool, struct server *s, usec_t now)
+{
+    const struct waiter *own = TAILQ_FIRST(&pool->waiters);
+    usec_t since = 0;
+
+    /* A connection that was fetched for a waiter is used at least once. */
+    if (pool->just_received) {
+        pool->just_received = false;
+        if (own)
+            return false;
+    }
+    if (is_claimed(pool, &since) && (!own || since < own->since) &&
+        (now - since > CLAIM_PATIENCE || !own) && node_answer_claim(pool->node)) {
+        server_close(TAILQ_LAST(&pool->idle, server_list));
+        return true;
+    }
+
+    int child = neediest(pool, &since);
+    if (child == NO_CHILD || (since == pool->gift_for && now - pool->gift_time < GIFT_PAUSE))
+        return false;
+    if (own && own->since - since < MAX(FAIRNESS_SLACK, (now - own->since) / 4))
+        return false;
+    pool->gift_for = since;
+    pool->gift_time = now;
+    return share_hand_over(s, child);
+}
+
+static void
+wake(int pool, int child)
+{
+    _Atomic bool *asked = &pool_notice(pool, child)->asked;
+
+    if (!*asked && !atomic_exchange(asked, true) && !mailbox_send(child, LETTER_WAKE, NULL, 0, -1))
+        *asked = false;
+}
+
+/* The member, other than skip, with the connection that has been idle longest and before *since. */
+static int
+idlest(int pool, int skip, usec_t *since)
+{
+    int best = NO_CHILD;
+
+    for (int child = NO_CHILD; (child = child_set_next(&shared_pool(pool)->members, child)) >= 0;) {
+        usec_t theirs = pool_notice(pool, child)->idle_since;
+
+        if (child != skip && theirs && theirs < *since) {
+            best = child;
+            *since = theirs;
+        }
+    }
+    return best;
+}
+
+bool
+share_has_surplus(const struct pool *pool, usec_t idle_before)
+{
+    return idlest(pool->id, slots_own_child(), &idle_before) != NO_CHILD;
+}
+
+void
+share_ask(const struct pool *pool)
+{
+    usec_t since = INT64_MAX;
+    int child = idlest(pool->id, slots_own_child(), &since);
+
+    if (child != NO_CHILD)
+        wake(pool->id, child);
+}
+
+void
+share_ask_for_room(const struct pool *pool)
+{
+    usec_t since = INT64_MAX;
+    int best_pool = -1, best_child = NO_CHILD;
+
+    for (int id = 0; id < shared_pool_count(); id++) {
+        if (id == pool->id || shared_pool(id)->node != pool->node)
+            continue;
+
+        int child = idlest(id, NO_CHILD, &since);
+        if (child != NO_CHILD) {
+            best_pool = id;
+            best_child = child;
+        }
+    }
+    if (best_child != NO_CHILD)
+        wake(best_pool, best_child);
+}
+
+static void
+on_wake(const uint8_t *bytes, size_t len, int fd)
+{
+    struct pool *pool;
+
+    (void)bytes;
+    (void)len;
+    (void)fd;
+    TAILQ_FOREACH (pool, &all_pools, link) {
+        if (atomic_exchange(&pool->notice->asked, false))
+            pool_serve_soon(pool);
+    }
+}
+
+void
+share_start(void)
+{
+    mailbox_on(LETTER_SERVER, receive_server);
+    mailbox_on(LETTER_WAKE, on_wake);
+}
