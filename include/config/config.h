@@ -146,7 +146,6 @@ enum log_format {
 enum log_verbosity {
     VERBOSITY_TERSE,
     VERBOSITY_DEFAULT,
-    VERBOSITY_VERBOSE,
 };
 
 struct config {
@@ -161,6 +160,7 @@ struct config {
     const char *unix_socket_group;
     int unix_socket_permissions;
     const char *pid_file_name; /* absolute */
+    bool pid_file_optional;    /* not a setting: the name is the default one */
     const char *work_dir;      /* absolute; may be missing or read-only */
     usec_t tcp_keepalives_idle;
     usec_t tcp_keepalives_interval;
@@ -178,6 +178,7 @@ struct config {
     enum process_strategy process_management_strategy;
     int min_spare_children;
     int max_spare_children;
+    usec_t scale_down_delay; /* 0 means the strategy's own */
     usec_t child_life_time;
     int child_max_connections;
 

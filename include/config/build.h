@@ -1,0 +1,15 @@
+/* build.h - from the texts of the files to a struct config */
+#pragma once
+
+#include "config/syntax.h"
+
+/*
+ * Always returns a configuration, but if problems gained an error it is not fit to serve with.
+ * On a reload, running supplies the settings that need a restart; otherwise it is NULL.
+ */
+struct config *config_build(const char *path, struct sources *sources, const struct config *running,
+                            struct problems *problems);
+void config_free(const struct config *config); /* accepts NULL */
+
+/* Fills config->rules from config->rules_file, which was named at the given place. */
+void rules_read(struct reading *reading, struct config *config, struct place named_at);

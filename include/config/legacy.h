@@ -1,0 +1,13 @@
+/* legacy.h - Pgpool-II's names that are not in the settings table */
+#pragma once
+
+#include "config/syntax.h"
+
+/* Today's name for a renamed setting, or NULL. */
+const char *legacy_new_name(const char *name);
+
+/* Returns false for a name that Pgpool-II does not have. Otherwise adds any warning or error. */
+bool legacy_judge(const struct assignment *assignment, struct problems *problems);
+
+/* Offers the names that have no wildcard. */
+void legacy_offer_names(struct nearest *nearest);

@@ -1,0 +1,17 @@
+/* load.h - putting a configuration in force, in the supervisor and then in the other processes */
+#pragma once
+
+#include "config/config.h"
+#include "config/problems.h"
+
+/* Sets conf even when it returns false, so that a daemon can be stopped despite a bad file. */
+MUST_CHECK bool config_load(const char *path, struct problems *problems);
+
+/* Before forking: maps the memory through which reloads reach the other processes. */
+void config_share(void);
+
+/* For the supervisor: reads the files again. On failure nothing changes. */
+MUST_CHECK bool config_reload(struct problems *problems);
+
+/* For the others: takes up the supervisor's last reload. Returns whether conf was replaced. */
+bool config_refresh(void);

@@ -1,0 +1,21 @@
+/*
+ * sources.h - the texts of the files that make up a configuration
+ *
+ * The supervisor reads each file once and keeps its text. The other processes parse a sealed copy
+ * of those texts, so they get what the supervisor validated and never wait for a disk.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/error.h"
+
+#define MAX_SOURCE_BYTES (4 << 20) /* all files together */
+
+struct sources {
+    struct buf packed; /* holds no pointers, so it can be copied between processes */
+    bool sealed;       /* a file that is not in packed does not exist */
+};
+
+void sources_add(struct sources *sources, const char *path, const void *text, size_t len);
+/* A copy of the file's text with a NUL after it, for the caller to free. NULL on failure. */
+char *sources_fetch(struct sources *sources, const char *path, size_t *len, struct error *err);

@@ -1,0 +1,327 @@
+/* build.c - applying assignments to the settings, and checking them against each other */
+#include "config/build.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "config/legacy.h"
+#include "config/machine.h"
+#include "config/settings.h"
+
+struct owned_config {
+    struct config config;
+    struct arena arena;
+};
+
+/* Where a setting was assigned, or just the main file if it was not. */
+static struct place
+place_of(const struct reading *reading, const struct config *config, const char *name)
+{
+    const struct assignment *assignment = syntax_find(reading, name);
+
+    return assignment ? assignment->place : (struct place){.file = config->file};
+}
+
+static const struct assignment *
+node_assignment(const struct reading *reading, const char *name, int node)
+{
+    char numbered[NAME_SIZE];
+
+    snprintf(numbered, sizeof numbered, "%s%d", name, node);
+    return syntax_find(reading, numbered);
+}
+
+/* For a value that is known to be good: a default, or one that was in force. */
+static void
+set_trusted(struct reading *reading, const struct config *config, const struct setting *setting,
+            const char *text, void *record)
+{
+    struct error err;
+
+    if (!setting_parse(setting, text, record, reading->arena, config->directory, &err))
+        abort();
+}
+
+static void
+assign(struct reading *reading, const struct config *config, const struct setting *setting,
+       const struct assignment *assignment, void *record)
+{
+    struct error err;
+
+    if (!setting_parse(setting, assignment->value, record, reading->arena, config->directory, &err))
+        problem_error(reading->problems, assignment->place, "invalid value for %s: %s",
+                      assignment->name, err.message);
+}
+
+static size_t
+stem_length(const char *name)
+{
+    size_t len = strlen(name);
+
+    while (len > 0 && isdigit((unsigned char)name[len - 1]))
+        len--;
+    return len;
+}
+
+static void
+report_unknown(struct reading *reading, const struct assignment *assignment)
+{
+    const char *name = assignment->name;
+    const char *number = name + stem_length(name);
+    struct nearest general = {.wanted = name};
+    struct nearest numbered = {.wanted = arena_strndup(reading->arena, name, stem_length(name))};
+
+    for (const struct setting *setting = general_settings; setting->name; setting++)
+        if (setting->type != SETTING_SECTION)
+            nearest_offer(&general, setting->name);
+    legacy_offer_names(&general);
+    for (const struct setting *setting = node_settings; setting->name; setting++)
+        nearest_offer(&numbered, setting->name);
+
+    const char *best = general.best;
+    if (numbered.distance < general.distance)
+        best = arena_printf(reading->arena, "%s%s", numbered.best, *number ? number : "0");
+    problem_error(reading->problems, assignment->place,
+                  "unknown setting \"%s\"; the nearest name is \"%s\"", name, best);
+}
+
+static bool
+node_exists(const struct reading *reading, int node)
+{
+    const struct assignment *hostname = node_assignment(reading, "backend_hostname", node);
+
+    return (hostname && hostname->value[0]) || node_assignment(reading, "backend_port", node);
+}
+
+/* Returns false unless the name is that of a node's setting. build_node() applies those. */
+static bool
+judge_node_name(struct reading *reading, const struct assignment *assignment)
+{
+    size_t stem = stem_length(assignment->name);
+    const char *number = assignment->name + stem;
+    struct error err;
+    int node = 0;
+
+    if (!*number || !setting_find(node_settings, assignment->name, stem))
+        return false;
+    if ((number[0] == '0' && number[1]) || !parse_integer(number, 0, MAX_NODES - 1, &node, &err))
+        problem_error(reading->problems, assignment->place,
+                      "%s must end with a node id from 0 to %d, with no leading zero",
+                      assignment->name, MAX_NODES - 1);
+    else if (!node_exists(reading, node))
+        problem_warning(reading->problems, assignment->place,
+                        "%s has no effect: node %d has no host name or port", assignment->name,
+                        node);
+    return true;
+}
+
+static void
+apply(struct reading *reading, struct config *config, const struct assignment *assignment)
+{
+    const char *new_name = legacy_new_name(assignment->name);
+    const char *name = new_name ? new_name : assignment->name;
+    const struct setting *setting = setting_find(general_settings, name, strlen(name));
+
+    if (new_name)
+        problem_warning(reading->problems, assignment->place, "%s has been renamed to %s",
+                        assignment->name, new_name);
+    if (setting)
+        assign(reading, config, setting, assignment, config);
+    else if (!judge_node_name(reading, assignment) && !legacy_judge(assignment, reading->problems))
+        report_unknown(reading, assignment);
+}
+
+static void
+keep_running_value(struct reading *reading, struct config *config, const struct config *running,
+                   const struct setting *setting)
+{
+    struct buf old = {0}, new = {0};
+
+    setting_format(setting, running, &old);
+    setting_format(setting, config, &new);
+    if (strcmp(buf_text(&old), buf_text(&new)) != 0) {
+        problem_warning(reading->problems, place_of(reading, config, setting->name),
+                        "%s cannot change without a restart, so it stays '%s'", setting->name,
+                        buf_text(&old));
+        set_trusted(reading, config, setting, buf_text(&old), config);
+    }
+    buf_free(&old);
+    buf_free(&new);
+}
+
+static void
+inherit(struct reading *reading, const struct config *config, const struct setting *setting,
+        struct node_config *node)
+{
+    const struct setting *general =
+        setting_find(general_settings, setting->name, strlen(setting->name));
+    const void *field = (const char *)config + general->offset;
+    struct buf text = {0};
+
+    if (setting->type == SETTING_SECRET)
+        buf_printf(&text, "%s", ((const struct secret *)field)->reveal);
+    else
+        setting_format(general, config, &text);
+    set_trusted(reading, config, setting, buf_text(&text), node);
+    buf_free(&text);
+}
+
+static bool
+listed(const struct string_list *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    return false;
+}
+
+static void
+check_node(struct reading *reading, const struct config *config, int id)
+{
+    const struct node_config *node = &config->nodes[id];
+    const struct assignment *hostname = node_assignment(reading, "backend_hostname", id);
+    struct place place = hostname ? hostname->place : (struct place){.file = config->file};
+    const char *colon = strchr(node->hostname, ':');
+    bool has_port = colon && !strchr(colon + 1, ':'); /* an IPv6 address has several colons */
+
+    if (node->hostname[0] != '/' && (has_port || strpbrk(node->hostname, " \t,;/[")))
+        problem_error(
+            reading->problems, place,
+            "backend_hostname%d must be one host name, address or directory, with no port", id);
+    if (node->port == config->port && (listed(&config->listen_addresses, node->hostname) ||
+                                       listed(&config->unix_socket_directories, node->hostname)))
+        problem_error(reading->problems, place, "node %d has pgproxy's own address and port", id);
+}
+
+/* Even in a gap in the numbering, no string is NULL. */
+static void
+build_node(struct reading *reading, struct config *config, int id)
+{
+    struct node_config *node = &config->nodes[id];
+
+    if (!node_exists(reading, id)) {
+        *node = (struct node_config){.hostname = "",
+                                     .data_directory = "",
+                                     .application_name = "",
+                                     .health_check_user = "",
+                                     .health_check_password.reveal = "",
+                                     .health_check_database = ""};
+        return;
+    }
+    for (const struct setting *setting = node_settings; setting->name; setting++) {
+        const struct assignment *assignment = node_assignment(reading, setting->name, id);
+
+        if (setting->initial)
+            set_trusted(reading, config, setting, setting->initial, node);
+        else
+            inherit(reading, config, setting, node);
+        if (assignment)
+            assign(reading, config, setting, assignment, node);
+    }
+    if (!node->hostname[0])
+        node->hostname = machine()->socket_directory;
+    if (!node->health_check_database[0])
+        node->health_check_database = "postgres";
+    node->configured = true;
+    config->node_count = id + 1;
+    check_node(reading, config, id);
+}
+
+static void
+check_redirects(struct reading *reading, const struct config *config)
+{
+    for (const struct setting *setting = general_settings; setting->name; setting++) {
+        if (setting->type != SETTING_REDIRECTS)
+            continue;
+
+        const struct redirect_list *list = (const void *)((const char *)config + setting->offset);
+        for (size_t i = 0; i < list->count; i++) {
+            int target = list->items[i].target;
+
+            if (target >= 0 && !config->nodes[target].configured)
+                problem_error(reading->problems, place_of(reading, config, setting->name),
+                              "%s names node %d, which is not configured", setting->name, target);
+        }
+    }
+}
+
+static void
+check_together(struct reading *reading, const struct config *config)
+{
+    const struct {
+        bool broken;
+        const char *setting, *complaint;
+    } checks[] = {
+        {config->node_count == 0, "backend_hostname0", "must be set: no node is configured"},
+        {config->listen_addresses.count + config->unix_socket_directories.count == 0,
+         "listen_addresses", "and unix_socket_directories are both empty"},
+        {config->process_management_mode == PROCESS_DYNAMIC &&
+             config->min_spare_children > config->max_spare_children,
+         "min_spare_children", "is more than max_spare_children"},
+        {config->reserved_connections >= config->max_client_conn, "reserved_connections",
+         "must be less than max_client_conn"},
+        {config->pool_size > 0 && config->min_pool_size > config->pool_size, "min_pool_size",
+         "is more than pool_size"},
+        {config->read_only_function_list.count && config->write_function_list.count,
+         "read_only_function_list", "and write_function_list cannot both be set"},
+        {config->logging_collector && (!config->log_directory[0] || !config->log_filename[0]),
+         "logging_collector", "needs log_directory and log_filename"},
+        {config->log_destination == 0, "log_destination", "is empty"},
+    };
+    int descriptors = machine()->descriptors;
+
+    for (size_t i = 0; i < ARRAY_LEN(checks); i++)
+        if (checks[i].broken)
+            problem_error(reading->problems, place_of(reading, config, checks[i].setting), "%s %s",
+                          checks[i].setting, checks[i].complaint);
+    if (config->max_client_conn > config->num_init_children * descriptors)
+        problem_warning(reading->problems, place_of(reading, config, "max_client_conn"),
+                        "max_client_conn cannot be reached by %d children with %d descriptors each",
+                        config->num_init_children, descriptors);
+    check_redirects(reading, config);
+}
+
+struct config *
+config_build(const char *path, struct sources *sources, const struct config *running,
+             struct problems *problems)
+{
+    struct owned_config *owned = xcalloc(1, sizeof *owned);
+    struct config *config = &owned->config;
+    struct reading reading = {.arena = &owned->arena, .sources = sources, .problems = problems};
+
+    config->generation = running ? running->generation + 1 : 1;
+    config->file = arena_printf(reading.arena, "%s", path);
+    config->directory = arena_dirname(reading.arena, path);
+    for (const struct setting *setting = general_settings; setting->name; setting++)
+        set_trusted(&reading, config, setting, setting->initial, config);
+    if (!syntax_read(&reading, config->file))
+        return config;
+
+    for (const struct assignment *next = reading.assignments; next; next = next->hh.next)
+        apply(&reading, config, next);
+    for (const struct setting *setting = general_settings; setting->name; setting++) {
+        if (setting->derive)
+            setting->derive(config, reading.arena);
+        if (setting->restart && running)
+            keep_running_value(&reading, config, running, setting);
+    }
+    for (int id = 0; id < MAX_NODES; id++)
+        build_node(&reading, config, id);
+    check_together(&reading, config);
+    if (config->rules_file[0])
+        rules_read(&reading, config, place_of(&reading, config, "rules_file"));
+    syntax_finish(&reading);
+    return config;
+}
+
+void
+config_free(const struct config *config)
+{
+    struct owned_config *owned = (struct owned_config *)config;
+
+    if (!owned)
+        return;
+    arena_free(&owned->arena);
+    free(owned);
+}

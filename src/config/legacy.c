@@ -1,0 +1,141 @@
+/* legacy.c - Pgpool-II's settings that were renamed, have no effect, or ask for what is lacking */
+#include "config/legacy.h"
+
+#include <fnmatch.h>
+#include <strings.h>
+
+#include "config/settings.h"
+
+#define NO_WATCHDOG                                                                                \
+    "pgproxy has no watchdog. Several proxies may follow one cluster, but only one of them may "   \
+    "run the failover, failback and follow_primary commands"
+#define ONLY_STREAMING "pgproxy works only with streaming replication"
+#define NO_CACHE "pgproxy does not cache query results"
+#define NO_TLS "pgproxy has no TLS"
+#define NO_PASSWORDS "pgproxy does not check passwords"
+
+static const struct {
+    const char *old_name, *new_name;
+} renamed[] = {
+    {"white_function_list", "read_only_function_list"},
+    {"black_function_list", "write_function_list"},
+    {"black_query_pattern_list", "primary_routing_query_pattern_list"},
+    {"follow_master_command", "follow_primary_command"},
+    {"socket_dir", "unix_socket_directories"},
+    {"fail_over_on_backend_error", "failover_on_backend_error"},
+    {"logdir", "work_dir"},
+};
+
+/* Any value but the harmless one asks for a feature that is lacking. */
+static const struct lacking {
+    const char *name, *harmless, *reason;
+} lacking[] = {
+    {"backend_clustering_mode", "streaming_replication", ONLY_STREAMING},
+    {"master_slave_sub_mode", "stream", ONLY_STREAMING},
+    {"replication_mode", "off", ONLY_STREAMING},
+    {"use_watchdog", "off", NO_WATCHDOG},
+    {"memory_cache_enabled", "off", NO_CACHE},
+    {"replication_delay_source_cmd", "", "pgproxy measures lag only by asking the nodes"},
+    {"ssl", "off", NO_TLS},
+    {"enable_pool_hba", "off", NO_PASSWORDS},
+    {"allow_clear_text_frontend_auth", "off", NO_PASSWORDS},
+};
+
+/* clang-format off */
+#define NAMES(...) (const char *const[]){__VA_ARGS__, NULL}
+
+/* Names are shell patterns. */
+static const struct {
+    const char *reason;
+    const char *const *names;
+} without_effect[] = {
+    {"pgproxy has no watchdog",
+     NAMES("wd_*", "hostname[0-9]*", "pgpool_port[0-9]*", "heartbeat_*", "other_pgpool_*",
+           "other_wd_port[0-9]*", "trusted_servers", "trusted_server_command", "ping_path",
+           "delegate_ip", "if_cmd_path", "if_up_cmd", "if_down_cmd", "arping_path", "arping_cmd",
+           "clear_memqcache_on_escalation", "failover_when_quorum_exists",
+           "failover_require_consensus", "allow_multiple_failover_requests_from_node",
+           "enable_consensus_with_half_votes")},
+    {NO_CACHE, NAMES("memqcache_*", "*_memqcache_table_list")},
+    {"pgproxy has no online recovery",
+     NAMES("recovery_user", "recovery_password", "recovery_database", "recovery_timeout",
+           "recovery_1st_stage_command", "recovery_2nd_stage_command",
+           "client_idle_limit_in_recovery")},
+    {ONLY_STREAMING,
+     NAMES("master_slave_mode", "replicate_select", "insert_lock", "lobj_lock_table",
+           "replication_stop_on_mismatch", "failover_if_affected_tuples_mismatch")},
+    {"one child at a time accepts, with the longest backlog that the system allows",
+     NAMES("listen_backlog_multiplier", "serialize_accept")},
+    {"white space and comments never keep a read from being balanced",
+     NAMES("ignore_leading_white_space", "allow_sql_comments")},
+    {"temporary and unlogged tables are always detected, by asking the primary",
+     NAMES("check_temp_table", "check_unlogged_table", "relcache_query_target")},
+    {"pgproxy finds out which tables a write reaches",
+     NAMES("dml_adaptive_object_relationship_list", "track_table_mutation_*")},
+    {"pgproxy measures lag only by asking the nodes", NAMES("replication_delay_source_timeout")},
+    {"clients are logged by address", NAMES("log_hostname")},
+    {"the server's setting of that name decides", NAMES("client_min_messages")},
+    {"pgproxy has no such aid to debugging",
+     NAMES("log_backend_messages", "health_check_test", "debug_level")},
+    {"pgproxy has no PCP port",
+     NAMES("pcp_listen_addresses", "pcp_port", "pcp_socket_dir", "log_pcp_processes")},
+    {NO_PASSWORDS, NAMES("pool_passwd")},
+    {NO_TLS,
+     NAMES("ssl_cert", "ssl_key", "ssl_ca_cert", "ssl_ca_cert_dir", "ssl_crl_file",
+           "ssl_dh_params_file", "ssl_passphrase_command", "ssl_ciphers", "ssl_ecdh_curve",
+           "ssl_prefer_server_ciphers")},
+};
+/* clang-format on */
+
+const char *
+legacy_new_name(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(renamed); i++)
+        if (strcmp(name, renamed[i].old_name) == 0)
+            return renamed[i].new_name;
+    return NULL;
+}
+
+static bool
+is_harmless(const struct lacking *feature, const char *value)
+{
+    bool on;
+
+    if (strcmp(feature->harmless, "off") == 0)
+        return parse_boolean(value, &on) && !on;
+    return strcasecmp(value, feature->harmless) == 0;
+}
+
+bool
+legacy_judge(const struct assignment *assignment, struct problems *problems)
+{
+    for (size_t i = 0; i < ARRAY_LEN(lacking); i++) {
+        if (strcmp(assignment->name, lacking[i].name) != 0)
+            continue;
+        if (!is_harmless(&lacking[i], assignment->value))
+            problem_error(problems, assignment->place, "%s must be '%s': %s", assignment->name,
+                          lacking[i].harmless, lacking[i].reason);
+        return true;
+    }
+    for (size_t i = 0; i < ARRAY_LEN(without_effect); i++) {
+        for (const char *const *name = without_effect[i].names; *name; name++) {
+            if (fnmatch(*name, assignment->name, 0) == 0) {
+                problem_warning(problems, assignment->place, "%s has no effect: %s",
+                                assignment->name, without_effect[i].reason);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+void
+legacy_offer_names(struct nearest *nearest)
+{
+    for (size_t i = 0; i < ARRAY_LEN(lacking); i++)
+        nearest_offer(nearest, lacking[i].name);
+    for (size_t i = 0; i < ARRAY_LEN(without_effect); i++)
+        for (const char *const *name = without_effect[i].names; *name; name++)
+            if (!strchr(*name, '*'))
+                nearest_offer(nearest, *name);
+}

@@ -1,0 +1,138 @@
+/* load.c - the configuration in force */
+#include "config/load.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "config/build.h"
+
+const struct config *conf;
+
+/*
+ * The texts behind the supervisor's configuration. The generation is 0 while they are being
+ * written. A reader that sees it change gives up, since another signal is then on its way.
+ */
+static struct {
+    _Atomic uint32_t generation;
+    _Atomic size_t len;
+    uint8_t packed[MAX_SOURCE_BYTES];
+} * published;
+
+static void
+install(const struct config *config)
+{
+    const struct config *old = conf;
+
+    conf = config;
+    config_free(old);
+}
+
+bool
+config_load(const char *path, struct problems *problems)
+{
+    struct sources sources = {0};
+    struct arena scratch = {0};
+    char directory[PATH_MAX];
+
+    /* Links stay unresolved: a deployment may switch one and then reload. */
+    if (getcwd(directory, sizeof directory))
+        path = arena_path(&scratch, directory, path);
+    install(config_build(path, &sources, NULL, problems));
+    arena_free(&scratch);
+    buf_free(&sources.packed);
+    return problems->errors == 0;
+}
+
+void
+config_share(void)
+{
+    published = mmap(NULL, sizeof *published, PROT_READ | PROT_WRITE,
+                     MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (published == MAP_FAILED) {
+        log_at(LEVEL_FATAL, "could not map shared memory: %s", strerror(errno));
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void
+publish(const struct sources *sources)
+{
+    published->generation = 0;
+    atomic_thread_fence(memory_order_seq_cst);
+    published->len = buf_len(&sources->packed);
+    memcpy(published->packed, buf_head(&sources->packed), buf_len(&sources->packed));
+    published->generation = conf->generation;
+}
+
+bool
+config_reload(struct problems *problems)
+{
+    struct sources sources = {0};
+    struct config *config = config_build(conf->file, &sources, conf, problems);
+    bool valid = problems->errors == 0;
+
+    if (valid) {
+        install(config);
+        publish(&sources);
+    } else {
+        config_free(config);
+    }
+    buf_free(&sources.packed);
+    return valid;
+}
+
+bool
+config_refresh(void)
+{
+    uint32_t generation = published->generation;
+    struct sources sources = {.sealed = true};
+
+    if (generation == 0 || generation == conf->generation)
+        return false;
+    buf_append(&sources.packed, published->packed, published->len);
+    atomic_thread_fence(memory_order_seq_cst);
+
+    bool whole = published->generation == generation;
+    if (whole) {
+        struct problems already_reported = {0};
+        struct config *config = config_build(conf->file, &sources, conf, &already_reported);
+
+        config->generation = generation;
+        install(config);
+        problems_free(&already_reported);
+    }
+    buf_free(&sources.packed);
+    return whole;
+}
+
+void
+config_use_text(const char *text, const char *rules)
+{
+    struct sources sources = {.sealed = true};
+    struct problems problems = {0};
+    struct buf whole = {0};
+
+    buf_printf(&whole, "%s\n", text);
+    if (!strstr(text, "backend_hostname") && !strstr(text, "backend_port"))
+        buf_printf(&whole, "backend_hostname0 = localhost\n");
+    if (rules) {
+        buf_printf(&whole, "rules_file = rules.yaml\n");
+        sources_add(&sources, "/rules.yaml", rules, strlen(rules));
+    }
+    sources_add(&sources, "/pgproxy.conf", buf_head(&whole), buf_len(&whole));
+
+    struct config *config = config_build("/pgproxy.conf", &sources, NULL, &problems);
+    if (problems.errors) {
+        problems_print(&problems);
+        abort();
+    }
+    config->generation = conf ? conf->generation + 1 : 1;
+    install(config);
+    problems_free(&problems);
+    buf_free(&whole);
+    buf_free(&sources.packed);
+}

@@ -1,0 +1,92 @@
+/* match.c - applying patterns, lists and rules */
+#include <stdio.h>
+#include <string.h>
+
+#include "config/config.h"
+
+#define TRANSACTION_POOL_SIZE 20
+
+static bool
+matches(const struct pattern *pattern, const char *text)
+{
+    return regexec(&pattern->regex, text, 0, NULL, 0) == 0;
+}
+
+bool
+pattern_matches(const struct pattern *pattern, const char *text, size_t len)
+{
+    return pattern_list_matches(&(struct pattern_list){1, &pattern}, text, len);
+}
+
+bool
+pattern_list_matches(const struct pattern_list *list, const char *text, size_t len)
+{
+    bool found = false;
+
+    if (list->count == 0)
+        return false;
+
+    char *terminated = memcpy(recycled_alloc(len + 1), text, len);
+    terminated[len] = '\0';
+    for (size_t i = 0; i < list->count && !found; i++)
+        found = matches(list->items[i], terminated);
+    recycled_free(terminated, len + 1);
+    return found;
+}
+
+bool
+function_listed(const struct pattern_list *list, const char *schema, const char *name)
+{
+    char qualified[2 * NAME_SIZE];
+
+    if (pattern_list_matches(list, name, strlen(name)))
+        return true;
+    if (!schema || list->count == 0)
+        return false;
+    snprintf(qualified, sizeof qualified, "%s.%s", schema, name);
+    return pattern_list_matches(list, qualified, strlen(qualified));
+}
+
+const struct redirect *
+redirect_find(const struct redirect_list *list, const char *name)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (matches(list->items[i].pattern, name ? name : ""))
+            return &list->items[i];
+    return NULL;
+}
+
+bool
+rule_matches_client(const struct rule *rule, const char *database, const char *user,
+                    const char *application)
+{
+    return (!rule->database || matches(rule->database, database)) &&
+           (!rule->user || matches(rule->user, user)) &&
+           (!rule->application || matches(rule->application, application ? application : ""));
+}
+
+enum pool_mode
+config_pool_mode(const char *database, const char *user, const char *application)
+{
+    for (size_t i = 0; i < conf->rules.count; i++) {
+        const struct rule *rule = &conf->rules.items[i];
+
+        if (rule->sets_pool_mode && rule_matches_client(rule, database, user, application))
+            return rule->pool_mode;
+    }
+    return conf->pool_mode;
+}
+
+int
+config_pool_size(const char *database, const char *user, enum pool_mode mode)
+{
+    for (size_t i = 0; i < conf->rules.count; i++) {
+        const struct rule *rule = &conf->rules.items[i];
+
+        if (rule->sets_pool_size && rule_matches_client(rule, database, user, NULL))
+            return rule->pool_size;
+    }
+    if (conf->pool_size >= 0)
+        return conf->pool_size;
+    return mode == POOL_TRANSACTION ? TRANSACTION_POOL_SIZE : 0;
+}

@@ -1,0 +1,312 @@
+/* rules.c - reading rules_file */
+#include <stdlib.h>
+#include <strings.h>
+#include <yaml.h>
+
+#include "config/build.h"
+#include "config/lists.h"
+
+#define MAX_RULES 1000
+#define MAX_ALTERNATIVES 1000
+#define MAX_POOL_SIZE 1000000
+
+struct rules_reader {
+    struct reading *reading;
+    struct config *config;
+    yaml_document_t document;
+};
+
+static struct place
+place_at(const struct rules_reader *reader, yaml_mark_t mark)
+{
+    return (struct place){reader->config->rules_file, (int)mark.line + 1, (int)mark.column + 1};
+}
+
+#define complain(reader, node, ...)                                                                \
+    problem_error((reader)->reading->problems, place_at(reader, (node)->start_mark), __VA_ARGS__)
+
+static const yaml_node_t *
+node_at(struct rules_reader *reader, int index)
+{
+    return yaml_document_get_node(&reader->document, index);
+}
+
+static size_t
+sequence_length(const yaml_node_t *node)
+{
+    return (size_t)(node->data.sequence.items.top - node->data.sequence.items.start);
+}
+
+static bool
+is_null(const yaml_node_t *node)
+{
+    if (node->type != YAML_SCALAR_NODE || node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
+        return false;
+
+    const char *text = (const char *)node->data.scalar.value;
+    return !*text || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
+}
+
+/* Without the newline that ends a block scalar. NULL, with a complaint, if it is not text. */
+static const char *
+text_of(struct rules_reader *reader, const yaml_node_t *node, const char *what)
+{
+    if (node->type != YAML_SCALAR_NODE || is_null(node)) {
+        complain(reader, node, "%s needs a single value", what);
+        return NULL;
+    }
+
+    const char *text = (const char *)node->data.scalar.value;
+    size_t len = node->data.scalar.length;
+    if (strlen(text) != len) {
+        complain(reader, node, "%s has a NUL character", what);
+        return NULL;
+    }
+    while (len > 0 && text[len - 1] == '\n')
+        len--;
+    return arena_strndup(reader->reading->arena, text, len);
+}
+
+/* Sets values[i] to the value of keys[i], where the mapping has that key. */
+static void
+read_mapping(struct rules_reader *reader, const yaml_node_t *node, const char *what,
+             const char *const *keys, const yaml_node_t **values)
+{
+    if (node->type != YAML_MAPPING_NODE) {
+        complain(reader, node, "%s must be a mapping, with a key such as \"%s\"", what, keys[0]);
+        return;
+    }
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         pair < node->data.mapping.pairs.top; pair++) {
+        const yaml_node_t *key = node_at(reader, pair->key);
+        struct nearest nearest = {.wanted = text_of(reader, key, "a key")};
+        size_t i = 0;
+
+        if (!nearest.wanted)
+            continue;
+        while (keys[i] && strcasecmp(keys[i], nearest.wanted) != 0)
+            nearest_offer(&nearest, keys[i++]);
+        if (!keys[i])
+            complain(reader, key, "unknown key \"%s\" in %s; the nearest is \"%s\"", nearest.wanted,
+                     what, nearest.best);
+        else if (values[i])
+            complain(reader, key, "\"%s\" appears twice in %s", keys[i], what);
+        else
+            values[i] = node_at(reader, pair->value);
+    }
+}
+
+/* A list of patterns becomes one that matches any of them. */
+static const char *
+join_alternatives(struct rules_reader *reader, const yaml_node_t *node, const char *what)
+{
+    size_t count = sequence_length(node);
+    struct buf joined = {0};
+    const char *text = NULL;
+
+    if (count == 0 || count > MAX_ALTERNATIVES) {
+        complain(reader, node, "%s needs from 1 to %d patterns", what, MAX_ALTERNATIVES);
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        text = text_of(reader, node_at(reader, node->data.sequence.items.start[i]), what);
+        if (!text)
+            break;
+        buf_printf(&joined, "%s%s", i ? "|" : "", text);
+    }
+    if (text)
+        text = arena_printf(reader->reading->arena, "%s", buf_text(&joined));
+    buf_free(&joined);
+    return text;
+}
+
+static const struct pattern *
+read_pattern(struct rules_reader *reader, const yaml_node_t *node, const char *what)
+{
+    struct error err;
+    const char *text = node->type == YAML_SEQUENCE_NODE ? join_alternatives(reader, node, what)
+                                                        : text_of(reader, node, what);
+    const struct pattern *pattern =
+        text ? arena_pattern(reader->reading->arena, text, text, &err) : NULL;
+
+    if (text && !pattern)
+        complain(reader, node, "%s", err.message);
+    return pattern;
+}
+
+static void
+read_match(struct rules_reader *reader, const yaml_node_t *node, struct rule *rule)
+{
+    static const char *const keys[] = {"database", "user", "application", "statement", NULL};
+    const struct pattern **fields[] = {&rule->database, &rule->user, &rule->application,
+                                       &rule->statement};
+    const yaml_node_t *values[ARRAY_LEN(keys)] = {0};
+
+    read_mapping(reader, node, "match", keys, values);
+    for (size_t i = 0; i < ARRAY_LEN(fields); i++)
+        if (values[i])
+            *fields[i] = read_pattern(reader, values[i], keys[i]);
+}
+
+static void
+read_target(struct rules_reader *reader, const yaml_node_t *node, struct rule *rule)
+{
+    const char *text = text_of(reader, node, "target");
+    struct error err;
+
+    if (!text)
+        return;
+    if (strcasecmp(text, "any") == 0)
+        rule->target = TARGET_ANY;
+    else if (!parse_target(text, &rule->target, &err))
+        complain(reader, node, "the target \"%s\" is not primary, standby, any or a node id", text);
+    else if (rule->target >= 0 && !reader->config->nodes[rule->target].configured)
+        complain(reader, node, "node %d is not configured", rule->target);
+}
+
+static void
+read_pool_mode(struct rules_reader *reader, const yaml_node_t *node, struct rule *rule)
+{
+    const char *text = text_of(reader, node, "pool_mode");
+    struct error err;
+    int mode = POOL_SESSION;
+
+    if (text && !parse_choice(text, pool_mode_choices, &mode, &err))
+        complain(reader, node, "invalid pool_mode: %s", err.message);
+    if (rule->statement)
+        complain(reader, node, "pool_mode is fixed at login, so it cannot depend on a statement");
+    rule->sets_pool_mode = true;
+    rule->pool_mode = (enum pool_mode)mode;
+}
+
+static void
+read_pool_size(struct rules_reader *reader, const yaml_node_t *node, struct rule *rule)
+{
+    const char *text = text_of(reader, node, "pool_size");
+    struct error err;
+
+    if (text && !parse_integer(text, 0, MAX_POOL_SIZE, &rule->pool_size, &err))
+        complain(reader, node, "invalid pool_size: %s", err.message);
+    if (rule->statement || rule->application)
+        complain(reader, node, "pool_size can depend only on the database and the user");
+    rule->sets_pool_size = true;
+}
+
+static void
+read_rule(struct rules_reader *reader, const yaml_node_t *node, struct rule *rule)
+{
+    enum {
+        MATCH,
+        NAME,
+        TARGET,
+        MODE,
+        SIZE
+    };
+    static const char *const keys[] = {"match", "name", "target", "pool_mode", "pool_size", NULL};
+    const yaml_node_t *values[ARRAY_LEN(keys)] = {0};
+    size_t earlier_errors = reader->reading->problems->errors;
+
+    read_mapping(reader, node, "a rule", keys, values);
+    rule->target = TARGET_NONE;
+    rule->name = values[NAME] ? text_of(reader, values[NAME], "name") : NULL;
+    if (!rule->name)
+        rule->name = arena_printf(reader->reading->arena, "line %zu", node->start_mark.line + 1);
+    if (values[MATCH])
+        read_match(reader, values[MATCH], rule);
+    if (values[TARGET])
+        read_target(reader, values[TARGET], rule);
+    if (values[MODE])
+        read_pool_mode(reader, values[MODE], rule);
+    if (values[SIZE])
+        read_pool_size(reader, values[SIZE], rule);
+    if (!values[TARGET] && !values[MODE] && !values[SIZE] &&
+        reader->reading->problems->errors == earlier_errors)
+        complain(reader, node, "the rule sets none of target, pool_mode and pool_size");
+}
+
+static void
+read_root(struct rules_reader *reader, const yaml_node_t *root)
+{
+    static const char *const keys[] = {"rules", NULL};
+    const yaml_node_t *values[ARRAY_LEN(keys)] = {0};
+    struct rule_list *rules = &reader->config->rules;
+
+    read_mapping(reader, root, "the file", keys, values);
+
+    const yaml_node_t *list = values[0];
+    if (!list || is_null(list))
+        return;
+    if (list->type != YAML_SEQUENCE_NODE || sequence_length(list) > MAX_RULES) {
+        complain(reader, list, "\"rules\" must be a list of at most %d rules", MAX_RULES);
+        return;
+    }
+    rules->count = sequence_length(list);
+    rules->items = arena_alloc(reader->reading->arena, rules->count * sizeof *rules->items);
+    for (size_t i = 0; i < rules->count; i++)
+        read_rule(reader, node_at(reader, list->data.sequence.items.start[i]), &rules->items[i]);
+}
+
+static void
+report_syntax(struct rules_reader *reader, const yaml_parser_t *parser, const char *text)
+{
+    yaml_mark_t mark = parser->problem_mark;
+    const char *problem = parser->problem ? parser->problem : "the file is not YAML";
+    const char *advice = "";
+
+    if (parser->error == YAML_READER_ERROR) { /* which gives only an offset */
+        mark = (yaml_mark_t){0};
+        for (size_t i = 0; i < parser->problem_offset && text[i]; i++) {
+            mark.line += text[i] == '\n';
+            mark.column = text[i] == '\n' ? 0 : mark.column + 1;
+        }
+        advice = "; save the file as UTF-8";
+    } else if (parser->buffer.pointer && *parser->buffer.pointer == '\t') {
+        advice = "; YAML is indented with spaces, not tabs";
+    }
+    problem_error(reader->reading->problems, place_at(reader, mark), "%s%s%s%s", problem,
+                  parser->context ? " " : "", parser->context ? parser->context : "", advice);
+}
+
+static void
+read_documents(struct rules_reader *reader, yaml_parser_t *parser, const char *text)
+{
+    bool seen = false;
+
+    while (yaml_parser_load(parser, &reader->document)) {
+        const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
+        bool ended = !root;
+
+        if (root && !is_null(root)) {
+            if (seen)
+                complain(reader, root, "the file has a second document");
+            else
+                read_root(reader, root);
+            seen = true;
+        }
+        yaml_document_delete(&reader->document);
+        if (ended)
+            return;
+    }
+    report_syntax(reader, parser, text);
+}
+
+void
+rules_read(struct reading *reading, struct config *config, struct place named_at)
+{
+    struct rules_reader reader = {.reading = reading, .config = config};
+    yaml_parser_t parser;
+    struct error err;
+    size_t len;
+    char *text = sources_fetch(reading->sources, config->rules_file, &len, &err);
+
+    if (!text) {
+        problem_error(reading->problems, named_at, "%s", err.message);
+        return;
+    }
+    if (!yaml_parser_initialize(&parser))
+        abort(); /* out of memory */
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text, len);
+    read_documents(&reader, &parser, text);
+    yaml_parser_delete(&parser);
+    free(text);
+}

@@ -1,0 +1,362 @@
+/* settings.c - one row for each setting */
+#include "config/settings.h"
+
+#include <limits.h>
+#include <syslog.h>
+
+#include "config/machine.h"
+
+#define MOST_DEFAULT_CHILDREN 8
+#define MOST_DEFAULT_CLIENTS 20000
+#define MANY 1000000
+#define MINUTE (60 * SECOND)
+#define LONGEST_KEEPALIVE (32767 * SECOND) /* the kernel's limit */
+
+static void
+derive_work_dir(struct config *config, struct arena *arena)
+{
+    (void)arena;
+    if (!config->work_dir[0])
+        config->work_dir = config->directory;
+}
+
+static void
+derive_pid_file(struct config *config, struct arena *arena)
+{
+    config->pid_file_optional = !config->pid_file_name[0];
+    if (config->pid_file_optional)
+        config->pid_file_name =
+            arena_printf(arena, "%s/pgproxy.%d.pid", config->work_dir, config->port);
+}
+
+static void
+derive_children(struct config *config, struct arena *arena)
+{
+    (void)arena;
+    if (config->num_init_children == 0)
+        config->num_init_children = MIN(machine()->cpus, MOST_DEFAULT_CHILDREN);
+}
+
+static void
+derive_clients(struct config *config, struct arena *arena)
+{
+    int capacity = config->num_init_children * config_descriptor_capacity(config);
+
+    (void)arena;
+    if (config->max_client_conn == 0)
+        config->max_client_conn = MIN(capacity, MOST_DEFAULT_CLIENTS);
+}
+
+/* clang-format off */
+const struct choice pool_mode_choices[] = {
+    {"session", POOL_SESSION}, {"transaction", POOL_TRANSACTION}, {0}};
+static const struct choice process_modes[] = {
+    {"static", PROCESS_STATIC}, {"dynamic", PROCESS_DYNAMIC}, {0}};
+static const struct choice strategies[] = {
+    {"aggressive", STRATEGY_AGGRESSIVE}, {"gentle", STRATEGY_GENTLE}, {"lazy", STRATEGY_LAZY}, {0}};
+static const struct choice write_scopes[] = {
+    {"global", READ_YOUR_WRITES_GLOBAL}, {"session", READ_YOUR_WRITES_SESSION},
+    {"off", READ_YOUR_WRITES_OFF}, {0}};
+static const struct choice after_write[] = {
+    {"off", ON_WRITE_OFF}, {"transaction", ON_WRITE_TRANSACTION},
+    {"trans_transaction", ON_WRITE_TRANS_TRANSACTION}, {"always", ON_WRITE_ALWAYS},
+    {"dml_adaptive", ON_WRITE_DML_ADAPTIVE}, {"dml_adaptive_global", ON_WRITE_DML_ADAPTIVE}, {0}};
+static const struct choice delay_logging[] = {
+    {"none", LOG_DELAY_NONE}, {"if_over_threshold", LOG_DELAY_IF_OVER_THRESHOLD},
+    {"always", LOG_DELAY_ALWAYS}, {0}};
+static const struct choice node_flags[] = {
+    {"ALLOW_TO_FAILOVER", 0}, {"DISALLOW_TO_FAILOVER", FLAG_DISALLOW_TO_FAILOVER},
+    {"ALWAYS_PRIMARY", FLAG_ALWAYS_PRIMARY}, {"ALWAYS_MASTER", FLAG_ALWAYS_PRIMARY}, {0}};
+static const struct choice destinations[] = {
+    {"stderr", LOG_TO_STDERR}, {"syslog", LOG_TO_SYSLOG}, {0}};
+static const struct choice formats[] = {{"text", FORMAT_TEXT}, {"json", FORMAT_JSON}, {0}};
+static const struct choice verbosities[] = {
+    {"terse", VERBOSITY_TERSE}, {"default", VERBOSITY_DEFAULT}, {"verbose", VERBOSITY_DEFAULT},
+    {0}};
+static const struct choice levels[] = {
+    {"debug", LEVEL_DEBUG}, {"debug5", LEVEL_DEBUG}, {"debug4", LEVEL_DEBUG},
+    {"debug3", LEVEL_DEBUG}, {"debug2", LEVEL_DEBUG}, {"debug1", LEVEL_DEBUG},
+    {"info", LEVEL_INFO}, {"notice", LEVEL_NOTICE}, {"warning", LEVEL_WARNING},
+    {"error", LEVEL_ERROR}, {"log", LEVEL_LOG}, {"fatal", LEVEL_FATAL}, {"panic", LEVEL_FATAL},
+    {0}};
+static const struct choice facilities[] = {
+    {"LOCAL0", LOG_LOCAL0}, {"LOCAL1", LOG_LOCAL1}, {"LOCAL2", LOG_LOCAL2}, {"LOCAL3", LOG_LOCAL3},
+    {"LOCAL4", LOG_LOCAL4}, {"LOCAL5", LOG_LOCAL5}, {"LOCAL6", LOG_LOCAL6}, {"LOCAL7", LOG_LOCAL7},
+    {0}};
+
+#define SECTION(title) {.name = (title), .type = SETTING_SECTION, .initial = ""}
+#define ROW(field, kind, value) \
+    .name = #field, .offset = offsetof(struct config, field), .type = SETTING_##kind, \
+    .initial = (value)
+
+const struct setting general_settings[] = {
+    SECTION("Listening"),
+    {ROW(listen_addresses, LIST, "localhost"), .restart = true,
+     .help = "Host names and addresses to listen on. * means all, and an empty list no TCP."},
+    {ROW(port, INTEGER, "9999"), .min = 1, .max = 65535, .restart = true,
+     .help = "The TCP port, and the number in the socket file's name."},
+    {ROW(unix_socket_directories, LIST, "/tmp"), .restart = true,
+     .help = "Directories to put a Unix socket in."},
+    {ROW(unix_socket_group, STRING, ""), .restart = true,
+     .help = "The group that owns the socket files, by name or number."},
+    {ROW(unix_socket_permissions, MODE, "0777"), .restart = true,
+     .help = "Permissions of the socket files."},
+    {ROW(work_dir, PATH, "/tmp"), .restart = true, .derive = derive_work_dir,
+     .help = "Where the nodes' status is kept between runs."},
+    {ROW(pid_file_name, PATH, ""), .restart = true, .derive = derive_pid_file,
+     .help = "The file by which stop and reload find the daemon. Empty means pgproxy.PORT.pid in "
+             "work_dir."},
+    {ROW(tcp_keepalives_idle, TIME, "1min"), .unit = SECOND, .max = LONGEST_KEEPALIVE,
+     .help = "Silence from a client or server before the first keepalive probe. 0 means the "
+             "system's value."},
+    {ROW(tcp_keepalives_interval, TIME, "10s"), .unit = SECOND, .max = LONGEST_KEEPALIVE,
+     .help = "Time between keepalive probes. 0 means the system's value."},
+    {ROW(tcp_keepalives_count, INTEGER, "6"), .max = 127,
+     .help = "Unanswered probes that end a connection. 0 means the system's value."},
+    {ROW(tcp_user_timeout, TIME, "0"), .unit = MSEC, .max = INT_MAX * MSEC,
+     .help = "How long sent data may stay unacknowledged. It also ends a connection whose peer "
+             "reads nothing for that long. 0 means the system's value."},
+
+    SECTION("Processes"),
+    {ROW(num_init_children, INTEGER, "0"), .max = MAX_CHILDREN, .restart = true,
+     .derive = derive_children,
+     .help = "The most children there can be; each serves many clients. 0 means the usable CPUs, "
+             "at most 8."},
+    {ROW(clients_per_child, INTEGER, "1000"), .min = 1, .max = MANY,
+     .help = "Clients that a child takes before further children are used. It gives way once "
+             "every child is full."},
+    {ROW(process_management_mode, CHOICE, "static"), .choices = process_modes,
+     .help = "Whether all children run all the time, or only those needed and some spares."},
+    {ROW(process_management_strategy, CHOICE, "gentle"), .choices = strategies,
+     .help = "How soon and how fast dynamic mode retires surplus spares."},
+    {ROW(min_spare_children, INTEGER, "5"), .max = MAX_CHILDREN,
+     .help = "The fewest empty children that dynamic mode keeps beyond the working set."},
+    {ROW(max_spare_children, INTEGER, "10"), .min = 1, .max = MAX_CHILDREN,
+     .help = "The most empty children that dynamic mode keeps beyond the working set."},
+    {ROW(scale_down_delay, TIME, "0"), .unit = SECOND,
+     .help = "How long a surplus of spares must last before any is retired. 0 means the "
+             "strategy's own delay."},
+    {ROW(child_life_time, TIME, "5min"), .unit = SECOND,
+     .help = "Replace a child that has had clients, and then none for this long. 0 means never."},
+    {ROW(child_max_connections, INTEGER, "0"), .max = INT_MAX,
+     .help = "Replace a child that has accepted this many connections, once its clients have "
+             "left. 0 means never."},
+
+    SECTION("Clients"),
+    {ROW(max_client_conn, INTEGER, "0"), .max = MANY, .restart = true, .derive = derive_clients,
+     .help = "The most clients over all children. 0 means as many as the descriptor limit allows, "
+             "at most 20000."},
+    {ROW(reserved_connections, INTEGER, "0"), .max = MANY,
+     .help = "How much of max_client_conn ordinary clients cannot use."},
+    {ROW(authentication_timeout, TIME, "1min"), .unit = SECOND,
+     .help = "The time that a client has to log in. 0 means no limit."},
+    {ROW(client_idle_limit, TIME, "0"), .unit = SECOND,
+     .help = "Disconnect a client that has been idle for this long. 0 means never."},
+    {ROW(client_stall_timeout, TIME, "1min"), .unit = SECOND,
+     .help = "Disconnect a client that stops in the middle of a message for this long. 0 means "
+             "never."},
+    {ROW(max_client_statements, INTEGER, "10000"), .max = INT_MAX,
+     .help = "The most prepared statements that one client may hold."},
+    {ROW(max_client_statement_bytes, SIZE, "16MB"), .unit = 1,
+     .help = "The most prepared statement text that is kept for one client."},
+
+    SECTION("Pooling"),
+    {ROW(pool_mode, CHOICE, "session"), .choices = pool_mode_choices,
+     .help = "Whether a client keeps a server connection until it leaves, or for one transaction."},
+    {ROW(pool_size, INTEGER, "-1"), .min = -1, .max = MANY,
+     .help = "The most connections for one node, database and user. 0 means no bound; -1 means 20 "
+             "in transaction mode and no bound in session mode."},
+    {ROW(min_pool_size, INTEGER, "0"), .max = MANY,
+     .help = "Connections that a pool keeps open, once it has been used."},
+    {ROW(max_node_connections, INTEGER, "0"), .max = MANY,
+     .help = "The most connections to one node. 0 means 90% of what the server allows."},
+    {ROW(max_pool, INTEGER, "0"), .max = MANY,
+     .help = "If not 0, num_init_children times this caps the default of max_node_connections."},
+    {ROW(connection_cache, BOOLEAN, "on"),
+     .help = "Keep a server connection for reuse when its client leaves."},
+    {ROW(connection_life_time, TIME, "0"), .unit = SECOND,
+     .help = "Close a pooled connection that has been unused for this long. 0 means never."},
+    {ROW(server_lifetime, TIME, "1h"), .unit = SECOND,
+     .help = "Close a connection of this age when no client is using it. 0 means never."},
+    {ROW(query_wait_timeout, TIME, "30s"), .unit = SECOND,
+     .help = "The longest wait for a server connection. 0 means no limit."},
+    {ROW(connect_timeout, TIME, "10s"), .unit = MSEC,
+     .help = "The time allowed for connecting to a node. 0 means no limit."},
+    {ROW(reset_query_list, STATEMENTS, "ABORT; DISCARD ALL"),
+     .help = "What cleans a server connection when its client leaves."},
+    {ROW(max_prepared_statements, INTEGER, "200"), .min = 1, .max = MANY,
+     .help = "The most statements kept prepared on one server connection."},
+    {ROW(pin_function_list, NAMES, ""),
+     .help = "Functions that leave session state that pgproxy cannot see. A client that calls one "
+             "keeps its server connection."},
+
+    SECTION("Routing"),
+    {ROW(load_balance_mode, BOOLEAN, "on"),
+     .help = "Spread reads over the nodes by weight."},
+    {ROW(statement_level_load_balance, BOOLEAN, "off"),
+     .help = "Pick a node for each read, and not once for each client."},
+    {ROW(read_your_writes, CHOICE, "global"), .choices = write_scopes,
+     .help = "Whose commits a standby must have replayed to serve a read: every client's, the "
+             "reader's own, or nobody's."},
+    {ROW(read_your_writes_fallback_delay, TIME, "2s"), .unit = SECOND,
+     .help = "The lag assumed of a standby whose position cannot be known."},
+    {ROW(delay_threshold, SIZE, "0"), .unit = 1,
+     .help = "A standby that is more WAL than this behind gets no reads. 0 means no limit."},
+    {ROW(delay_threshold_by_time, TIME, "5s"), .unit = MSEC,
+     .help = "A standby that is more time than this behind gets no reads. 0 means no limit."},
+    {ROW(prefer_lower_delay_standby, BOOLEAN, "off"),
+     .help = "When the chosen standby lags too far, use the one that lags least instead of the "
+             "primary."},
+    {ROW(disable_load_balance_on_write, CHOICE, "transaction"), .choices = after_write,
+     .help = "Which reads stay on the primary after a client has written. dml_adaptive_global is "
+             "taken as dml_adaptive."},
+    {ROW(read_only_function_list, NAMES, ""),
+     .help = "If not empty, the only functions that a standby may run."},
+    {ROW(write_function_list, NAMES, ""),
+     .help = "Functions that must run on the primary."},
+    {ROW(primary_routing_query_pattern_list, QUERIES, ""),
+     .help = "Statements that must run on the primary."},
+    {ROW(user_redirect_preference_list, REDIRECTS, ""),
+     .help = "Where the reads of certain users go."},
+    {ROW(database_redirect_preference_list, REDIRECTS, ""),
+     .help = "Where the reads in certain databases go. It comes before the list for users."},
+    {ROW(app_name_redirect_preference_list, REDIRECTS, ""),
+     .help = "Where the reads of certain applications go. It comes before the other two lists."},
+    {ROW(rules_file, PATH, ""),
+     .help = "A YAML file of routing and pooling rules."},
+    {ROW(relcache_size, INTEGER, "8192"), .min = 1, .max = MANY, .restart = true,
+     .help = "Names of tables and functions that the relation cache holds."},
+    {ROW(relcache_expire, TIME, "1min"), .unit = SECOND,
+     .help = "How long a relation cache entry is trusted. 0 means until DDL passes through "
+             "pgproxy."},
+    {ROW(enable_shared_relcache, BOOLEAN, "on"), .restart = true,
+     .help = "Keep one relation cache for all children, and not one for each."},
+    {ROW(statement_cache_size, SIZE, "8MB"), .unit = 1, .max = 1 << 30,
+     .help = "Memory in each child for what was learned by parsing statements."},
+
+    SECTION("Checks"),
+    {ROW(health_check_period, TIME, "1s"), .unit = SECOND,
+     .help = "Time between checks that a node is alive. 0 means no checks."},
+    {ROW(health_check_timeout, TIME, "5s"), .unit = SECOND,
+     .help = "The time that a node has to answer a check. 0 means no limit."},
+    {ROW(health_check_max_retries, INTEGER, "3"), .max = MANY,
+     .help = "Further failed checks before a node is down."},
+    {ROW(health_check_retry_delay, TIME, "1s"), .unit = SECOND,
+     .help = "Time between those retries."},
+    {ROW(health_check_user, STRING, ""),
+     .help = "The user for health checks."},
+    {ROW(health_check_password, SECRET, ""),
+     .help = "The password of health_check_user."},
+    {ROW(health_check_database, STRING, "postgres"),
+     .help = "The database for health checks."},
+    {ROW(sr_check_period, TIME, "1s"), .unit = SECOND,
+     .help = "Time between checks of each node's role and WAL position. 0 means no regular "
+             "checks."},
+    {ROW(sr_check_user, STRING, ""),
+     .help = "The user for role and WAL position checks."},
+    {ROW(sr_check_password, SECRET, ""),
+     .help = "The password of sr_check_user."},
+    {ROW(sr_check_database, STRING, "postgres"),
+     .help = "The database for role and WAL position checks."},
+    {ROW(log_standby_delay, CHOICE, "if_over_threshold"), .choices = delay_logging,
+     .help = "When a standby's lag is logged."},
+
+    SECTION("Failover"),
+    {ROW(failover_on_backend_error, BOOLEAN, "on"),
+     .help = "Whether a child's failed connection to a node can lead to its failover."},
+    {ROW(failover_on_backend_shutdown, BOOLEAN, "off"),
+     .help = "Whether a node's notice that it is shutting down can lead to its failover."},
+    {ROW(search_primary_node_timeout, TIME, "5min"), .unit = SECOND,
+     .help = "How long writes wait while there is no primary. 0 means no limit."},
+    {ROW(detach_false_primary, BOOLEAN, "off"),
+     .help = "Detach a node that claims to be primary while another is in use."},
+    {ROW(auto_failback, BOOLEAN, "on"),
+     .help = "Take a node back once it is streaming and has caught up, unless an operator "
+             "detached it."},
+    {ROW(auto_failback_interval, TIME, "5s"), .unit = SECOND,
+     .help = "The least time between automatic failbacks."},
+    {ROW(failover_command, STRING, ""),
+     .help = "A shell command to run when a node is detached."},
+    {ROW(failback_command, STRING, ""),
+     .help = "A shell command to run when a node is attached."},
+    {ROW(follow_primary_command, STRING, ""),
+     .help = "A shell command to run for each other node when the primary has changed."},
+    {ROW(failover_command_timeout, TIME, "1min"), .unit = SECOND,
+     .help = "The time after which any of these commands is killed. 0 means no limit."},
+
+    SECTION("Logging"),
+    {ROW(log_destination, FLAGS, "stderr"), .choices = destinations,
+     .help = "Where records go."},
+    {ROW(log_format, CHOICE, "text"), .choices = formats,
+     .help = "Plain lines, or one JSON object on each line."},
+    {ROW(log_line_prefix, STRING, "%m: %a pid %p: "),
+     .help = "What starts a plain line: %t time, %m time with milliseconds, %a application, "
+             "%P process, %p pid, %u user, %d database, %l record number."},
+    {ROW(log_min_messages, CHOICE, "warning"), .choices = levels,
+     .help = "The least severe level that is logged. The debug levels are all one."},
+    {ROW(log_error_verbosity, CHOICE, "default"), .choices = verbosities,
+     .help = "terse leaves out details and hints. verbose is taken as default."},
+    {ROW(syslog_facility, CHOICE, "LOCAL0"), .choices = facilities,
+     .help = "The facility of syslog records."},
+    {ROW(syslog_ident, STRING, "pgproxy"),
+     .help = "The program name in syslog records."},
+    {ROW(logging_collector, BOOLEAN, "off"),
+     .help = "Write to files in log_directory what would go to stderr."},
+    {ROW(log_directory, PATH, "/tmp/pgproxy_logs"),
+     .help = "Where log files go. It is created if it is missing."},
+    {ROW(log_filename, STRING, "pgproxy-%Y-%m-%d_%H%M%S.log"),
+     .help = "The name of a log file, with strftime's escapes."},
+    {ROW(log_file_mode, MODE, "0600"),
+     .help = "Permissions of new log files."},
+    {ROW(log_rotation_age, TIME, "1d"), .unit = MINUTE,
+     .help = "Start a new file at each multiple of this, in local time. 0 means never."},
+    {ROW(log_rotation_size, SIZE, "10MB"), .unit = 1024,
+     .help = "Start a new file when one reaches this size. 0 means never."},
+    {ROW(log_truncate_on_rotation, BOOLEAN, "off"),
+     .help = "When rotation by age comes back to an old file's name, empty that file."},
+    {ROW(log_connections, BOOLEAN, "off"),
+     .help = "Log each client's login."},
+    {ROW(log_disconnections, BOOLEAN, "off"),
+     .help = "Log the end of each client's session."},
+    {ROW(log_statement, BOOLEAN, "off"),
+     .help = "Log each statement."},
+    {ROW(log_per_node_statement, BOOLEAN, "off"),
+     .help = "Log each statement with the node that ran it, and the reason."},
+    {ROW(notice_per_node_statement, BOOLEAN, "off"),
+     .help = "Tell the client the same in a notice."},
+    {ROW(log_client_messages, BOOLEAN, "off"),
+     .help = "Log each protocol message from a client."},
+    {0},
+};
+
+#define BACKEND(title, field, kind, value) \
+    .name = (title), .offset = offsetof(struct node_config, field), .type = SETTING_##kind, \
+    .initial = (value)
+#define OVERRIDE(field, kind) \
+    BACKEND(#field, field, kind, NULL), .help = "Replaces " #field " for this node."
+
+const struct setting node_settings[] = {
+    {BACKEND("backend_hostname", hostname, STRING, ""),
+     .help = "The node's host name, address or socket directory. Empty means /var/run/postgresql "
+             "if that exists, and otherwise /tmp."},
+    {BACKEND("backend_port", port, INTEGER, "5432"), .min = 1, .max = 65535,
+     .help = "The node's port."},
+    {BACKEND("backend_weight", weight, REAL, "1"), .max = 100000000,
+     .help = "The node's share of reads, relative to the other nodes' weights."},
+    {BACKEND("backend_data_directory", data_directory, STRING, ""),
+     .help = "The node's data directory, for failover commands."},
+    {BACKEND("backend_application_name", application_name, STRING, ""),
+     .help = "The node's name in the primary's pg_stat_replication."},
+    {BACKEND("backend_flag", flags, FLAGS, "ALLOW_TO_FAILOVER"), .choices = node_flags,
+     .help = "Whether the node may be detached, and whether it is always taken as the primary."},
+    {OVERRIDE(health_check_period, TIME), .unit = SECOND},
+    {OVERRIDE(health_check_timeout, TIME), .unit = SECOND},
+    {OVERRIDE(health_check_max_retries, INTEGER), .max = MANY},
+    {OVERRIDE(health_check_retry_delay, TIME), .unit = SECOND},
+    {OVERRIDE(health_check_user, STRING)},
+    {OVERRIDE(health_check_password, SECRET)},
+    {OVERRIDE(health_check_database, STRING)},
+    {OVERRIDE(connect_timeout, TIME), .unit = MSEC},
+    {0},
+};
+/* clang-format on */

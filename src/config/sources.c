@@ -1,0 +1,96 @@
+/* sources.c - reading configuration files, once */
+#include "config/sources.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define READ_SIZE 16384
+
+/* In packed, each header is followed by the path, its NUL, and the text. */
+struct header {
+    size_t path_size, text_len;
+};
+
+void
+sources_add(struct sources *sources, const char *path, const void *text, size_t len)
+{
+    struct header header = {strlen(path) + 1, len};
+
+    buf_append(&sources->packed, &header, sizeof header);
+    buf_append(&sources->packed, path, header.path_size);
+    buf_append(&sources->packed, text, len);
+}
+
+static char *
+copy_kept(const struct sources *sources, const char *path, size_t *len)
+{
+    for (size_t offset = 0; offset < buf_len(&sources->packed);) {
+        const char *entry = (const char *)buf_head(&sources->packed) + offset;
+        struct header header;
+
+        memcpy(&header, entry, sizeof header);
+        if (strcmp(entry + sizeof header, path) == 0) {
+            *len = header.text_len;
+            return memcpy(xcalloc(1, *len + 1), entry + sizeof header + header.path_size, *len);
+        }
+        offset += sizeof header + header.path_size + header.text_len;
+    }
+    return NULL;
+}
+
+/* Returns the reason for a failure, or NULL. */
+static const char *
+read_whole(int fd, struct buf *text, size_t used)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) != 0)
+        return strerror(errno);
+    if (!S_ISREG(status.st_mode))
+        return "it is not a regular file";
+    while (used + buf_len(text) <= MAX_SOURCE_BYTES) {
+        ssize_t got = read(fd, buf_reserve(text, READ_SIZE), READ_SIZE);
+
+        if (got <= 0)
+            return got < 0 ? strerror(errno) : NULL;
+        buf_commit(text, (size_t)got);
+    }
+    return "the configuration files together are larger than 4 MB";
+}
+
+static const char *
+keep_file(struct sources *sources, const char *path)
+{
+    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    size_t used = buf_len(&sources->packed) + sizeof(struct header) + strlen(path) + 1;
+    struct buf text = {0};
+
+    if (fd < 0)
+        return strerror(errno);
+
+    const char *failure = read_whole(fd, &text, used);
+    close(fd);
+    if (!failure)
+        sources_add(sources, path, buf_head(&text), buf_len(&text));
+    buf_free(&text);
+    return failure;
+}
+
+char *
+sources_fetch(struct sources *sources, const char *path, size_t *len, struct error *err)
+{
+    char *text = copy_kept(sources, path, len);
+
+    if (text)
+        return text;
+
+    const char *failure = sources->sealed ? strerror(ENOENT) : keep_file(sources, path);
+    if (failure) {
+        error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "could not read \"%s\": %s", path, failure);
+        return NULL;
+    }
+    return copy_kept(sources, path, len);
+}
