@@ -1,0 +1,7 @@
+libpgproxy_a_SOURCES += src/monitor/background.c src/monitor/command.c \
+	src/monitor/command_line.c src/monitor/election.c src/monitor/evidence.c \
+	src/monitor/health.c src/monitor/knock.c src/monitor/link.c src/monitor/login.c \
+	src/monitor/monitor.c src/monitor/names.c src/monitor/pq.c src/monitor/publish.c \
+	src/monitor/sampler.c src/monitor/standing.c src/monitor/status_file.c \
+	src/monitor/status_text.c src/monitor/survey.c src/monitor/topology.c src/monitor/twin.c \
+	src/monitor/wal_history.c

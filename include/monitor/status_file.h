@@ -1,0 +1,17 @@
+/* status_file.h - the part of the topology that outlives the daemon. See doc/failover.md. */
+#pragma once
+
+#include "base/buf.h"
+#include "monitor/topology.h"
+
+void status_format(const struct topology *t, struct buf *text);
+/* Into a topology that has just been configured. Nothing changes unless the whole text is good. */
+MUST_CHECK bool status_parse(struct topology *t, const char *text, struct error *err);
+MUST_CHECK bool status_parse_pgpool(struct topology *t, const char *text, struct error *err);
+
+/* A file that cannot be used draws a warning, and is never a reason not to start. */
+void status_file_load(struct topology *t);
+void status_file_discard(void);
+/* Writes in the background if anything has changed, and then calls saved(). */
+void status_file_save(const struct topology *t, void (*saved)(void));
+bool status_file_busy(void);

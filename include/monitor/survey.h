@@ -1,0 +1,42 @@
+/* survey.h - the questions that the monitor asks a server, and what it makes of the answers */
+#pragma once
+
+#include <libpq-fe.h>
+
+#include "monitor/topology.h"
+
+/* In the order in which they are asked. A server may refuse any but QUERY_ROLE. */
+enum query {
+    QUERY_SETUP,
+    QUERY_ROLE,
+    QUERY_IDENTITY,
+    QUERY_SYSTEM,
+    QUERY_PRIMARY_TIMELINE,
+    QUERY_STANDBY_TIMELINE,
+    QUERY_RECEIVER,
+    QUERY_SENDERS,
+    QUERY_LOCKS,
+    QUERY_FLUSH,
+    QUERY_POSITIONS,
+    QUERY_COUNT,
+};
+
+#define QUERY_BIT(query) (1U << (query))
+
+struct survey {
+    struct server_facts facts;
+    uint32_t page_size, max_connections;
+    char cluster_name[NAME_SIZE];
+    char own_host[64]; /* the address that the server sees itself at; empty for a Unix socket */
+    int own_port;
+
+    uint64_t insert, flushed;    /* on a primary */
+    uint64_t received, replayed; /* on a standby */
+    usec_t replay_age;           /* of the last commit replayed */
+};
+
+const char *survey_sql(enum query query, enum node_role role);
+/* Whether the question is one for a server in this role. */
+bool survey_applies(enum query query, enum node_role role);
+/* False if the result is an error or has the wrong shape. */
+bool survey_read(struct survey *s, enum query query, const PGresult *result);

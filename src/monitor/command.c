@@ -1,0 +1,269 @@
+/*
+ * command.c - runs the topology's jobs
+ *
+ * A command outlives a monitor that is killed. Its output goes to a pipe that the supervisor keeps
+ * open and its pid is in the topology, so the next monitor logs the rest and keeps the time limit.
+ */
+#include "monitor/command.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "monitor/watch.h"
+
+#define POLL_PERIOD (10 * MSEC)
+#define KILL_DELAY (2 * SECOND)
+#define LONGEST_LINE 1024
+#define PIPE_CAPACITY (64 * 1024)
+#define STAT_FIELDS_TO_BIRTH 19 /* in /proc/PID/stat, from the state to the start time */
+
+static const char *const job_names[] = {
+    [JOB_FAILOVER] = "failover_command",
+    [JOB_FAILBACK] = "failback_command",
+    [JOB_FOLLOW_PRIMARY] = "follow_primary_command",
+};
+
+static int output[2];
+static struct event output_readable;
+static char partial[LONGEST_LINE];
+static size_t partial_len;
+static struct timer poll_timer;
+
+static const char *
+job_pattern(enum job_kind kind)
+{
+    return kind == JOB_FAILOVER   ? conf->failover_command
+           : kind == JOB_FAILBACK ? conf->failback_command
+                                  : conf->follow_primary_command;
+}
+
+void
+commands_create(void)
+{
+    if (pipe2(output, O_CLOEXEC) != 0 || fcntl(output[0], F_SETFL, O_NONBLOCK) != 0) {
+        log_at(LEVEL_FATAL, "could not create a pipe: %s", strerror(errno));
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void
+log_line(void)
+{
+    if (partial_len > 0)
+        log_at(LEVEL_LOG, "%s: %.*s",
+               topology.run.started ? job_names[topology.jobs[0].kind] : "an earlier command",
+               (int)partial_len, partial);
+    partial_len = 0;
+}
+
+static void
+log_output(void)
+{
+    static char chunk[PIPE_CAPACITY];
+    ssize_t got = read(output[0], chunk, sizeof chunk);
+
+    for (ssize_t i = 0; i < got; i++) {
+        if (chunk[i] != '\n' && chunk[i] != '\0')
+            partial[partial_len++] = chunk[i];
+        if (chunk[i] == '\n' || partial_len == sizeof partial)
+            log_line();
+    }
+}
+
+static void
+on_output(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd;
+    (void)what;
+    (void)arg;
+    log_output();
+}
+
+/* One more than the tick at which a process started, or 0 if it has ended. */
+static uint64_t
+process_birth(pid_t pid)
+{
+    char text[1024];
+    const char *at;
+    ssize_t got;
+    int fd;
+
+    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
+    if ((fd = open(text, O_RDONLY | O_CLOEXEC)) < 0)
+        return 0;
+    got = read(fd, text, sizeof text - 1);
+    close(fd);
+    text[MAX(got, 0)] = '\0';
+    if (!(at = strrchr(text, ')')) || at[1] != ' ' || at[2] == 'Z')
+        return 0;
+    at++;
+    for (int i = 0; i < STAT_FIELDS_TO_BIRTH && at; i++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) + 1 : 0;
+}
+
+/* Returns 0 or an errno. The command leads a process group, so that all of it can be ended. */
+static int
+spawn(struct command_line *line, pid_t *pid)
+{
+    char *arguments[] = {"sh", "-c", (char *)buf_text(&line->text), NULL};
+    size_t inherited = 0, count = 0;
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t options;
+    sigset_t none, all;
+    char **environment;
+    int failure;
+
+    while (environ[inherited])
+        inherited++;
+    environment = xcalloc(inherited + COMMAND_VARIABLES + 1, sizeof *environment);
+    memcpy(environment, environ, inherited * sizeof *environment);
+    for (int i = 0; i < COMMAND_VARIABLES; i++)
+        if (buf_len(&line->variables[i]) > 0)
+            environment[inherited + count++] = (char *)buf_text(&line->variables[i]);
+
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, output[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, output[1], STDERR_FILENO);
+    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(&options);
+    posix_spawnattr_setsigmask(&options, &none);
+    posix_spawnattr_setsigdefault(&options, &all);
+    posix_spawnattr_setflags(&options, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                           POSIX_SPAWN_SETSIGDEF);
+    failure = posix_spawn(pid, "/bin/sh", &files, &options, arguments, environment);
+    posix_spawnattr_destroy(&options);
+    posix_spawn_file_actions_destroy(&files);
+    free(environment);
+    return failure;
+}
+
+static void
+finish(enum log_level level, const char *how, int number)
+{
+    const struct job *job = &topology.jobs[0];
+
+    log_output();
+    log_line();
+    if (number < 0)
+        log_at(level, "%s for node %d %s", job_names[job->kind], job->node, how);
+    else
+        log_at(level, "%s for node %d %s %d", job_names[job->kind], job->node, how, number);
+    topology_finish_job(&topology);
+    monitor_reconsider();
+}
+
+static void
+enforce_deadline(struct job_run *run)
+{
+    usec_t now = clock_now();
+
+    if (run->deadline == 0 || now < run->deadline)
+        return;
+    if (!run->terminated)
+        log_at(LEVEL_ERROR, "%s for node %d has run past failover_command_timeout",
+               job_names[topology.jobs[0].kind], topology.jobs[0].node);
+    kill(-run->pid, run->terminated ? SIGKILL : SIGTERM);
+    run->terminated = true;
+    run->deadline = now + KILL_DELAY;
+}
+
+static void
+on_poll(struct timer *t)
+{
+    struct job_run *run = &topology.run;
+    siginfo_t end = {0};
+    /* Left unreaped for now, the leader keeps its group's id from being reused. */
+    bool ours =
+        run->pid > 0 && waitid(P_PID, (id_t)run->pid, &end, WEXITED | WNOHANG | WNOWAIT) == 0;
+
+    if (!ours && (run->birth == 0 || process_birth(run->pid) != run->birth)) {
+        finish(LEVEL_LOG, "was started by an earlier monitor, and its result is unknown", -1);
+    } else if (!ours || end.si_pid == 0) {
+        enforce_deadline(run);
+        timer_start(t, POLL_PERIOD, on_poll);
+    } else {
+        if (run->terminated)
+            kill(-run->pid, SIGKILL);
+        waitpid(run->pid, NULL, 0);
+        if (end.si_code != CLD_EXITED)
+            finish(LEVEL_ERROR, "ended on signal", end.si_status);
+        else if (end.si_status != 0)
+            finish(LEVEL_ERROR, "failed with status", end.si_status);
+        else
+            finish(LEVEL_LOG, "succeeded", -1);
+    }
+}
+
+static void
+launch(const struct job *job)
+{
+    struct job_run *run = &topology.run;
+    usec_t limit = conf->failover_command_timeout;
+    struct command_line line;
+    int failure;
+
+    command_line_build(&line, job_pattern(job->kind), job, conf);
+    log_at(LEVEL_LOG, "running %s for node %d: %s", job_names[job->kind], job->node,
+           buf_text(&line.text));
+    *run = (struct job_run){.started = true, .deadline = limit ? clock_now() + limit : 0};
+    monitor_checkpoint();
+    failure = spawn(&line, &run->pid);
+    command_line_free(&line);
+    if (failure) {
+        finish(LEVEL_ERROR, "could not be started: errno", failure);
+        return;
+    }
+    run->birth = process_birth(run->pid);
+    monitor_checkpoint();
+    timer_start(&poll_timer, POLL_PERIOD, on_poll);
+}
+
+void
+commands_advance(void)
+{
+    if (topology.jobs_dropped > 0)
+        log_at(LEVEL_ERROR, "%u commands were dropped, because %d were already waiting",
+               topology.jobs_dropped, MAX_JOBS);
+    topology.jobs_dropped = 0;
+    while (topology.job_count > 0 && !topology.run.started) {
+        if (*job_pattern(topology.jobs[0].kind)) {
+            if (clock_now() >= topology.suspended_until)
+                launch(&topology.jobs[0]);
+            return;
+        }
+        topology_finish_job(&topology);
+        monitor_reconsider();
+    }
+}
+
+void
+commands_start(void)
+{
+    event_assign(&output_readable, loop_base, output[0], EV_READ | EV_PERSIST, on_output, NULL);
+    event_add(&output_readable, NULL);
+    if (topology.run.started)
+        timer_start(&poll_timer, 0, on_poll);
+}
+
+void
+commands_stop(void)
+{
+    log_output();
+    log_line();
+    /* Half a failover is worse than one that nobody waits for. */
+    if (topology.run.started)
+        log_at(LEVEL_WARNING, "%s for node %d is left running as process %d",
+               job_names[topology.jobs[0].kind], topology.jobs[0].node, (int)topology.run.pid);
+    event_del(&output_readable);
+    timer_stop(&poll_timer);
+}

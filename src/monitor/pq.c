@@ -1,0 +1,230 @@
+/* pq.c - libpq's non-blocking calls, driven by libevent */
+#include "monitor/pq.h"
+
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "base/log.h"
+#include "config/config.h"
+
+#define SQLSTATE_LEN 5
+
+const char *
+address_text(const struct node_address *address, char *text, size_t size)
+{
+    if (address->address.ss_family == AF_UNIX)
+        copy_text(text, size, ((const struct sockaddr_un *)&address->address)->sun_path);
+    else if (getnameinfo((const struct sockaddr *)&address->address, address->len, text,
+                         (socklen_t)size, NULL, 0, NI_NUMERICHOST) != 0)
+        copy_text(text, size, "?");
+    return text;
+}
+
+static void
+unwatch(struct pq *pq)
+{
+    if (pq->watching)
+        event_del(&pq->event);
+    pq->watching = false;
+}
+
+static void
+watch(struct pq *pq, short what, event_callback_fn callback)
+{
+    unwatch(pq);
+    event_assign(&pq->event, loop_base, PQsocket(pq->conn), what, callback, pq);
+    event_add(&pq->event, NULL);
+    pq->watching = true;
+}
+
+void
+pq_close(struct pq *pq)
+{
+    unwatch(pq);
+    timer_stop(&pq->deadline);
+    PQclear(pq->last);
+    PQfinish(pq->conn);
+    pq->last = NULL;
+    pq->conn = NULL;
+    pq->logged_in = pq->busy = false;
+}
+
+/* libpq gives a failed login's code only within the verbose text: "FATAL:  28P01: password...". */
+static void
+describe_failure(const PGconn *conn, struct error *err)
+{
+    const char *text = PQerrorMessage(conn);
+    char code[SQLSTATE_LEN + 1] = "";
+
+    for (const char *at = text; (at = strstr(at, ":  ")); at++) {
+        if (strspn(at + 3, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == SQLSTATE_LEN &&
+            strncmp(at + 3 + SQLSTATE_LEN, ": ", 2) == 0) {
+            memcpy(code, at + 3, SQLSTATE_LEN);
+            text = at + 3 + SQLSTATE_LEN + 2;
+            break;
+        }
+    }
+    if (PQconnectionNeedsPassword(conn))
+        error_set(err, SQLSTATE_INVALID_AUTHORIZATION, "the server asks for a password");
+    else
+        error_set(err, code, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
+static void
+fail(struct pq *pq)
+{
+    struct error err;
+
+    describe_failure(pq->conn, &err);
+    pq_close(pq);
+    pq->handler->closed(pq, &err);
+}
+
+static void
+on_failed_call(struct timer *t)
+{
+    fail(CONTAINER_OF(t, struct pq, deadline));
+}
+
+static void
+on_deadline(struct timer *t)
+{
+    struct pq *pq = CONTAINER_OF(t, struct pq, deadline);
+    struct error err;
+
+    error_set(&err, "", "no answer within %lld ms", (long long)(pq->timeout / MSEC));
+    pq_close(pq);
+    pq->handler->closed(pq, &err);
+}
+
+/* The socket is watched while idle too: its end is the first sign that a server has stopped. */
+static void
+on_io(evutil_socket_t fd, short what, void *arg)
+{
+    struct pq *pq = arg;
+    PGresult *result;
+
+    (void)fd;
+    if ((what & EV_WRITE) && PQflush(pq->conn) != 1)
+        watch(pq, EV_READ | EV_PERSIST, on_io);
+    if (!PQconsumeInput(pq->conn) || PQstatus(pq->conn) != CONNECTION_OK) {
+        fail(pq);
+        return;
+    }
+    while (!PQisBusy(pq->conn) && pq->busy) {
+        if ((result = PQgetResult(pq->conn))) {
+            PQclear(pq->last);
+            pq->last = result;
+            continue;
+        }
+        result = pq->last;
+        pq->last = NULL;
+        pq->busy = false;
+        timer_stop(&pq->deadline);
+        pq->handler->result(pq, result);
+        PQclear(result);
+        return;
+    }
+}
+
+void
+pq_send(struct pq *pq, const char *sql)
+{
+    int unsent = PQsendQuery(pq->conn, sql) ? PQflush(pq->conn) : -1;
+
+    pq->busy = true;
+    if (unsent < 0) {
+        unwatch(pq);
+        timer_start(&pq->deadline, 0, on_failed_call);
+        return;
+    }
+    if (unsent)
+        watch(pq, EV_READ | EV_WRITE | EV_PERSIST, on_io);
+    timer_start(&pq->deadline, pq->timeout, on_deadline);
+}
+
+static void
+on_login_io(evutil_socket_t fd, short what, void *arg)
+{
+    struct pq *pq = arg;
+    PostgresPollingStatusType status = PQconnectPoll(pq->conn);
+
+    (void)fd;
+    (void)what;
+    if (status == PGRES_POLLING_READING || status == PGRES_POLLING_WRITING) {
+        watch(pq, status == PGRES_POLLING_READING ? EV_READ : EV_WRITE, on_login_io);
+    } else if (status != PGRES_POLLING_OK || PQsetnonblocking(pq->conn, 1) != 0) {
+        fail(pq);
+    } else {
+        timer_stop(&pq->deadline);
+        watch(pq, EV_READ | EV_PERSIST, on_io);
+        pq->logged_in = true;
+        pq->handler->ready(pq);
+    }
+}
+
+static void
+on_notice(void *arg, const char *message)
+{
+    (void)arg;
+    log_debug("a server told the monitor: %.*s", (int)strcspn(message, "\n"), message);
+}
+
+#define NUMBER_SIZE 24
+
+/* 0 leaves the option at its default. */
+static const char *
+number(char *text, long long value)
+{
+    snprintf(text, NUMBER_SIZE, "%lld", value);
+    return value ? text : NULL;
+}
+
+static PGconn *
+start_login(const struct pq_target *target)
+{
+    char host[ADDRESS_TEXT_SIZE], digits[5][NUMBER_SIZE];
+    bool local = target->address->address.ss_family == AF_UNIX;
+    /* With hostaddr, libpq looks no name up, and reaches the server that the children do. */
+    const char *const options[][2] = {
+        {"host", target->host},
+        {"hostaddr", local ? "" : address_text(target->address, host, sizeof host)},
+        {"port", number(digits[0], target->port)},
+        {"user", target->user},
+        {"password", target->password},
+        {"dbname", target->database},
+        {"application_name", "pgproxy monitor"},
+        {"gssencmode", "disable"},
+        {"target_session_attrs", "any"},
+        {"keepalives_idle", number(digits[1], conf->tcp_keepalives_idle / SECOND)},
+        {"keepalives_interval", number(digits[2], conf->tcp_keepalives_interval / SECOND)},
+        {"keepalives_count", number(digits[3], conf->tcp_keepalives_count)},
+        {"tcp_user_timeout", number(digits[4], conf->tcp_user_timeout / MSEC)},
+    };
+    const char *names[ARRAY_LEN(options) + 1] = {0}, *values[ARRAY_LEN(options) + 1] = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(options); i++) {
+        names[i] = options[i][0];
+        values[i] = options[i][1];
+    }
+    return PQconnectStartParams(names, values, 0);
+}
+
+void
+pq_open(struct pq *pq, const struct pq_handler *handler, const struct pq_target *target)
+{
+    pq_close(pq);
+    pq->handler = handler;
+    pq->timeout = target->timeout;
+    pq->conn = start_login(target);
+    if (PQstatus(pq->conn) == CONNECTION_BAD) {
+        timer_start(&pq->deadline, 0, on_failed_call);
+        return;
+    }
+    PQsetErrorVerbosity(pq->conn, PQERRORS_VERBOSE);
+    PQsetNoticeProcessor(pq->conn, on_notice, NULL);
+    watch(pq, EV_WRITE, on_login_io);
+    timer_start(&pq->deadline, pq->timeout, on_deadline);
+}
