@@ -5,3 +5,12 @@ libpgproxy_a_SOURCES += src/monitor/background.c src/monitor/command.c \
 	src/monitor/sampler.c src/monitor/standing.c src/monitor/status_file.c \
 	src/monitor/status_text.c src/monitor/survey.c src/monitor/topology.c src/monitor/twin.c \
 	src/monitor/wal_history.c
+
+check_PROGRAMS += test/unit/test_topology
+test_unit_test_topology_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_wal_history
+test_unit_test_wal_history_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_command_line
+test_unit_test_command_line_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_cluster
+test_unit_test_cluster_LDADD = $(UNIT_LIBS)
