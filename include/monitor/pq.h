@@ -21,6 +21,7 @@ struct pq {
     PGconn *conn;
     PGresult *last;
     bool logged_in, busy, watching;
+    bool dismissed; /* the server said that it is shutting down; kept until the next login */
     usec_t timeout;
     struct event event;
     struct timer deadline;

@@ -37,6 +37,7 @@ struct twin {
     struct pq pq;
     int left, agreed;
     bool verified;
+    usec_t checked;
 };
 
 /* The monitor's own session on the node. */

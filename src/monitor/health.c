@@ -109,7 +109,8 @@ static void
 count_failure(struct watch *w, const char *why)
 {
     struct health *h = &w->health;
-    int allowed = watch_config(w)->health_check_max_retries;
+    bool expected = conf->failover_on_backend_shutdown && w->link.pq.dismissed;
+    int allowed = expected ? h->failures : watch_config(w)->health_check_max_retries;
 
     h->counted = clock_now();
     h->failures++;

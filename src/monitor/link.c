@@ -13,6 +13,7 @@
 #define ROUND_PERIOD SECOND
 #define URGENT_PERIOD (100 * MSEC)
 #define SETTLING_TIME (10 * SECOND)
+#define TWIN_PERIOD (5 * SECOND)
 #define STALL_TIME (2 * SECOND)
 #define DEFAULT_SR_PERIOD (10 * SECOND)
 
@@ -162,9 +163,10 @@ link_survey(struct watch *w)
             now + (conf->sr_check_period ? conf->sr_check_period : DEFAULT_SR_PERIOD);
         extra = l->failing | QUERY_BIT(QUERY_SENDERS);
         l->failing = 0;
-        twin_check(w);
         publish_log_delay(w);
     }
+    if (now - w->twin.checked >= TWIN_PERIOD)
+        twin_check(w);
     begin_round(w, extra);
 }
 

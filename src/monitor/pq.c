@@ -99,6 +99,15 @@ on_deadline(struct timer *t)
     pq->handler->closed(pq, &err);
 }
 
+static void
+note_dismissal(struct pq *pq, const PGresult *result)
+{
+    const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+
+    if (code && (strcmp(code, SQLSTATE_ADMIN_SHUTDOWN) == 0 || strcmp(code, "57P02") == 0))
+        pq->dismissed = true;
+}
+
 /* The socket is watched while idle too: its end is the first sign that a server has stopped. */
 static void
 on_io(evutil_socket_t fd, short what, void *arg)
@@ -117,6 +126,7 @@ on_io(evutil_socket_t fd, short what, void *arg)
         if ((result = PQgetResult(pq->conn))) {
             PQclear(pq->last);
             pq->last = result;
+            note_dismissal(pq, result);
             continue;
         }
         result = pq->last;
@@ -161,15 +171,16 @@ on_login_io(evutil_socket_t fd, short what, void *arg)
         timer_stop(&pq->deadline);
         watch(pq, EV_READ | EV_PERSIST, on_io);
         pq->logged_in = true;
+        pq->dismissed = false;
         pq->handler->ready(pq);
     }
 }
 
+/* An error that arrives between queries comes this way too. */
 static void
-on_notice(void *arg, const char *message)
+on_notice(void *arg, const PGresult *notice)
 {
-    (void)arg;
-    log_debug("a server told the monitor: %.*s", (int)strcspn(message, "\n"), message);
+    note_dismissal(arg, notice);
 }
 
 #define NUMBER_SIZE 24
@@ -224,7 +235,7 @@ pq_open(struct pq *pq, const struct pq_handler *handler, const struct pq_target 
         return;
     }
     PQsetErrorVerbosity(pq->conn, PQERRORS_VERBOSE);
-    PQsetNoticeProcessor(pq->conn, on_notice, NULL);
+    PQsetNoticeReceiver(pq->conn, on_notice, pq);
     watch(pq, EV_WRITE, on_login_io);
     timer_start(&pq->deadline, pq->timeout, on_deadline);
 }

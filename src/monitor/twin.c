@@ -44,6 +44,7 @@ twin_check(struct watch *w)
 {
     if (w->twin.pq.conn)
         return;
+    w->twin.checked = clock_now();
     if (reached_directly(w) || !w->state->facts.started || (w->state->several && !w->twin.verified))
         w->twin.left = 0;
     else
