@@ -41,5 +41,5 @@ void pq_send(struct pq *pq, const char *sql);
 void pq_close(struct pq *pq);
 
 /* The numeric host, or the socket's path. */
-const char *address_text(const struct node_address *address, char *text, size_t size);
-#define ADDRESS_TEXT_SIZE 112
+const char *numeric_host(const struct node_address *address, char *text, size_t size);
+#define NUMERIC_HOST_SIZE 112

@@ -76,11 +76,11 @@ period_elapsed(const struct watch *w)
 static void
 move(struct watch *w, const struct node_address *address)
 {
-    char text[ADDRESS_TEXT_SIZE];
+    char text[NUMERIC_HOST_SIZE];
 
     if (w->state->address.len > 0)
         log_at(LEVEL_LOG, "node %d has moved to %s", w->id,
-               address_text(address, text, sizeof text));
+               numeric_host(address, text, sizeof text));
     link_close(w);
     login_reset(w);
     evidence_address(w->state, address);

@@ -12,7 +12,7 @@
 #define SQLSTATE_LEN 5
 
 const char *
-address_text(const struct node_address *address, char *text, size_t size)
+numeric_host(const struct node_address *address, char *text, size_t size)
 {
     if (address->address.ss_family == AF_UNIX)
         copy_text(text, size, ((const struct sockaddr_un *)&address->address)->sun_path);
@@ -196,12 +196,12 @@ number(char *text, long long value)
 static PGconn *
 start_login(const struct pq_target *target)
 {
-    char host[ADDRESS_TEXT_SIZE], digits[5][NUMBER_SIZE];
+    char host[NUMERIC_HOST_SIZE], digits[5][NUMBER_SIZE];
     bool local = target->address->address.ss_family == AF_UNIX;
     /* With hostaddr, libpq looks no name up, and reaches the server that the children do. */
     const char *const options[][2] = {
         {"host", target->host},
-        {"hostaddr", local ? "" : address_text(target->address, host, sizeof host)},
+        {"hostaddr", local ? "" : numeric_host(target->address, host, sizeof host)},
         {"port", number(digits[0], target->port)},
         {"user", target->user},
         {"password", target->password},

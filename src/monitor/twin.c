@@ -19,12 +19,12 @@ static bool
 reached_directly(const struct watch *w)
 {
     const struct survey *s = &w->link.survey;
-    char dialled[ADDRESS_TEXT_SIZE];
+    char dialled[NUMERIC_HOST_SIZE];
 
     if (w->state->address.address.ss_family == AF_UNIX)
         return s->own_port == 0;
     return s->own_port == w->state->port &&
-           strcmp(s->own_host, address_text(&w->state->address, dialled, sizeof dialled)) == 0;
+           strcmp(s->own_host, numeric_host(&w->state->address, dialled, sizeof dialled)) == 0;
 }
 
 static void
