@@ -19,15 +19,15 @@ from pgproxy_setup import Cluster  # noqa: E402
 from support import servers, wire  # noqa: E402
 
 LOG_TAIL = 12_000
-PROXIES = pytest.StashKey[list]()
+LOGS = pytest.StashKey[list]()
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     report = (yield).get_result()
     if report.failed:
-        for proxy in item.stash.get(PROXIES, []):
-            if log := proxy.log():
+        for proxy, start in item.stash.get(LOGS, []):
+            if log := proxy.log()[start:]:
                 report.sections.append((f"pgproxy on port {proxy.port}", log[-LOG_TAIL:]))
 
 
@@ -112,20 +112,28 @@ def make_role(cluster):
 
 
 @pytest.fixture
-def make_proxy(request, _clusters):
+def watch_log(request):
+    """watch_log(proxy): if the test fails, shows what the proxy logs from now on."""
+    logs = request.node.stash.setdefault(LOGS, [])
+    return lambda proxy: logs.append((proxy, len(proxy.log())))
+
+
+@pytest.fixture
+def make_proxy(request, watch_log, _clusters):
     """make_proxy(nodes=None, *, env=None, start=True, wait=True, **settings): a servers.Proxy.
 
     nodes is a list of servers, by default the shared primary and standby.
     Unless wait is false, it returns once the proxy knows every node's role.
     The test fails if the proxy crashes, asserts or draws a sanitizer's report.
     """
-    proxies = request.node.stash.setdefault(PROXIES, [])
+    proxies = []
 
     def make(nodes=None, *, env=None, start=True, wait=True, **settings):
         if nodes is None:
             nodes = request.getfixturevalue("cluster").servers
         proxy = servers.Proxy(nodes, {"num_init_children": 2, **settings})
         proxies.append(proxy)
+        watch_log(proxy)
         if start:
             proxy.start(env=env)
             if wait:

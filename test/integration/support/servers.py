@@ -182,7 +182,11 @@ class Proxy(pgproxy_setup.Proxy):
         elif self.process and self.process.returncode < 0:
             if not (self._ended_by_test or self.allow_deaths):
                 faults.append(f"the supervisor died of signal {-self.process.returncode}")
-        faults += [path.read_text(errors="replace") for path in self.directory.glob("sanitizer.*")]
+        return faults + self.faults()
+
+    def faults(self):
+        """The sanitizers' reports so far, and the lines of the log that show a crash."""
+        faults = [path.read_text(errors="replace") for path in self.directory.glob("sanitizer.*")]
         for line in self.log().splitlines():
             if _FAULT.search(line) or (not self.allow_deaths and _DEATH.search(line)):
                 faults.append(line)

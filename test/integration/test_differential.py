@@ -1,0 +1,119 @@
+"""Through pgproxy, in every mode, a conversation gets PostgreSQL's own replies.
+
+PGPROXY_TEST_SEEDS chooses the generated conversations: a count (500), a range
+(500-999) or one seed (37-37).
+"""
+
+import os
+import zlib
+
+import pytest
+from support import wire
+from support.cases import CASES
+from support.conversation import X
+from support.differential import MODES, Oracle, Rig
+from support.generator import generate
+from support.relay import Relay
+
+
+def chosen_seeds():
+    first, dash, last = os.environ.get("PGPROXY_TEST_SEEDS", "12").partition("-")
+    return range(int(first), int(last) + 1) if dash else range(int(first))
+
+
+def assert_no_faults(faults):
+    if faults:
+        pytest.fail("pgproxy misbehaved:\n" + "\n".join(faults), pytrace=False)
+
+
+@pytest.fixture(scope="module")
+def oracle(cluster):
+    oracle = Oracle(cluster)
+    yield oracle
+    oracle.stage.close()
+
+
+@pytest.fixture(scope="module")
+def rigs():
+    """A mode's proxy serves test after test, so each finds the pools as others left them."""
+    running = {}
+    yield running
+    assert_no_faults([fault for rig in running.values() for fault in rig.close()])
+
+
+@pytest.fixture
+def rig(request, mode, oracle, rigs, watch_log):
+    if mode not in rigs:
+        rigs[mode] = Rig(oracle, MODES[mode])
+    watch_log(rigs[mode].proxy)
+    failures = request.session.testsfailed
+    yield rigs[mode]
+    if request.session.testsfailed > failures or rigs[mode].proxy.faults():
+        assert_no_faults(rigs.pop(mode).close())
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("mode", MODES)
+def test_written(rig, name):
+    steps, errors = CASES[name]
+    assert rig.oracle.record(steps).sqlstates == errors, "the case does not do what it says"
+    rig.check(steps, title=name)
+    rig.check(steps, split=zlib.crc32(name.encode()), title=name)
+
+
+@pytest.mark.parametrize("seed", chosen_seeds())
+@pytest.mark.parametrize("mode", MODES)
+def test_generated(rig, seed):
+    must_balance = rig.mode.reads_forced and seed % 2 == 0
+    before = must_balance and rig.standby_reads()
+    steps = generate(seed)
+    rig.check(steps, title=f"seed {seed}")
+    rig.check(steps, split=seed, title=f"seed {seed}")
+    if must_balance:
+        assert rig.standby_reads() > before
+
+
+@pytest.mark.parametrize("mode", [name for name, mode in MODES.items() if mode.reads_forced])
+def test_forced_reads_run_on_the_standby(rig):
+    read = "SELECT * FROM t ORDER BY i"
+    steps = [
+        X("SET DateStyle = German"),
+        X(read),
+        X(wire.statement(read), wire.sync()),
+        X(wire.parse(read, "s1"), wire.sync()),
+        X(wire.bind((), "s1"), wire.execute(), wire.sync()),
+        *[X("BEGIN"), X(read), X("COMMIT")],
+        *[X("BEGIN READ ONLY"), X(read), X("COMMIT")],
+    ]
+    before = rig.standby_reads()
+    rig.check(steps)
+    assert rig.standby_reads() - before == 5
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_server_bytes_in_pieces(oracle, primary, mode, watch_log):
+    with Relay(primary, chop=True) as relay:
+        rig = Rig(oracle, MODES[mode], [relay])
+        watch_log(rig.proxy)
+        try:
+            for seed in range(3):
+                rig.check(generate(seed), title=f"seed {seed}")
+        finally:
+            assert_no_faults(rig.close())
+
+
+def test_harness_reports_and_shrinks_a_difference(oracle, primary):
+    steps = [X("SELECT 1"), X("BEGIN"), X("SELECT 2", "SELECT 'a' || 'pple'"), X("COMMIT")]
+    with Relay(primary) as relay:
+        relay.meddle = lambda data: data.replace(b"apple", b"apply")
+        rig = Rig(oracle, MODES["session"], [relay])
+        try:
+            with pytest.raises(AssertionError) as failure:
+                rig.check(steps)
+        finally:
+            assert_no_faults(rig.close())
+    report = str(failure.value)
+    assert "apple" in report
+    assert "apply" in report
+    assert """X("SELECT 'a' || 'pple'"),""" in report
+    assert "BEGIN" not in report
