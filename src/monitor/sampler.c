@@ -202,6 +202,9 @@ take_standby(struct watch *w)
     }
     if (n->standing != STANDING_FOLLOWER)
         monitor_reconsider();
+    if (n->standing == STANDING_BEHIND && primary_watch() &&
+        primary_watch()->link.sent < w->link.opened)
+        link_ask(primary_watch(), QUERY_POSITIONS);
 }
 
 void
