@@ -132,7 +132,9 @@ spawn(struct command_line *line, pid_t *pid)
     posix_spawn_file_actions_adddup2(&files, output[1], STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&files, output[1], STDERR_FILENO);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+    /* With a reader of its own, it gets no SIGPIPE if the whole daemon stops first. */
+    posix_spawn_file_actions_adddup2(&files, output[0], STDERR_FILENO + 1);
+    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 2);
     sigemptyset(&none);
     sigfillset(&all);
     posix_spawnattr_init(&options);

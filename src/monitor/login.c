@@ -60,7 +60,7 @@ list_credentials(const struct watch *w, struct credential list[MAX_CREDENTIALS])
         list[count++] = (struct credential){
             conf->sr_check_user, password_for(conf->sr_check_user, &conf->sr_check_password),
             conf->sr_check_database};
-    if (*c->health_check_user)
+    if (*c->health_check_user || count == 0)
         list[count++] = (struct credential){
             c->health_check_user, password_for(c->health_check_user, &c->health_check_password),
             c->health_check_database};
@@ -79,14 +79,14 @@ current_login(const struct watch *w, struct credential *login)
     const char *databases[MAX_DATABASES];
     int credentials = list_credentials(w, list), count = 0;
 
-    *login = list[w->link.credential % credentials];
+    *login = list[w->link.credential < credentials ? w->link.credential : 0];
     if (*login->database)
         databases[count++] = login->database;
-    if (strcmp(login->database, "postgres") != 0)
+    if (count == 0 || strcmp(login->database, "postgres") != 0)
         databases[count++] = "postgres";
     if (strcmp(login->database, "template1") != 0)
         databases[count++] = "template1";
-    login->database = databases[w->link.database % count];
+    login->database = databases[w->link.database < count ? w->link.database : 0];
     return count;
 }
 

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from pgproxy_setup import clean_environment, pg_bindir, process_stat
 from support import wire
 from support.faults import (
@@ -105,7 +106,9 @@ def test_the_proxy_starts_with_nodes_down_or_hung(make_cluster, make_proxy, conn
     primary, stopped, hung = cluster.servers
     stopped.stop()
     hung.freeze()
-    proxy = make_proxy([hung, stopped, primary], wait=False, health_check_timeout=60, **QUICK_CHECKS)
+    proxy = make_proxy(
+        [hung, stopped, primary], wait=False, health_check_timeout=60, **QUICK_CHECKS
+    )
     assert written_on(connect(proxy)) == primary.port
     wait_for_node(proxy, 1, status="down")
     assert proxy.nodes()[0]["status"] == "waiting"
@@ -382,7 +385,9 @@ KEEPALIVES = {
     "detector",
     [
         pytest.param({"health_check_timeout": 1, "health_check_max_retries": 0}, id="health check"),
-        pytest.param({"health_check_period": 0, "health_check_timeout": 60, **KEEPALIVES}, id="tcp"),
+        pytest.param(
+            {"health_check_period": 0, "health_check_timeout": 60, **KEEPALIVES}, id="tcp"
+        ),
     ],
 )
 def test_a_standbys_packets_are_dropped(dropping, stage, connect, detector):

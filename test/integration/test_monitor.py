@@ -4,6 +4,7 @@ import re
 from contextlib import ExitStack
 
 import pytest
+
 from support import wire
 from support.faults import (
     QUICK_CHECKS,
@@ -25,7 +26,9 @@ def written_on(client):
 
 
 def monitor_sessions(server):
-    return sql(server, f"SELECT pid, usename FROM pg_stat_activity WHERE application_name = '{MONITOR}'")
+    return sql(
+        server, f"SELECT pid, usename FROM pg_stat_activity WHERE application_name = '{MONITOR}'"
+    )
 
 
 def admit_only(cluster, role):
@@ -99,7 +102,7 @@ def test_a_wrong_password_is_no_failure_of_the_node(make_cluster, make_proxy, co
 def test_a_full_server_is_alive(make_cluster, make_proxy):
     cluster = make_cluster(max_connections=6, superuser_reserved_connections=0)
     with ExitStack() as stack:
-        with pytest.raises(wire.ServerError):  # noqa: PT012
+        with pytest.raises(wire.ServerError):
             for _ in range(7):
                 stack.enter_context(observer(cluster.primary))
         proxy = make_proxy(cluster.servers, wait=False, health_check_max_retries=0, **QUICK_CHECKS)

@@ -190,12 +190,14 @@ def own_network():
 
 
 def give_own_hosts_file(proxy, text):
-    """From its next start, the proxy looks names up only in the file returned. Rewrite it in place."""
+    """From its next start, the proxy finds names only in the returned file. Rewrite it in place."""
     if subprocess.run(["unshare", "--mount", "true"], capture_output=True, check=False).returncode:
         pytest.skip("cannot make a mount namespace")
     hosts = proxy.write_file("hosts", text)
     switch = proxy.write_file("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
-    script = 'mount --bind "$1" /etc/hosts; mount --bind "$2" /etc/nsswitch.conf; shift 2; exec "$@"'
+    script = (
+        'mount --bind "$1" /etc/hosts; mount --bind "$2" /etc/nsswitch.conf; shift 2; exec "$@"'
+    )
     prefix = ["unshare", "--mount", "sh", "-ec", script, "sh", hosts, switch]
     spawn = proxy.spawn
     proxy.spawn = lambda command, env=None: spawn([*prefix, *command], env)
