@@ -55,6 +55,8 @@ struct redirect_list {
     struct redirect *items;
 };
 
+#define TRANSACTION_POOL_SIZE 20 /* the default */
+
 enum pool_mode {
     POOL_SESSION,
     POOL_TRANSACTION,

@@ -139,9 +139,7 @@ config_working_set(const struct config *config)
 }
 
 int
-config_descriptor_capacity(const struct config *config)
+config_descriptor_capacity(void)
 {
-    int for_peers = config->num_init_children;
-
-    return MAX((machine()->descriptors - OWN_DESCRIPTORS - for_peers) / 2, 1);
+    return MAX((machine()->descriptors - OWN_DESCRIPTORS) / 2, 1);
 }

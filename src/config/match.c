@@ -4,8 +4,6 @@
 
 #include "config/config.h"
 
-#define TRANSACTION_POOL_SIZE 20
-
 static bool
 matches(const struct pattern *pattern, const char *text)
 {

@@ -3,3 +3,4 @@ libpgproxy_a_SOURCES += src/shared/stats.c
 libpgproxy_a_SOURCES += src/shared/cluster.c
 libpgproxy_a_SOURCES += src/shared/clients.c src/shared/logins.c src/shared/registry.c \
 	src/shared/slots.c
+libpgproxy_a_SOURCES += src/shared/children.c src/shared/control.c

@@ -1,0 +1,25 @@
+/* options.h - the command line */
+#pragma once
+
+#include "base/util.h"
+
+#define EXIT_USAGE 2
+
+enum command {
+    COMMAND_START,
+    COMMAND_STOP,
+    COMMAND_RELOAD,
+    COMMAND_CHECK,
+    COMMAND_DESCRIBE,
+};
+
+/* The paths point into argv, which a forked process overwrites with its title. */
+struct options {
+    enum command command;
+    const char *config_file;
+    int stop_signal;
+    bool foreground, discard_status, debug;
+};
+
+/* Exits after --help, --version or a mistake. */
+struct options options_parse(int argc, char **argv);

@@ -1,0 +1,169 @@
+/* main.c - the commands of the pgproxy program */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "config/load.h"
+#include "config/machine.h"
+#include "config/settings.h"
+#include "monitor/monitor.h"
+#include "process/accept.h"
+#include "process/daemon.h"
+#include "process/listeners.h"
+#include "process/log_channel.h"
+#include "process/log_file.h"
+#include "process/options.h"
+#include "process/spawn.h"
+#include "process/supervisor.h"
+#include "route/route.h"
+#include "shared/cluster.h"
+#include "shared/control.h"
+#include "shared/registry.h"
+
+static struct problems problems;
+
+static int
+fail(const struct error *err)
+{
+    log_failure(LEVEL_FATAL, NULL, err);
+    return EXIT_FAILURE;
+}
+
+static int
+describe_settings(void)
+{
+    struct buf page = {0};
+
+    settings_reference(&page);
+    fputs(buf_text(&page), stdout);
+    buf_free(&page);
+    return EXIT_SUCCESS;
+}
+
+static void
+print_setting(void *context, const char *name, const char *value, const char *description)
+{
+    (void)context;
+    (void)description;
+    printf("%s = '%s'\n", name, value);
+}
+
+static void
+print_bound(const char *label, int bound, const char *otherwise)
+{
+    if (bound > 0)
+        printf("%-28s%d\n", label, bound);
+    else
+        printf("%-28s%s\n", label, otherwise);
+}
+
+static void
+print_limits(void)
+{
+    struct placement placement = accept_placement();
+    int pool_size = conf->pool_size;
+    char node_bound[NAME_SIZE] = "90% of what the server allows";
+
+    if (pool_size < 0 && conf->pool_mode == POOL_TRANSACTION)
+        pool_size = TRANSACTION_POOL_SIZE;
+    if (conf->max_pool)
+        snprintf(node_bound, sizeof node_bound, "90%% of what the server allows, at most %d",
+                 conf->num_init_children * conf->max_pool);
+    for (int id = 0; id < conf->node_count; id++)
+        if (conf->nodes[id].configured)
+            printf("node %-23d%s port %d, weight %g\n", id, conf->nodes[id].hostname,
+                   conf->nodes[id].port, conf->nodes[id].weight);
+    print_bound("usable CPUs", machine()->cpus, "");
+    print_bound("descriptors per process", machine()->descriptors, "");
+    print_bound("num_init_children", conf->num_init_children, "");
+    print_bound("working set", placement.working_set, "");
+    print_bound("clients_per_child", (int)placement.capacity, "");
+    print_bound("max_client_conn", conf->max_client_conn, "");
+    print_bound("pool_mode", 0, pool_mode_choices[conf->pool_mode].name);
+    print_bound("pool_size", pool_size, "no bound");
+    print_bound("max_node_connections", conf->max_node_connections, node_bound);
+    print_bound("rules", (int)conf->rules.count, "none");
+}
+
+static int
+check(const struct options *options)
+{
+    puts("The configuration is valid.");
+    print_limits();
+    if (options->debug)
+        config_each(print_setting, NULL);
+    return EXIT_SUCCESS;
+}
+
+static void
+create_shared_state(const struct options *options)
+{
+    config_share();
+    control_create();
+    children_create(conf->num_init_children);
+    log_channel_create(options->debug);
+    cluster_create();
+    registry_create();
+    route_create();
+    monitor_create(options->discard_status);
+}
+
+static int
+start(const struct options *options)
+{
+    bool to_stream = conf->log_destination & LOG_TO_STDERR;
+    bool to_stderr = to_stream && !conf->logging_collector;
+    bool stderr_stays = options->foreground || daemon_keeps_stderr();
+    struct error err;
+
+    if (!to_stderr || !stderr_stays) /* otherwise the log shows them here */
+        problems_print(&problems);
+    if (to_stderr && !stderr_stays && !(conf->log_destination & LOG_TO_SYSLOG))
+        fputs("WARNING:  the log will be discarded; use -n, redirect stderr to a file, or set "
+              "logging_collector or log_destination\n",
+              stderr);
+    if (to_stream && conf->logging_collector && !log_file_prepare(&err))
+        return fail(&err);
+    if (!options->foreground)
+        daemon_detach();
+    supervisor_hold_signals();
+    if (!pid_file_create(&err) || !listeners_open(&err)) {
+        pid_file_remove();
+        return fail(&err);
+    }
+    create_shared_state(options);
+    problems_log(&problems);
+    listeners_log();
+    if (!options->foreground)
+        daemon_close_streams();
+
+    int status = supervisor_run();
+    pid_file_remove();
+    return status;
+}
+
+int
+main(int argc, char **argv)
+{
+    struct error err;
+
+    daemon_guard_descriptors();
+    spawn_init(argc, argv);
+    hash_init();
+
+    struct options options = options_parse(argc, argv);
+    if (options.command == COMMAND_DESCRIBE)
+        return describe_settings();
+
+    bool valid = config_load(options.config_file, &problems);
+    if (!valid || options.command == COMMAND_CHECK)
+        problems_print(&problems);
+    /* A mistake in the file must not keep anyone from stopping the daemon. */
+    if (options.command == COMMAND_STOP && conf->pid_file_name[0])
+        return pid_file_signal(options.stop_signal, true, &err) ? EXIT_SUCCESS : fail(&err);
+    if (!valid)
+        return EXIT_FAILURE;
+    if (options.command == COMMAND_RELOAD)
+        return pid_file_signal(SIGHUP, false, &err) ? EXIT_SUCCESS : fail(&err);
+    return options.command == COMMAND_CHECK ? check(&options) : start(&options);
+}

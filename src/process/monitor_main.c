@@ -1,0 +1,32 @@
+/* monitor_main.c - the process around the monitor */
+#include "config/load.h"
+#include "monitor/monitor.h"
+#include "net/loop.h"
+#include "process/log_channel.h"
+#include "process/spawn.h"
+
+static void
+on_reload(void)
+{
+    if (!config_refresh())
+        return;
+    log_apply_settings();
+    monitor_reload();
+}
+
+void
+monitor_main(void)
+{
+    sigset_t none;
+
+    loop_init();
+    process_on_signal(SIGHUP, on_reload);
+    process_on_signal(SIGTERM, loop_stop);
+    process_on_signal(STOP_SIGNAL, loop_stop);
+    process_on_signal(SIGQUIT, loop_stop);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL); /* the commands that it runs inherit the mask */
+    monitor_start();
+    loop_run();
+    monitor_stop();
+}

@@ -1,0 +1,141 @@
+/* options.c - Pgpool-II's command line, and a little more */
+#include "process/options.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "autoconf.h"
+#include "config/settings.h"
+
+#define DEFAULT_CONFIG_FILE SYSCONFDIR "/pgproxy.conf"
+
+enum {
+    OPTION_CHECK = 256,
+    OPTION_DESCRIBE,
+};
+
+static const char help[] =
+    "pgproxy pools connections to PostgreSQL and sends reads to standbys.\n"
+    "\n"
+    "Usage:\n"
+    "  pgproxy [-f FILE] [-n] [-D] [-d]    start\n"
+    "  pgproxy [-f FILE] [-m MODE] stop    stop, and wait until it has\n"
+    "  pgproxy [-f FILE] reload            check the configuration, then apply it\n"
+    "  pgproxy [-f FILE] --check           check the configuration and print its limits\n"
+    "\n"
+    "Options:\n"
+    "  -f, --config-file=FILE   default: " DEFAULT_CONFIG_FILE "\n"
+    "  -n, --dont-detach        stay in the foreground\n"
+    "  -D, --discard-status     forget which nodes were down or detached\n"
+    "  -d, --debug              log everything; with --check, print every setting\n"
+    "  -m, --mode=MODE          smart (the default) waits for clients to leave;\n"
+    "                           fast and immediate disconnect them\n"
+    "      --describe-settings  print the reference of all settings\n"
+    "  -v, --version            print the version\n"
+    "  -h, --help               print this text\n"
+    "\n"
+    "Pgpool-II's -F FILE, -a FILE, -k FILE, -C and -x are accepted, and have no effect.\n";
+
+static const struct option long_options[] = {
+    {"config-file", required_argument, NULL, 'f'},
+    {"pcp-file", required_argument, NULL, 'F'},
+    {"hba-file", required_argument, NULL, 'a'},
+    {"key-file", required_argument, NULL, 'k'},
+    {"mode", required_argument, NULL, 'm'},
+    {"dont-detach", no_argument, NULL, 'n'},
+    {"discard-status", no_argument, NULL, 'D'},
+    {"debug", no_argument, NULL, 'd'},
+    {"clear-oidmaps", no_argument, NULL, 'C'},
+    {"debug-assertions", no_argument, NULL, 'x'},
+    {"version", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},
+    {"check", no_argument, NULL, OPTION_CHECK},
+    {"describe-settings", no_argument, NULL, OPTION_DESCRIBE},
+    {0},
+};
+
+static _Noreturn void
+exit_with_advice(void)
+{
+    fputs("Try \"pgproxy --help\".\n", stderr);
+    exit(EXIT_USAGE);
+}
+
+static int
+choose(const char *what, const char *word, const struct choice *choices)
+{
+    struct error err;
+    int value;
+
+    if (parse_choice(word, choices, &value, &err))
+        return value;
+    fprintf(stderr, "pgproxy: the %s %s\n", what, err.message);
+    exit_with_advice();
+}
+
+static void
+apply_option(struct options *options, int option)
+{
+    static const struct choice modes[] = {{"smart", SIGTERM},
+                                          {"s", SIGTERM},
+                                          {"fast", SIGINT},
+                                          {"f", SIGINT},
+                                          {"immediate", SIGQUIT},
+                                          {"i", SIGQUIT},
+                                          {0}};
+
+    switch (option) {
+    case 'f':
+        options->config_file = optarg;
+        break;
+    case 'm':
+        options->stop_signal = choose("mode", optarg, modes);
+        break;
+    case 'n':
+        options->foreground = true;
+        break;
+    case 'D':
+        options->discard_status = true;
+        break;
+    case 'd':
+        options->debug = true;
+        break;
+    case OPTION_CHECK:
+        options->command = COMMAND_CHECK;
+        break;
+    case OPTION_DESCRIBE:
+        options->command = COMMAND_DESCRIBE;
+        break;
+    case 'v':
+        puts(PACKAGE_STRING);
+        exit(EXIT_SUCCESS);
+    case 'h':
+        fputs(help, stdout);
+        exit(EXIT_SUCCESS);
+    case '?':
+        exit_with_advice();
+    default:
+        fprintf(stderr, "WARNING:  option -%c has no effect\n", option);
+    }
+}
+
+struct options
+options_parse(int argc, char **argv)
+{
+    static const struct choice commands[] = {
+        {"stop", COMMAND_STOP}, {"reload", COMMAND_RELOAD}, {0}};
+    struct options options = {.config_file = DEFAULT_CONFIG_FILE, .stop_signal = SIGTERM};
+
+    for (int option;
+         (option = getopt_long(argc, argv, "f:F:a:k:m:nDdCxvh", long_options, NULL)) >= 0;)
+        apply_option(&options, option);
+    if (optind < argc && options.command == COMMAND_START)
+        options.command = (enum command)choose("command", argv[optind++], commands);
+    if (optind < argc) {
+        fprintf(stderr, "pgproxy: unexpected argument \"%s\"\n", argv[optind]);
+        exit_with_advice();
+    }
+    return options;
+}

@@ -1,0 +1,250 @@
+/*
+ * supervisor.c - signals, spares and the turn
+ *
+ * It has no event loop for its children to inherit, and no signal handlers: it sleeps in
+ * sigtimedwait() and then sets right whatever it finds. It takes no lock, so nothing that another
+ * process does can hold it up.
+ */
+#include "process/supervisor.h"
+
+#include <stdlib.h>
+
+#include "autoconf.h"
+#include "config/load.h"
+#include "process/accept.h"
+#include "process/daemon.h"
+#include "process/listeners.h"
+#include "process/log_channel.h"
+#include "process/spares.h"
+#include "process/spawn.h"
+#include "process/workers.h"
+#include "shared/control.h"
+
+#define TICK (100 * MSEC)
+#define QUICK_TICK (5 * MSEC) /* while there are children to start */
+#define FORKS_PER_TICK 32
+#define STALL_LIMIT (300 * MSEC)
+#define STOP_LIMIT (10 * SECOND)
+#define FLUSH_LIMIT (2 * SECOND)
+
+/* It only moves down this list. */
+enum phase {
+    PHASE_STARTING,
+    PHASE_RUNNING,
+    PHASE_DRAINING, /* a smart stop: waiting for the clients to leave */
+    PHASE_STOPPING, /* waiting for all but the logger to exit */
+    PHASE_FLUSHING, /* waiting for the logger */
+    PHASE_DONE,
+};
+
+static enum phase phase;
+static usec_t deadline;
+static int exit_status = EXIT_SUCCESS;
+static sigset_t awaited;
+
+static void
+enter(enum phase next)
+{
+    if (next <= phase)
+        return;
+    if (next >= PHASE_DRAINING && phase < PHASE_DRAINING) {
+        children->turn = TURN_CLOSED;
+        listeners_stop();
+    }
+    phase = next;
+    switch (phase) {
+    case PHASE_RUNNING:
+        log_at(LEVEL_LOG, "pgproxy %s is ready to accept connections", PACKAGE_VERSION);
+        daemon_ready();
+        break;
+    case PHASE_STOPPING:
+        workers_signal(GROUP_SERVING, STOP_SIGNAL);
+        deadline = clock_now() + STOP_LIMIT;
+        break;
+    case PHASE_FLUSHING:
+        log_at(LEVEL_LOG, "pgproxy has stopped");
+        log_channel_close_writer();
+        deadline = clock_now() + FLUSH_LIMIT;
+        break;
+    default:
+        break;
+    }
+}
+
+static void
+reload(void)
+{
+    struct problems problems = {0};
+    bool reloaded = config_reload(&problems);
+
+    log_apply_settings();
+    problems_log(&problems);
+    problems_free(&problems);
+    if (!reloaded) {
+        log_at(LEVEL_LOG, "the configuration was not reloaded: it has errors, so nothing changed");
+        return;
+    }
+    listeners_tune();
+    workers_signal(GROUP_SERVING, SIGHUP);
+    workers_signal(GROUP_LOGGING, SIGHUP);
+    log_at(LEVEL_LOG, "configuration reloaded");
+}
+
+static void
+obey(int signal)
+{
+    if (phase >= PHASE_STOPPING)
+        return;
+    if (signal == SIGHUP) {
+        reload();
+    } else if (signal == ROTATE_SIGNAL) {
+        workers_signal(GROUP_LOGGING, ROTATE_SIGNAL);
+    } else if (signal == SIGTERM) {
+        log_at(LEVEL_LOG, "smart stop: waiting for %u clients to leave", children_total_clients());
+        enter(PHASE_DRAINING);
+    } else if (signal == SIGINT || signal == SIGQUIT) {
+        log_at(LEVEL_LOG, "fast stop: disconnecting %u clients", children_total_clients());
+        enter(PHASE_STOPPING);
+    }
+}
+
+/* Returns whether more are wanted than were started. */
+static bool
+start_children(usec_t now)
+{
+    struct placement placement = accept_placement();
+    int wanted = children->count, forks = 0;
+
+    if (phase == PHASE_DRAINING)
+        wanted = 0;
+    else if (conf->process_management_mode == PROCESS_DYNAMIC)
+        wanted = spares_wanted(children, conf, placement.working_set, placement.capacity);
+    for (int child = 0; child == 0 || (child < children->count && forks < wanted); child++)
+        if (workers_start_child(child, now) && ++forks == FORKS_PER_TICK)
+            return true;
+    return false;
+}
+
+static void
+retire_surplus(usec_t now)
+{
+    static struct surplus_clock clock;
+    int victims[LARGEST_CUT];
+
+    if (conf->process_management_mode != PROCESS_DYNAMIC)
+        return;
+
+    int count =
+        spares_to_retire(children, conf, accept_placement().working_set, &clock, now, victims);
+    for (int i = 0; i < count; i++) {
+        children->slots[victims[i]].surplus = true;
+        children_ring(victims[i]);
+    }
+}
+
+/* Whether a connection has waited for STALL_LIMIT while the turn and its holder stood still. */
+static bool
+turn_is_stuck(int holder, usec_t now)
+{
+    static struct {
+        int holder;
+        uint64_t accepted;
+        usec_t since;
+    } seen;
+    uint64_t accepted = holder >= 0 ? children->slots[holder].accepted : 0;
+
+    if (!listeners_backlogged()) {
+        seen.since = 0;
+    } else if (!seen.since || seen.holder != holder || seen.accepted != accepted) {
+        seen.holder = holder;
+        seen.accepted = accepted;
+        seen.since = now;
+    }
+    return seen.since && now - seen.since >= STALL_LIMIT;
+}
+
+static void
+mend_turn(usec_t now)
+{
+    struct placement placement = accept_placement();
+    int holder = children->turn;
+    bool stuck = turn_is_stuck(holder, now);
+
+    if (holder >= 0 && children_serving(holder)) {
+        if (!stuck)
+            return;
+        children->slots[holder].stalled = true;
+        children_ring(holder); /* it clears the mark when it next runs */
+    }
+    placement.can_wait = !stuck;
+    children_pass_turn(holder, children_pick(children, &placement));
+}
+
+/* Returns whether to come back soon. */
+static bool
+keep_running(usec_t now)
+{
+    workers_start_singletons(now);
+
+    bool more = start_children(now);
+    if (phase == PHASE_DRAINING) {
+        if (children_total_clients() == 0)
+            enter(PHASE_STOPPING);
+        return false;
+    }
+    retire_surplus(now);
+    mend_turn(now);
+    if (phase == PHASE_STARTING && !more && children_in_state(CHILD_STARTING) == 0 &&
+        children_serving(0))
+        enter(PHASE_RUNNING);
+    return more || phase == PHASE_STARTING;
+}
+
+static void
+wait_for_group(enum worker_group group, enum phase next, usec_t now)
+{
+    if (workers_running(group) == 0)
+        enter(next);
+    else if (now >= deadline)
+        workers_signal(group, SIGKILL);
+}
+
+void
+supervisor_hold_signals(void)
+{
+    const int signals[] = {SIGHUP,  SIGINT,        SIGQUIT,     SIGTERM,
+                           SIGCHLD, ROTATE_SIGNAL, BELL_SIGNAL, SIGALRM};
+
+    sigemptyset(&awaited);
+    for (size_t i = 0; i < ARRAY_LEN(signals); i++)
+        sigaddset(&awaited, signals[i]);
+    sigprocmask(SIG_SETMASK, &awaited, NULL);
+    signal(SIGCHLD, SIG_DFL); /* if it were ignored, there would be nothing to reap */
+    signal(SIGPIPE, SIG_IGN);
+}
+
+int
+supervisor_run(void)
+{
+    for (;;) {
+        usec_t now = clock_now();
+        bool soon = false;
+
+        if (workers_reap(now) && phase == PHASE_STARTING && !children_serving(0)) {
+            log_at(LEVEL_FATAL, "a process failed during start-up");
+            exit_status = EXIT_FAILURE;
+            enter(PHASE_STOPPING);
+        }
+        if (phase < PHASE_STOPPING)
+            soon = keep_running(now);
+        if (phase == PHASE_STOPPING)
+            wait_for_group(GROUP_SERVING, PHASE_FLUSHING, now);
+        if (phase == PHASE_FLUSHING)
+            wait_for_group(GROUP_LOGGING, PHASE_DONE, now);
+        if (phase == PHASE_DONE)
+            return exit_status;
+
+        struct timespec pause = {.tv_nsec = (soon ? QUICK_TICK : TICK) * 1000};
+        obey(sigtimedwait(&awaited, NULL, &pause));
+    }
+}

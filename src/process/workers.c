@@ -1,0 +1,202 @@
+/* workers.c - the supervisor's processes */
+#include "process/workers.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/log.h"
+#include "process/listeners.h"
+#include "process/spawn.h"
+#include "route/route.h"
+#include "shared/children.h"
+#include "shared/registry.h"
+
+/* One failure is mended at once. Further ones, each soon after a start, double the wait. */
+#define HEALTHY_LIFE (2 * SECOND)
+#define FIRST_BACK_OFF (50 * MSEC)
+#define LONGEST_BACK_OFF (5 * SECOND)
+
+struct worker {
+    pid_t pid; /* 0 while it is not running */
+    usec_t started, not_before, back_off;
+};
+
+/* The processes of which there is one. The logger comes first, to hear from the rest. */
+static const struct singleton {
+    const char *name;
+    void (*main)(void);
+    enum worker_group group;
+    int death_signal;
+} singletons[] = {
+    {"logger", logger_main, GROUP_LOGGING, SIGALRM},
+    {"monitor", monitor_main, GROUP_SERVING, STOP_SIGNAL},
+};
+
+static struct worker singleton_workers[ARRAY_LEN(singletons)];
+static struct worker child_workers[MAX_CHILDREN];
+
+static void
+back_off(struct worker *worker, usec_t now)
+{
+    if (now - worker->started >= HEALTHY_LIFE)
+        worker->back_off = 0;
+    worker->not_before = now + worker->back_off;
+    worker->back_off = MIN(MAX(2 * worker->back_off, FIRST_BACK_OFF), LONGEST_BACK_OFF);
+}
+
+static bool
+due(const struct worker *worker, usec_t now)
+{
+    return !worker->pid && now >= worker->not_before;
+}
+
+/* As fork(). */
+static pid_t
+start(struct worker *worker, const char *name, int death_signal, usec_t now)
+{
+    pid_t pid = spawn(name, death_signal);
+
+    worker->started = now;
+    worker->pid = MAX(pid, 0);
+    if (pid < 0) {
+        log_at(LEVEL_ERROR, "could not start %s: %s", name, strerror(errno));
+        back_off(worker, now);
+    }
+    return pid;
+}
+
+void
+workers_start_singletons(usec_t now)
+{
+    for (size_t i = 0; i < ARRAY_LEN(singletons); i++) {
+        struct worker *worker = &singleton_workers[i];
+
+        if (due(worker, now) &&
+            start(worker, singletons[i].name, singletons[i].death_signal, now) == 0) {
+            listeners_close();
+            singletons[i].main();
+            exit(EXIT_SUCCESS);
+        }
+    }
+}
+
+bool
+workers_start_child(int child, usec_t now)
+{
+    struct child_slot *slot = &children->slots[child];
+    char name[NAME_SIZE];
+
+    if (!due(&child_workers[child], now))
+        return false;
+    snprintf(name, sizeof name, "child %d", child);
+    slot->start_time = time(NULL);
+    slot->state = CHILD_STARTING;
+
+    pid_t pid = start(&child_workers[child], name, STOP_SIGNAL, now);
+    if (pid == 0) {
+        child_main(child);
+        exit(EXIT_SUCCESS);
+    }
+    if (pid < 0)
+        slot->state = CHILD_ABSENT;
+    else
+        slot->pid = pid;
+    return pid > 0;
+}
+
+/* Returns whether it failed. */
+static bool
+bury(struct worker *worker, const char *name, int status, usec_t now)
+{
+    if (WIFSIGNALED(status))
+        log_at(LEVEL_LOG, "%s (pid %d) was terminated by signal %d: %s", name, worker->pid,
+               WTERMSIG(status), strsignal(WTERMSIG(status)));
+    else if (status != 0)
+        log_at(LEVEL_LOG, "%s (pid %d) exited with status %d", name, worker->pid,
+               WEXITSTATUS(status));
+    else
+        log_debug("%s (pid %d) has exited", name, worker->pid);
+    worker->pid = 0;
+    if (status != 0)
+        back_off(worker, now);
+    return status != 0;
+}
+
+static void
+clear_slot(int child)
+{
+    struct child_slot *slot = &children->slots[child];
+
+    slot->state = CHILD_ABSENT;
+    slot->pid = 0;
+    slot->clients = slot->servers = 0;
+    slot->accepted = 0;
+    slot->stalled = slot->surplus = false;
+    children_pass_turn(child, TURN_NOBODY);
+    registry_reclaim(child);
+    route_reclaim(child);
+}
+
+static bool
+reap_one(pid_t pid, int status, usec_t now)
+{
+    for (size_t i = 0; i < ARRAY_LEN(singletons); i++)
+        if (singleton_workers[i].pid == pid)
+            return bury(&singleton_workers[i], singletons[i].name, status, now);
+    for (int child = 0; child < children->count; child++) {
+        char name[NAME_SIZE];
+
+        if (child_workers[child].pid != pid)
+            continue;
+        snprintf(name, sizeof name, "child %d", child);
+        clear_slot(child);
+        return bury(&child_workers[child], name, status, now);
+    }
+    return false; /* an orphan, which comes to process 1 */
+}
+
+bool
+workers_reap(usec_t now)
+{
+    bool failed = false;
+    int status;
+
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        failed |= reap_one(pid, status, now);
+    return failed;
+}
+
+/* Returns how many are running. A signal of 0 only counts. */
+static int
+visit_group(enum worker_group group, int signal)
+{
+    int count = 0;
+
+    for (size_t i = 0; i < ARRAY_LEN(singletons) + (size_t)children->count; i++) {
+        bool single = i < ARRAY_LEN(singletons);
+        pid_t pid =
+            single ? singleton_workers[i].pid : child_workers[i - ARRAY_LEN(singletons)].pid;
+
+        if (!pid || group != (single ? singletons[i].group : GROUP_SERVING))
+            continue;
+        count++;
+        if (signal)
+            kill(pid, signal);
+    }
+    return count;
+}
+
+void
+workers_signal(enum worker_group group, int signal)
+{
+    visit_group(group, signal);
+}
+
+int
+workers_running(enum worker_group group)
+{
+    return visit_group(group, 0);
+}
