@@ -1,0 +1,69 @@
+"""Running the pgproxy program, and looking at its processes through /proc."""
+
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from pgproxy_setup import find_pgproxy
+
+from .servers import wait_until
+
+CPUS = len(os.sched_getaffinity(0))
+
+
+def pgproxy(*arguments, **options):
+    command = [find_pgproxy(), *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=30, check=False, **options
+    )
+
+
+def titles(proxy):
+    """The pid of each process by its name: "logger", "child 0" and so on."""
+    found = {}
+    for pid in proxy.pids()[1:]:
+        with suppress(OSError):
+            title = Path(f"/proc/{pid}/cmdline").read_text().split("\0")[0]
+            if title.startswith("pgproxy: "):
+                found[title.removeprefix("pgproxy: ")] = pid
+    return found
+
+
+def children(proxy):
+    return {name: pid for name, pid in titles(proxy).items() if name.startswith("child")}
+
+
+def start(proxy, *arguments):
+    """Returns once every child is running."""
+    before = proxy.log().count("is ready")
+    proxy.start(*arguments)
+    wait_until(lambda: proxy.log().count("is ready") > before, "pgproxy to be ready")
+    return proxy
+
+
+def stat(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def alive(pid):
+    try:
+        return stat(pid)[0] != "Z"
+    except OSError:
+        return False
+
+
+def owners(proxy, clients):
+    """The name of the child that holds each client's TCP connection."""
+    inodes = {}
+    for line in Path("/proc/net/tcp").read_text().splitlines()[1:]:
+        fields = line.split()
+        if int(fields[1][-4:], 16) == proxy.port and fields[3] == "01":
+            inodes[int(fields[2][-4:], 16)] = f"socket:[{fields[9]}]"
+    holders = {}
+    for name, pid in children(proxy).items():
+        with suppress(OSError):
+            for link in list(Path(f"/proc/{pid}/fd").iterdir()):
+                with suppress(OSError):
+                    holders[str(link.readlink())] = name
+    return [holders[inodes[client.sock.getsockname()[1]]] for client in clients]
