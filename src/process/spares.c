@@ -1,6 +1,8 @@
 /* spares.c - the policy of dynamic process management */
 #include "process/spares.h"
 
+#include <assert.h>
+
 static const struct strategy {
     usec_t first_cut, later_cuts;
     int cut_size;
@@ -22,8 +24,6 @@ struct census {
 static void
 take_census(const struct children *table, int working_set, unsigned capacity, struct census *census)
 {
-    census->accepting = census->spare_count = 0;
-    census->room = false;
     for (int i = 0; i < table->count; i++) {
         const struct child_slot *slot = &table->slots[i];
         enum child_state state = slot->state;
@@ -41,7 +41,7 @@ int
 spares_wanted(const struct children *table, const struct config *config, int working_set,
               unsigned capacity)
 {
-    struct census census;
+    struct census census = {0};
     int least = config->min_spare_children, most = config->max_spare_children;
 
     take_census(table, working_set, capacity, &census);
@@ -58,6 +58,7 @@ take_victim(const struct children *table, struct census *census, bool keeps_conn
 {
     int best = census->spare_count - 1;
 
+    assert(best >= 0);
     for (int i = best - 1; keeps_connections && i >= 0; i--)
         if (table->slots[census->spares[i]].servers < table->slots[census->spares[best]].servers)
             best = i;
@@ -73,7 +74,7 @@ spares_to_retire(const struct children *table, const struct config *config, int 
 {
     const struct strategy *strategy = &strategies[config->process_management_strategy];
     usec_t delay = config->scale_down_delay ? config->scale_down_delay : strategy->first_cut;
-    struct census census;
+    struct census census = {0};
     int count = 0;
 
     take_census(table, working_set, 0, &census);

@@ -5,6 +5,7 @@ import resource
 from pathlib import Path
 
 import pytest
+
 from support.processes import children, pgproxy, start
 from support.servers import wait_until
 

@@ -7,6 +7,7 @@ import stat
 from contextlib import suppress
 
 import pytest
+
 from support import wire
 from support.processes import alive, pgproxy, start
 from support.servers import wait_until

@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+
 from pgproxy_setup import find_pgproxy
 from support import wire
 from support.processes import CPUS, children, owners, pgproxy, start, titles
@@ -20,7 +21,9 @@ def launch(make_proxy):
 
 
 def working_set(proxy):
-    return int(re.search(r"working set +(\d+)", pgproxy("-f", proxy.conf_path, "--check").stdout)[1])
+    return int(
+        re.search(r"working set +(\d+)", pgproxy("-f", proxy.conf_path, "--check").stdout)[1]
+    )
 
 
 def test_clients_spread_over_the_working_set(launch, connect):
@@ -41,7 +44,9 @@ def test_clients_per_child_gives_way_when_all_are_full(launch, connect):
 
 def test_connections_do_not_wake_the_other_children(launch, connect):
     proxy = launch(num_init_children=min(CPUS, 16) + 8)
-    outside = [children(proxy)[f"child {i}"] for i in range(working_set(proxy), len(children(proxy)))]
+    outside = [
+        children(proxy)[f"child {i}"] for i in range(working_set(proxy), len(children(proxy)))
+    ]
     if not outside:
         pytest.skip("every child is in the working set")
 
@@ -116,7 +121,9 @@ def test_a_frozen_child_does_not_stop_logins(launch, connect):
 
 @pytest.mark.parametrize("limit_known", [True, False])
 def test_running_out_of_descriptors(make_proxy, connect, limit_known):
-    proxy = make_proxy(start=False, num_init_children=1, max_client_conn=500, pool_mode="transaction")
+    proxy = make_proxy(
+        start=False, num_init_children=1, max_client_conn=500, pool_mode="transaction"
+    )
     limit = 64 if limit_known else 1024
     proxy.spawn(["prlimit", f"--nofile={limit}", find_pgproxy(), "-n", "-f", proxy.conf_path])
     proxy.wait_for_log("is ready")
