@@ -17,6 +17,7 @@ pytest.register_assert_rewrite("support")
 
 from pgproxy_setup import Cluster  # noqa: E402
 from support import servers, wire  # noqa: E402
+from support.relay import Relay  # noqa: E402
 
 LOG_TAIL = 12_000
 LOGS = pytest.StashKey[list]()
@@ -173,3 +174,10 @@ def connect(request):
             return stack.enter_context(wire.Client(daemon.port, database, user, **options))
 
         yield open_client
+
+
+@pytest.fixture
+def relay(primary):
+    """A support.relay.Relay to the shared primary, for use as a proxy's node."""
+    with Relay(primary) as between:
+        yield between

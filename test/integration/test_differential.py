@@ -8,6 +8,7 @@ import os
 import zlib
 
 import pytest
+
 from support import wire
 from support.cases import CASES
 from support.conversation import X

@@ -195,3 +195,20 @@ class Proxy(pgproxy_setup.Proxy):
 
 # The environment for a proxy whose memory is measured: ASan otherwise keeps 256 MB of freed blocks.
 SMALL_QUARANTINE = {"ASAN_OPTIONS": "quarantine_size_mb=1:malloc_context_size=2"}
+
+
+def fatal_sqlstate(client):
+    """Reads to the end of a connection that must end with a FATAL error."""
+    last = client.until_closed()[-1:]
+    assert wire.kinds(last) == "E", f"the connection ended with {last}"
+    assert last[0].fields["S"] == "FATAL", last
+    return last[0].sqlstate
+
+
+def try_login(daemon, database="postgres", user="postgres"):
+    """None if a login succeeds, and otherwise its SQLSTATE."""
+    try:
+        wire.Client(daemon.port, database, user, host=daemon.host).close()
+    except wire.ServerError as error:
+        return error.sqlstate
+    return None

@@ -177,7 +177,9 @@ case(
     X("BEGIN; RESET ALL; SHOW TimeZone; COMMIT"),
     Y(SHOW_SETTINGS),
 )
-case("startup_role", X.login(options="-c role=reader"), *each(X, ALL_W, "RESET ROLE"), errors="42501")
+case(
+    "startup_role", X.login(options="-c role=reader"), *each(X, ALL_W, "RESET ROLE"), errors="42501"
+)
 case("bad_startup_value", X.login(options="-c statement_timeout=junk"), errors="22023")
 case("unknown_startup_setting", X.login(nothing="1"), errors="42704")
 case(

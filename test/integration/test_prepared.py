@@ -1,0 +1,134 @@
+"""Prepared statements are shared where they can be, and bounded on both sides."""
+
+import pytest
+
+from support import wire
+from support.servers import SMALL_QUARANTINE, sql, wait_until
+
+MB = 1 << 20
+
+
+@pytest.fixture
+def make_pool(make_proxy, primary):
+    shared = {"pool_mode": "transaction", "pool_size": 1}
+    return lambda nodes=(primary,), **settings: make_proxy(nodes, **{**shared, **settings})
+
+
+def prepare(client, name, text):
+    return wire.sqlstates(client.exchange(wire.parse(text, name), wire.sync()))
+
+
+def run(client, name, *values):
+    replies = client.exchange(wire.bind(values, name), wire.execute(), wire.sync())
+    return wire.rows(wire.check(replies))
+
+
+def test_running_again_parses_nothing(make_pool, relay, connect):
+    proxy = make_pool([relay], num_init_children=1)
+    clients = [connect(proxy) for _ in range(3)]
+    for n, client in enumerate(clients * 2):
+        if n < 3:
+            assert prepare(client, f"name{n}", "SELECT 'marker', $1::int") == []
+        run(client, f"name{n % 3}", 0)
+    relay.requests.clear()
+    for n, client in enumerate(clients * 5):
+        assert run(client, f"name{n % 3}", n) == [("marker", str(n))]
+    assert b"marker" not in b"".join(relay.requests)
+
+
+def test_statement_moves_to_a_standby_and_back(make_proxy, standby, primary, connect):
+    client = connect(make_proxy(statement_level_load_balance=True))
+    assert prepare(client, "s", "SELECT inet_server_port() + $1") == []
+    client.query("PREPARE q (int) AS SELECT inet_server_port() + $1")
+    for port in (standby.port, primary.port):
+        expected = [(str(port + 1),)]
+        wait_until(lambda expected=expected: run(client, "s", 1) == expected)
+        wait_until(lambda expected=expected: client.query("EXECUTE q (1)") == expected)
+
+
+def test_max_prepared_statements(make_pool, primary, database, connect):
+    # Seen from inside a function, the view is the server's own.
+    count = (
+        "SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE '%' || 'mark' || 'er%'"
+    )
+    sql(primary, f"CREATE FUNCTION held() RETURNS bigint LANGUAGE sql AS $${count}$$", database)
+    proxy = make_pool(max_prepared_statements=5)
+    client, witness = connect(proxy), connect(proxy)
+    for n in range(30):
+        assert prepare(client, f"s{n}", f"SELECT 'marker', {n}") == []
+    for n in [*range(30)] * 2:
+        assert run(client, f"s{n}") == [("marker", str(n))]
+    assert 1 <= int(witness.value("SELECT held()")) <= 5
+
+
+def test_eviction_survives_errors_in_a_pipeline(make_pool, connect):
+    client = connect(make_pool(max_prepared_statements=2))
+    for n in range(6):
+        assert prepare(client, f"s{n}", f"SELECT {n} / $1") == []
+    units, expected = [], []
+    for n in range(40):
+        first, second, divisor = n % 6, n * 5 % 6, min(n % 3, 1)
+        units += [wire.bind([divisor], f"s{first}"), wire.execute()]
+        units += [wire.bind([1], f"s{second}"), wire.execute(), wire.sync()]
+        expected += [(str(first),), (str(second),)] * divisor
+    replies = client.exchange(*units, ready=40)
+    assert wire.rows(replies) == expected
+    assert wire.sqlstates(replies) == ["22012"] * 14
+
+
+def test_max_client_statements(make_pool, connect):
+    proxy = make_pool(max_client_statements=3)
+    client = connect(proxy)
+    assert [prepare(client, name, "SELECT 1") for name in "abcd"] == [[], [], [], ["54000"]]
+    assert client.error("PREPARE d AS SELECT 1") == "54000"
+    assert client.extended("SELECT 2") == [("2",)]
+    assert prepare(connect(proxy), "d", "SELECT 1") == []
+    wire.check(client.exchange(wire.close_statement("a"), wire.sync()))
+    assert prepare(client, "d", "SELECT 4") == []
+    assert run(client, "d") == [("4",)]
+    client.query("DEALLOCATE ALL")
+    assert [prepare(client, name, "SELECT 1") for name in "abc"] == [[], [], []]
+
+
+def test_max_client_statement_bytes(make_pool, connect):
+    client = connect(make_pool(max_client_statement_bytes="100kB"))
+    texts = {name: f"SELECT length('{name * 40_000}')" for name in "abc"}
+    assert [prepare(client, *item) for item in texts.items()] == [[], [], ["54000"]]
+    client.query("DEALLOCATE a")
+    assert prepare(client, "c", texts["c"]) == []
+    assert run(client, "c") == [("40000",)]
+
+
+def test_refusal_fails_the_transaction_like_any_error(make_pool, database, connect):
+    client = connect(make_pool(max_client_statements=1))
+    client.query("CREATE TABLE t (i int); PREPARE a AS SELECT 1")
+    insert = wire.statement("INSERT INTO t VALUES (1)")
+    replies = client.exchange(insert, wire.parse("SELECT 2", "b"), insert, wire.sync())
+    assert wire.kinds(replies) == "12CEZ"
+    client.query("BEGIN; INSERT INTO t VALUES (2)")
+    assert prepare(client, "b", "SELECT 2") == ["54000"]
+    assert client.status == "E"
+    client.query("COMMIT")
+    assert client.query("TABLE t") == []
+
+
+@pytest.mark.parametrize("kind", ["unnamed", "closed", "kept"])
+def test_memory_levels_off(make_pool, connect, kind):
+    limits = {"max_client_statement_bytes": "1MB", "statement_cache_size": "1MB"}
+    proxy = make_pool(env=SMALL_QUARANTINE, max_prepared_statements=20, **limits)
+    clients = [connect(proxy) for _ in range(2)]
+    padding = "x" * 20_000
+
+    def load(numbers):
+        for n in numbers:
+            name = "" if kind == "unnamed" else f"s{n}"
+            unit = wire.statement(f"SELECT {n} AS c{n} /* {padding} */", name=name)
+            closing = wire.close_statement(name) if kind == "closed" else b""
+            replies = clients[n % 2].exchange(unit, closing, wire.sync())
+            if kind != "kept" or wire.sqlstates(replies) != ["54000"]:
+                assert wire.rows(replies) == [(str(n),)]
+
+    load(range(400))
+    before = proxy.memory()
+    load(range(400, 1200))  # 16 MB of text
+    assert proxy.memory() - before < 6 * MB
