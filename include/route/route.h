@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
+#include "shared/commits.h"
 #include "sql/facts.h"
 
 /* Why a statement ran where it did. */
@@ -48,23 +49,19 @@ enum route_reason {
 const char *route_reason_name(enum route_reason reason); /* a lower_case label */
 const char *route_reason_text(enum route_reason reason); /* a phrase for people */
 
-#define WRITE_SET_SIZE 16
-
-/* The tables that a transaction may have changed. Zeroed means none. */
+/* What a transaction may have changed. Zeroed means nothing. */
 struct write_set {
-    bool anything;
     bool schema;
-    bool shared; /* roles or databases, which every database sees */
-    uint8_t count;
+    bool shared;         /* roles or databases, which every database sees */
     uint32_t generation; /* of the relation cache, when it first named a table here */
-    uint32_t tables[WRITE_SET_SIZE];
+    struct table_set tables;
 };
 
 #define OWN_COMMITS 8
 
 /* When one client last committed, for read_your_writes = session. */
 struct own_commits {
-    usec_t latest, anything;
+    usec_t anything; /* the latest whose tables are not listed below */
     usec_t times[OWN_COMMITS];
     uint32_t tables[OWN_COMMITS];
 };
@@ -81,7 +78,7 @@ struct route_client {
     bool statement_rules; /* a rule for this client looks at the statement's text */
     int target;           /* as in struct verdict, for statements that no such rule matches */
     uint32_t config_generation;
-    uint32_t database_hash;
+    uint32_t database_key;
     uint32_t draw;        /* the random number behind its per-session node */
     uint64_t database_id; /* stands for the name within this process */
     struct own_commits commits;

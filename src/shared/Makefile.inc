@@ -4,3 +4,4 @@ libpgproxy_a_SOURCES += src/shared/cluster.c
 libpgproxy_a_SOURCES += src/shared/clients.c src/shared/logins.c src/shared/registry.c \
 	src/shared/slots.c
 libpgproxy_a_SOURCES += src/shared/children.c src/shared/control.c
+libpgproxy_a_SOURCES += src/shared/commits.c src/shared/relcache.c

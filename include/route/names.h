@@ -1,0 +1,69 @@
+/*
+ * names.h - inside src/route: what is known of one name
+ *
+ * A miss must be able to end, however small the relation cache and whatever DDL goes on. So a
+ * process keeps the answers to its own look-ups for a moment, and after a few look-ups in a row
+ * that failed or raced with DDL it settles for a cautious answer.
+ */
+#pragma once
+
+#include "route/effects.h"
+
+/* Names past this many in one statement are not looked up. */
+#define MAX_STATEMENT_NAMES 1024
+
+enum name_state {
+    NAME_KNOWN,
+    NAME_DUE,     /* known, but soon to expire, and nobody is looking it up */
+    NAME_EXPIRED, /* the entry is too old to route by */
+    NAME_MISSING, /* the entry is not set */
+};
+
+enum lookup_outcome {
+    LOOKUP_ANSWERED,
+    LOOKUP_RACED, /* DDL committed meanwhile, so the answer may be out of date */
+    LOOKUP_FAILED,
+};
+
+/* A statement's names are numbered with its functions first. */
+static inline size_t
+name_count(const struct sql_facts *facts)
+{
+    return (size_t)facts->function_count + facts->relation_count;
+}
+
+static inline bool
+name_is_function(const struct sql_facts *facts, size_t index)
+{
+    return index < facts->function_count;
+}
+
+static inline const struct sql_name *
+name_at(const struct sql_facts *facts, size_t index)
+{
+    return name_is_function(facts, index) ? &facts->functions[index]
+                                          : &facts->relations[index - facts->function_count];
+}
+
+bool name_is_ascii(const char *name);
+
+/*
+ * Functions whose names are not ASCII share this key, which stands for all such functions: the
+ * client may spell them in another encoding than the database's, and their pins must be found.
+ */
+#define NON_ASCII_FUNCTIONS "\xff"
+
+/* Sets the key and returns true, or sets the entry where the spelling says all there is to know. */
+MUST_CHECK bool name_needs_cache(const char *database, const struct sql_facts *facts, size_t index,
+                                 struct relcache_key *key, struct relcache_entry *entry);
+
+/* For NAME_KNOWN, *until is when to ask again. Times are by relcache_clock(). */
+enum name_state name_resolve(const struct relcache_key *key, uint32_t generation, usec_t now,
+                             struct relcache_entry *entry, usec_t *until);
+/* Whether a look-up would tell anything new. */
+bool name_wants_lookup(const struct relcache_key *key, uint32_t generation, usec_t now);
+void name_learn(const struct relcache_key *key, const struct relcache_entry *entry,
+                enum lookup_outcome outcome);
+
+/* Drops this process's own answers. */
+void names_reset(void);

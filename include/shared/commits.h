@@ -1,0 +1,40 @@
+/*
+ * commits.h - when each table and database last changed through this proxy
+ *
+ * Times are kept in fixed arrays indexed by hash, and only ever rise. Names that share a slot
+ * share a time, which can hold a read on the primary for longer but never lets it go early.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/util.h"
+
+#define TABLE_SET_SIZE 16
+
+/* Tables, each as a commits_table_key(). Zeroed means none. */
+struct table_set {
+    bool unknown; /* any table of the database */
+    uint8_t count;
+    uint32_t keys[TABLE_SET_SIZE];
+};
+
+/* A set that overflows becomes unknown. */
+void table_set_add(struct table_set *set, uint32_t key);
+void table_set_merge(struct table_set *set, const struct table_set *more);
+bool table_set_has(const struct table_set *set, uint32_t key);
+
+/* Before forking. Whatever committed before this moment counts as having committed at it. */
+void commits_create(void);
+
+uint32_t commits_database_key(const char *database);
+uint32_t commits_table_key(uint32_t database, const char *table);
+
+void commits_note_tables(uint32_t database, const struct table_set *tables, usec_t when);
+void commits_note_schema(uint32_t database, usec_t when);
+/* Roles and databases, which every database sees. */
+void commits_note_shared(usec_t when);
+
+/* The latest commit that could matter to a read of these tables, DDL included. */
+usec_t commits_latest(uint32_t database, const struct table_set *tables);
+/* The same for DDL alone. */
+usec_t commits_latest_schema(uint32_t database);

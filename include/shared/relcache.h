@@ -1,0 +1,80 @@
+/*
+ * relcache.h - what the catalogs say of a name, for all children
+ *
+ * Nobody waits. A reader copies an entry and checks that no writer touched it meanwhile; a writer
+ * that finds a slot taken gives up. A child that dies leaves at most one slot and some claims,
+ * which relcache_reclaim() frees. DDL removes nothing: it moves the database's generation on, and
+ * an entry counts only while it carries the current one.
+ */
+#pragma once
+
+#include "shared/commits.h"
+
+/* Compared as bytes: make it with relcache_key_init(). */
+struct relcache_key {
+    char database[NAME_SIZE];
+    char name[NAME_SIZE];
+    bool function;
+};
+
+/* What using a name in one way can do. src/route gives the flags their meaning. */
+struct effects {
+    uint32_t flags;
+    uint32_t pins;
+    struct table_set tables;
+};
+
+/* Covers every object of the name, in any schema, and all that those reach. */
+struct relcache_entry {
+    uint32_t generation; /* as it was before the catalogs were read */
+    usec_t fetched;      /* by relcache_clock(), also before */
+    struct effects read; /* selecting from it, or calling it */
+    struct effects write;
+    int reason;                     /* the enum route_reason of a read, volatility aside */
+    char cause[NAME_SIZE];          /* the object behind that reason */
+    char volatile_cause[NAME_SIZE]; /* a volatile function that a read reaches */
+};
+
+/* Expiry needs no precision, and this costs a fraction of clock_now(). */
+static inline usec_t
+relcache_clock(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000 + 1;
+}
+
+/* Before forking. Unless shared, each child has its own entries and claims. */
+void relcache_create(size_t size, bool shared);
+void relcache_start(int child);
+/* For the supervisor, once the child has been reaped. */
+void relcache_reclaim(int child);
+
+void relcache_key_init(struct relcache_key *key, const char *database, const char *name,
+                       bool function);
+
+/* The newest entry for the key, whatever its age and generation. */
+MUST_CHECK bool relcache_get(const struct relcache_key *key, struct relcache_entry *entry);
+/* May evict the least recently used of a few entries. May store nothing. */
+void relcache_put(const struct relcache_key *key, const struct relcache_entry *entry);
+
+/* database is a commits_database_key(). */
+uint32_t relcache_generation(uint32_t database);
+void relcache_invalidate(uint32_t database);
+void relcache_invalidate_all(void);
+
+/*
+ * A claim says that someone is looking the name up. It is advice: unrelated names can share one,
+ * and it lapses after RELCACHE_CLAIM_TIME. One ticket serves for all the names of a look-up.
+ */
+#define RELCACHE_CLAIM_TIME (2 * SECOND)
+uint64_t relcache_ticket(usec_t now);
+MUST_CHECK bool relcache_claim(const struct relcache_key *key, uint64_t ticket, usec_t now);
+bool relcache_claimed(const struct relcache_key *key, usec_t now);
+void relcache_release(const struct relcache_key *key, uint64_t ticket);
+
+/* Visits a copy of each entry of the current generation. Any process may call it. */
+typedef void relcache_visitor(void *context, const struct relcache_key *key,
+                              const struct relcache_entry *entry);
+void relcache_each(relcache_visitor *visit, void *context);

@@ -1,0 +1,143 @@
+/*
+ * builtin.c - the functions and catalogs that come with PostgreSQL
+ *
+ * Volatility misjudges these both ways: random() is volatile and harmless, while txid_current() is
+ * stable and fails on a standby. Hence the list.
+ */
+#include <fnmatch.h>
+
+#include "route/effects.h"
+
+#define TIMED EFFECT_SHOWS_TRANSACTION
+#define STATEFUL (EFFECT_NOT_A_READ | EFFECT_SHOWS_TRANSACTION)
+#define RUNS_SQL (STATEFUL | EFFECT_WRITES_ANYTHING | EFFECT_INDIRECT)
+
+/* Shell patterns. The first that matches wins. */
+static const struct {
+    const char *pattern;
+    struct builtin is;
+} functions[] = {
+    {"random", {REASON_BALANCED, 0, 0}},
+    {"random_normal", {REASON_BALANCED, 0, 0}},
+    {"array_sample", {REASON_BALANCED, 0, 0}},
+    {"array_shuffle", {REASON_BALANCED, 0, 0}},
+    {"bernoulli", {REASON_BALANCED, 0, 0}},
+    {"system", {REASON_BALANCED, 0, 0}},
+    {"clock_timestamp", {REASON_BALANCED, 0, 0}},
+    {"timeofday", {REASON_BALANCED, 0, 0}},
+    {"current_query", {REASON_BALANCED, 0, 0}},
+    {"gen_random_*", {REASON_BALANCED, 0, 0}},
+    {"gen_salt", {REASON_BALANCED, 0, 0}},
+    {"pgp_*_encrypt*", {REASON_BALANCED, 0, 0}},
+    {"uuid_generate_v*", {REASON_BALANCED, 0, 0}},
+    {"uuidv[47]", {REASON_BALANCED, 0, 0}},
+    {"pg_sleep", {REASON_BALANCED, 0, 0}},
+    {"pg_sleep_for", {REASON_BALANCED, 0, 0}},
+    {"pg_sleep_until", {REASON_BALANCED, 0, 0}},
+    {"pg_typeof", {REASON_BALANCED, 0, 0}},
+    {"pg_collation_for", {REASON_BALANCED, 0, 0}},
+    {"pg_column_size", {REASON_BALANCED, 0, 0}},
+    {"pg_client_encoding", {REASON_BALANCED, 0, 0}},
+    {"pg_input_*", {REASON_BALANCED, 0, 0}},
+
+    {"now", {REASON_BALANCED, TIMED, 0}},
+    {"transaction_timestamp", {REASON_BALANCED, TIMED, 0}},
+    {"age", {REASON_BALANCED, TIMED, 0}},
+
+    {"nextval", {REASON_SEQUENCE, STATEFUL, 0}},
+    {"setval", {REASON_SEQUENCE, STATEFUL, 0}},
+    {"currval", {REASON_SEQUENCE, STATEFUL, 0}},
+    {"lastval", {REASON_SEQUENCE, STATEFUL, 0}},
+
+    {"set_config", {REASON_SESSION_STATE, STATEFUL, PIN_OPAQUE}},
+    {"setseed", {REASON_SESSION_STATE, STATEFUL, PIN_OPAQUE}},
+    {"pg_advisory_lock*", {REASON_SESSION_STATE, STATEFUL, PIN_ADVISORY_LOCK}},
+    {"pg_try_advisory_lock*", {REASON_SESSION_STATE, STATEFUL, PIN_ADVISORY_LOCK}},
+    {"pg_advisory_unlock*", {REASON_SESSION_STATE, STATEFUL | EFFECT_MAY_UNPIN, 0}},
+
+    {"txid_current*", {REASON_NODE_STATE, STATEFUL, 0}},
+    {"txid_status", {REASON_NODE_STATE, STATEFUL, 0}},
+    {"pg_current_xact_id*", {REASON_NODE_STATE, STATEFUL, 0}},
+    {"pg_current_snapshot", {REASON_NODE_STATE, STATEFUL, 0}},
+    {"pg_backend_pid", {REASON_NODE_STATE, TIMED, 0}},
+    {"pg_my_temp_schema", {REASON_NODE_STATE, TIMED, 0}},
+    {"inet_client_*", {REASON_NODE_STATE, TIMED, 0}},
+    {"pg_is_in_recovery", {REASON_NODE_STATE, 0, 0}},
+    {"pg_postmaster_start_time", {REASON_NODE_STATE, 0, 0}},
+    {"mxid_age", {REASON_NODE_STATE, 0, 0}},
+
+    {"query_to_xml*", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},
+    {"cursor_to_xml*", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},
+    {"ts_stat", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},
+    {"ts_rewrite", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},
+    {"*_to_xml*", {REASON_CATALOG, EFFECT_INDIRECT, 0}},
+
+    {"pg_stat_*reset*", {REASON_CATALOG, STATEFUL, 0}},
+    {"pg_stat_*_snapshot", {REASON_CATALOG, STATEFUL, 0}},
+    {"pg_stat_force_next_flush", {REASON_CATALOG, STATEFUL, 0}},
+    {"pg_stat_*", {REASON_CATALOG, TIMED, 0}},
+    {"to_reg*", {REASON_CATALOG, 0, 0}},
+    {"has_*_privilege", {REASON_CATALOG, 0, 0}},
+    {"current_schemas", {REASON_CATALOG, 0, 0}},
+};
+
+static const char *const contrib_functions[] = {
+    "gen_random_*",        "gen_salt",         "pgp_*_encrypt*", "uuid_generate_v*",
+    "pg_stat_statements*", "pg_buffercache_*",
+};
+
+/* Views whose rows depend on the connection or are fixed for a transaction. */
+static const char *const session_catalogs[] = {"pg_stat*", "pg_locks", "pg_cursors", "pg_settings"};
+
+static bool
+matches_any(const char *const *patterns, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+static const struct builtin *
+find_function(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(functions); i++)
+        if (fnmatch(functions[i].pattern, name, 0) == 0)
+            return &functions[i].is;
+    return NULL;
+}
+
+bool
+builtin_is_listed(const char *name)
+{
+    return find_function(name) != NULL;
+}
+
+bool
+builtin_is_contrib(const char *name)
+{
+    return matches_any(contrib_functions, ARRAY_LEN(contrib_functions), name);
+}
+
+struct builtin
+builtin_function(const char *name, char volatility)
+{
+    const struct builtin *listed = find_function(name);
+
+    if (listed)
+        return *listed;
+    /* Large objects and the like change no table that a standby is ever asked for. */
+    if (volatility == 'v')
+        return (struct builtin){REASON_VOLATILE_FUNCTION, STATEFUL, 0};
+    if (volatility == 's' && strncmp(name, "pg_", 3) == 0)
+        return (struct builtin){REASON_CATALOG, 0, 0};
+    return (struct builtin){REASON_BALANCED, 0, 0};
+}
+
+struct builtin
+builtin_catalog(const char *name)
+{
+    bool timed = matches_any(session_catalogs, ARRAY_LEN(session_catalogs), name);
+
+    return (struct builtin){REASON_CATALOG, timed ? TIMED : 0, 0};
+}

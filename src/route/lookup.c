@@ -1,0 +1,166 @@
+/* lookup.c - one look-up, from its claims to its published answers */
+#include <openssl/crypto.h>
+#include <stdlib.h>
+
+#include "route/names.h"
+#include "shared/stats.h"
+
+#define MAX_LOOKUP_NAMES 256 /* the rest stay missing, and make the next look-up */
+#define COLUMNS 6
+
+struct answer {
+    struct relcache_entry entry;
+    bool found;
+};
+
+struct lookup {
+    uint64_t ticket;
+    uint32_t database;
+    uint32_t generation;
+    usec_t began;
+    bool garbled;
+    struct buf query;
+    struct answer *answers;
+    size_t count;
+    struct relcache_key keys[MAX_LOOKUP_NAMES];
+};
+
+static bool
+already_wanted(const struct lookup *lookup, const struct relcache_key *key)
+{
+    for (size_t i = 0; i < lookup->count; i++)
+        if (memcmp(&lookup->keys[i], key, sizeof *key) == 0)
+            return true;
+    return false;
+}
+
+static void
+want(struct lookup *lookup, const struct relcache_key *key)
+{
+    if (!name_wants_lookup(key, lookup->generation, lookup->began) || already_wanted(lookup, key) ||
+        !relcache_claim(key, lookup->ticket, lookup->began))
+        return;
+    /* The last holder of the claim may have answered since the test above. */
+    if (name_wants_lookup(key, lookup->generation, lookup->began))
+        lookup->keys[lookup->count++] = *key;
+    else
+        relcache_release(key, lookup->ticket);
+}
+
+static void
+want_names(struct lookup *lookup, const char *database, const struct sql_facts *facts)
+{
+    for (size_t i = 0; i < name_count(facts) && lookup->count < MAX_LOOKUP_NAMES; i++) {
+        struct relcache_key key;
+        struct relcache_entry unused;
+
+        if (name_needs_cache(database, facts, i, &key, &unused))
+            want(lookup, &key);
+    }
+}
+
+struct lookup *
+lookup_begin(struct route_client *client, const struct sql_facts *const *facts, size_t count)
+{
+    struct lookup *lookup = xcalloc(1, sizeof *lookup);
+
+    /* No transaction is open, so the client's own DDL has been counted or undone. */
+    client->schema_in_doubt = false;
+    lookup->database = commits_database_key(client->database);
+    lookup->generation = relcache_generation(lookup->database);
+    lookup->began = relcache_clock();
+    lookup->ticket = relcache_ticket(lookup->began);
+    for (size_t i = 0; i < count; i++)
+        want_names(lookup, client->database, facts[i]);
+    if (lookup->count == 0) {
+        free(lookup);
+        return NULL;
+    }
+    lookup->answers = xcalloc(lookup->count, sizeof *lookup->answers);
+    lookup_query_build(&lookup->query, lookup->keys, lookup->count);
+    stats_count_event(STAT_RELCACHE_LOOKUP);
+    return lookup;
+}
+
+const char *
+lookup_query(const struct lookup *lookup)
+{
+    /* buf_printf() leaves a NUL. */
+    return (const char *)buf_head(&lookup->query);
+}
+
+/* text has room for size bytes and gets a NUL. */
+static bool
+decode_hex(const char *hex, char *text, size_t size, size_t *len)
+{
+    *len = 0;
+    if (*hex && OPENSSL_hexstr2buf_ex((unsigned char *)text, size - 1, len, hex, '\0') != 1)
+        return false;
+    text[*len] = '\0';
+    return true;
+}
+
+static bool
+take_row(struct lookup *lookup, const char *const *values)
+{
+    char *end;
+    size_t id = strtoul(values[0], &end, 10);
+
+    if (end == values[0] || *end || id >= lookup->count || !values[3][0])
+        return false;
+
+    char name[NAME_SIZE];
+    size_t name_len, source_size = strlen(values[5]) / 2 + 1;
+    char *source = xmalloc(source_size);
+    struct catalog_row row = {.writing = values[1][0] == 't',
+                              .kind = values[2][0],
+                              .traits = values[3],
+                              .name = name,
+                              .source = source};
+    bool sound = decode_hex(values[4], name, sizeof name, &name_len) &&
+                 decode_hex(values[5], source, source_size, &row.source_len);
+
+    if (sound) {
+        lookup->answers[id].found = true;
+        effects_add_row(&lookup->answers[id].entry, lookup->database, &row);
+    }
+    free(source);
+    return sound;
+}
+
+void
+lookup_row(struct lookup *lookup, const char *const *values, size_t count)
+{
+    bool whole = count == COLUMNS;
+
+    for (size_t i = 0; whole && i < count; i++)
+        whole = values[i] != NULL;
+    if (!whole || !take_row(lookup, values))
+        lookup->garbled = true;
+}
+
+void
+lookup_end(struct lookup *lookup, bool succeeded)
+{
+    enum lookup_outcome outcome = LOOKUP_ANSWERED;
+
+    if (!succeeded || lookup->garbled) {
+        outcome = LOOKUP_FAILED;
+        stats_count_event(STAT_RELCACHE_LOOKUP_FAILURE);
+    } else if (lookup->generation != relcache_generation(lookup->database)) {
+        outcome = LOOKUP_RACED;
+    }
+    for (size_t i = 0; i < lookup->count; i++) {
+        struct answer *answer = &lookup->answers[i];
+
+        answer->entry.generation = lookup->generation;
+        answer->entry.fetched = lookup->began;
+        effects_finish(&answer->entry, &lookup->keys[i], answer->found);
+        name_learn(&lookup->keys[i], &answer->entry, outcome);
+    }
+    for (size_t i = 0; i < lookup->count; i++)
+        relcache_release(&lookup->keys[i], lookup->ticket);
+    buf_free(&lookup->query);
+    free(lookup->answers);
+    free(lookup);
+}

@@ -1,0 +1,212 @@
+/* names.c - answers for one name: from its spelling, the relation cache, or our own look-up */
+#include "route/names.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "config/config.h"
+
+#define MAX_RECENT 8192
+#define RECENT_TIME SECOND
+#define BRIEFLY (20 * MSEC) /* enough to judge the statements that waited */
+#define MAX_SETBACKS 3
+
+/* The outcome of this process's latest look-up of a name. */
+struct recent {
+    struct relcache_key key;
+    struct relcache_entry entry;
+    usec_t ended;
+    usec_t usable_until;
+    int setbacks; /* look-ups in a row that failed or raced */
+    UT_hash_handle hh;
+};
+
+static struct recent *recents; /* oldest first */
+
+bool
+name_is_ascii(const char *name)
+{
+    for (; *name; name++)
+        if ((unsigned char)*name > 0x7f)
+            return false;
+    return true;
+}
+
+static bool
+is_system_schema(const char *schema)
+{
+    return strcmp(schema, "pg_catalog") == 0 || strcmp(schema, "information_schema") == 0 ||
+           strcmp(schema, "pg_toast") == 0;
+}
+
+static bool
+known_by_schema(const struct sql_name *name, bool function, struct relcache_entry *entry)
+{
+    if (function) {
+        if (strcmp(name->schema, "pg_catalog") != 0 || !builtin_is_listed(name->name))
+            return false;
+        struct builtin builtin = builtin_function(name->name, 'v');
+        builtin.pins = 0; /* the facts have them, judged by the arguments */
+        effects_add_builtin(entry, name->name, builtin);
+    } else if (is_system_schema(name->schema)) {
+        effects_add_builtin(entry, name->name, builtin_catalog(name->name));
+    } else if (strncmp(name->schema, "pg_temp", strlen("pg_temp")) == 0) {
+        effects_add_builtin(entry, name->name,
+                            (struct builtin){REASON_TEMP_TABLE, EFFECT_INDIRECT, 0});
+    } else {
+        return false;
+    }
+    entry->write.tables.unknown = true;
+    return true;
+}
+
+static void
+give_up(struct relcache_entry *entry, const char *name, bool function)
+{
+    effects_assume_worst(entry, name);
+    if (function)
+        entry->read.pins |= PIN_OPAQUE;
+}
+
+bool
+name_needs_cache(const char *database, const struct sql_facts *facts, size_t index,
+                 struct relcache_key *key, struct relcache_entry *entry)
+{
+    const struct sql_name *name = name_at(facts, index);
+    bool function = name_is_function(facts, index);
+
+    *entry = (struct relcache_entry){0};
+    if (name->schema && known_by_schema(name, function, entry))
+        return false;
+    if (index >= MAX_STATEMENT_NAMES) {
+        give_up(entry, name->name, function);
+        return false;
+    }
+    bool folded = function && !name_is_ascii(name->name);
+    relcache_key_init(key, database, folded ? NON_ASCII_FUNCTIONS : name->name, function);
+    return true;
+}
+
+static struct recent *
+find_recent(const struct relcache_key *key)
+{
+    struct recent *recent;
+
+    HASH_FIND(hh, recents, key, sizeof *key, recent);
+    return recent;
+}
+
+static const struct recent *
+usable_recent(const struct relcache_key *key, uint32_t generation, usec_t now)
+{
+    const struct recent *recent = find_recent(key);
+
+    if (recent && recent->entry.generation == generation && now < recent->usable_until)
+        return recent;
+    return NULL;
+}
+
+/* An entry is renewed in the last quarter of its life, while other clients go on using it. */
+static usec_t
+renewal_time(const struct relcache_entry *entry)
+{
+    usec_t life = conf->relcache_expire;
+
+    return life > 0 ? entry->fetched + life - life / 4 : INT64_MAX;
+}
+
+static bool
+current_entry(const struct relcache_key *key, uint32_t generation, struct relcache_entry *entry)
+{
+    return relcache_get(key, entry) && entry->generation == generation;
+}
+
+enum name_state
+name_resolve(const struct relcache_key *key, uint32_t generation, usec_t now,
+             struct relcache_entry *entry, usec_t *until)
+{
+    bool cached = current_entry(key, generation, entry);
+
+    if (cached && now < renewal_time(entry)) {
+        *until = renewal_time(entry);
+        return NAME_KNOWN;
+    }
+
+    const struct recent *recent = usable_recent(key, generation, now);
+    bool alive = cached && now < entry->fetched + conf->relcache_expire;
+
+    *until = now;
+    if (recent && (recent->setbacks == 0 || !alive)) {
+        *entry = recent->entry;
+        *until = recent->usable_until;
+        return NAME_KNOWN;
+    }
+    if (alive)
+        return recent || relcache_claimed(key, now) ? NAME_KNOWN : NAME_DUE;
+    return cached ? NAME_EXPIRED : NAME_MISSING;
+}
+
+bool
+name_wants_lookup(const struct relcache_key *key, uint32_t generation, usec_t now)
+{
+    struct relcache_entry entry;
+
+    if (current_entry(key, generation, &entry) && now < renewal_time(&entry))
+        return false;
+    return !usable_recent(key, generation, now);
+}
+
+static void
+drop_recent(struct recent *recent)
+{
+    HASH_DEL(recents, recent);
+    free(recent);
+}
+
+void
+names_reset(void)
+{
+    while (recents)
+        drop_recent(recents);
+}
+
+/* Replaces the key's record with a new one, which inherits only the count of setbacks. */
+static struct recent *
+add_recent(const struct relcache_key *key, usec_t now)
+{
+    struct recent *recent = xcalloc(1, sizeof *recent);
+    struct recent *old = find_recent(key);
+
+    if (old) {
+        recent->setbacks = now - old->ended < RECENT_TIME ? old->setbacks : 0;
+        drop_recent(old);
+    }
+    while (recents && (HASH_COUNT(recents) >= MAX_RECENT || now - recents->ended > RECENT_TIME))
+        drop_recent(recents);
+    recent->key = *key;
+    recent->ended = now;
+    HASH_ADD(hh, recents, key, sizeof recent->key, recent);
+    return recent;
+}
+
+void
+name_learn(const struct relcache_key *key, const struct relcache_entry *entry,
+           enum lookup_outcome outcome)
+{
+    usec_t now = relcache_clock();
+    struct recent *recent = add_recent(key, now);
+
+    recent->entry = *entry;
+    if (outcome == LOOKUP_ANSWERED) {
+        relcache_put(key, entry);
+        recent->setbacks = 0;
+        recent->usable_until = MAX(MIN(renewal_time(entry), now + RECENT_TIME), now + BRIEFLY);
+        return;
+    }
+    if (++recent->setbacks < MAX_SETBACKS)
+        return;
+    /* An answer that raced still has the best word on pins. With none, a function pins. */
+    give_up(&recent->entry, key->name, key->function && outcome == LOOKUP_FAILED);
+    recent->entry.generation = relcache_generation(commits_database_key(key->database));
+    recent->usable_until = now + (outcome == LOOKUP_FAILED ? RECENT_TIME / 2 : BRIEFLY);
+}

@@ -1,0 +1,143 @@
+/* commits.c - commit times by table and by database */
+#include "shared/commits.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "shared/segment.h"
+
+#define DATABASE_SLOTS 4096
+#define TABLE_SLOTS 65536
+
+typedef _Atomic usec_t moment;
+
+struct database_times {
+    _Alignas(64) moment schema;
+    moment unknown_reach;
+    _Alignas(64) moment any; /* apart, since every commit stores it and few reads load it */
+};
+
+static struct {
+    moment shared_objects;
+    struct database_times databases[DATABASE_SLOTS];
+    moment tables[TABLE_SLOTS];
+} * times;
+
+bool
+table_set_has(const struct table_set *set, uint32_t key)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (set->keys[i] == key)
+            return true;
+    return set->unknown;
+}
+
+void
+table_set_add(struct table_set *set, uint32_t key)
+{
+    if (table_set_has(set, key))
+        return;
+    if (set->count == TABLE_SET_SIZE)
+        set->unknown = true;
+    else
+        set->keys[set->count++] = key;
+}
+
+void
+table_set_merge(struct table_set *set, const struct table_set *more)
+{
+    set->unknown |= more->unknown;
+    for (size_t i = 0; i < more->count; i++)
+        table_set_add(set, more->keys[i]);
+}
+
+void
+commits_create(void)
+{
+    times = shared_alloc(sizeof *times);
+    times->shared_objects = clock_now();
+}
+
+/* The server cuts a long name, so two spellings can mean one database. */
+static uint32_t
+name_hash(const char *name)
+{
+    return (uint32_t)hash_bytes(name, strnlen(name, NAME_SIZE - 1));
+}
+
+uint32_t
+commits_database_key(const char *database)
+{
+    return name_hash(database);
+}
+
+uint32_t
+commits_table_key(uint32_t database, const char *table)
+{
+    return database * 31 + name_hash(table);
+}
+
+static void
+raise_to(moment *slot, usec_t when)
+{
+    usec_t seen = atomic_load(slot);
+
+    while (seen < when && !atomic_compare_exchange_weak(slot, &seen, when))
+        continue;
+}
+
+static usec_t
+later(usec_t known, const moment *slot)
+{
+    usec_t when = atomic_load(slot);
+
+    return MAX(known, when);
+}
+
+static struct database_times *
+times_of(uint32_t database)
+{
+    return &times->databases[database % DATABASE_SLOTS];
+}
+
+void
+commits_note_tables(uint32_t database, const struct table_set *tables, usec_t when)
+{
+    raise_to(&times_of(database)->any, when);
+    if (tables->unknown)
+        raise_to(&times_of(database)->unknown_reach, when);
+    for (size_t i = 0; i < tables->count; i++)
+        raise_to(&times->tables[tables->keys[i] % TABLE_SLOTS], when);
+}
+
+void
+commits_note_schema(uint32_t database, usec_t when)
+{
+    raise_to(&times_of(database)->schema, when);
+}
+
+void
+commits_note_shared(usec_t when)
+{
+    raise_to(&times->shared_objects, when);
+}
+
+usec_t
+commits_latest_schema(uint32_t database)
+{
+    return later(times->shared_objects, &times_of(database)->schema);
+}
+
+usec_t
+commits_latest(uint32_t database, const struct table_set *tables)
+{
+    usec_t latest = commits_latest_schema(database);
+
+    if (tables->unknown)
+        return later(latest, &times_of(database)->any);
+    latest = later(latest, &times_of(database)->unknown_reach);
+    for (size_t i = 0; i < tables->count; i++)
+        latest = later(latest, &times->tables[tables->keys[i] % TABLE_SLOTS]);
+    return latest;
+}
