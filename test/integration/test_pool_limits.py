@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import wire
-from support.servers import backends, try_login, wait_for_event, wait_until
+from support.servers import OBSERVER, backends, try_login, wait_for_event, wait_until
 
 HOLD = "BEGIN; SELECT txid_current()"
 # With one client to a child, the clients of a test are in different processes.
@@ -115,7 +115,8 @@ def test_pool_grows_to_its_size_and_no_further(make_pool, primary, database, con
 
 def test_slot_is_free_only_when_the_server_has_let_go(make_pool, primary, database, connect):
     proxy = make_pool(**APART)
-    holder, leaver, successor = connect(primary), connect(proxy), connect(proxy)
+    holder = connect(primary, application_name=OBSERVER)
+    leaver, successor = connect(proxy), connect(proxy)
     holder.query("SELECT pg_advisory_lock(1)")
     leaver.send(wire.query("BEGIN; SELECT pg_advisory_xact_lock(1)"))
     wait_for_event(primary, database, "advisory")
