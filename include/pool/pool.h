@@ -19,7 +19,8 @@ void account_put(struct account *account);
 
 /* Why there is no connection. */
 struct refusal {
-    bool unreachable; /* the node is not serving, as opposed to refusing this login */
+    bool unreachable;   /* the node is not serving, as opposed to refusing this login */
+    bool authenticated; /* the server had already said AuthenticationOk */
     struct error error;
     struct message reply; /* the server's own ErrorResponse; size is 0 if there was none */
 };

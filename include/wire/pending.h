@@ -41,6 +41,13 @@ pending_head(const struct pending_queue *q)
     return buf_len(&q->entries) ? (struct pending *)(void *)buf_head(&q->entries) : NULL;
 }
 
+/* The queue must not be empty. */
+static inline struct pending *
+pending_tail(const struct pending_queue *q)
+{
+    return pending_head(q) + pending_count(q) - 1;
+}
+
 static inline void
 pending_push(struct pending_queue *q, struct pending entry)
 {

@@ -180,6 +180,8 @@ const struct setting general_settings[] = {
      .help = "Close a connection of this age when no client is using it. 0 means never."},
     {ROW(query_wait_timeout, TIME, "30s"), .unit = SECOND,
      .help = "The longest wait for a server connection. 0 means no limit."},
+    {ROW(login_check_interval, TIME, "5s"), .unit = SECOND,
+     .help = "How long a server's acceptance of a login is trusted. 0 asks it at every login."},
     {ROW(connect_timeout, TIME, "10s"), .unit = MSEC,
      .help = "The time allowed for connecting to a node. 0 means no limit."},
     {ROW(reset_query_list, STATEMENTS, "ABORT; DISCARD ALL"),

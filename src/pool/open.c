@@ -39,7 +39,7 @@ enum stage {
 struct opening {
     enum stage stage;
     struct waiter *dedicated_to;
-    bool in_recovery;
+    bool authenticated, in_recovery;
 };
 
 void
@@ -142,7 +142,8 @@ take_ready(struct server *s)
 static bool
 take_authentication(struct server *s, struct reader *r, struct refusal *why)
 {
-    if (read_u32(r) == 0 && !r->bad)
+    s->opening->authenticated = read_u32(r) == 0 && !r->bad;
+    if (s->opening->authenticated)
         return true;
     error_set(&why->error, SQLSTATE_INVALID_AUTHORIZATION,
               "node %d asks for a password for user \"%s\"", s->node, s->pool->account->key.user);
@@ -177,6 +178,7 @@ take_reply(struct server *s, const struct message *m, struct refusal *why)
         if (s->opening->stage != STAGE_LOGIN && !error_is_fatal(m))
             return true;
         describe_error(why, m);
+        why->authenticated = s->opening->authenticated;
         return false;
     case 'N':
     case 'T':

@@ -4,6 +4,9 @@ libpgproxy_a_SOURCES += src/process/accept.c src/process/child.c src/process/dae
 	src/process/monitor_main.c src/process/options.c src/process/refusal.c src/process/spares.c \
 	src/process/spawn.c src/process/supervisor.c src/process/workers.c
 
+bin_PROGRAMS += pgproxy
+pgproxy_SOURCES = src/process/main.c
+
 check_PROGRAMS += test/unit/test_children test/unit/test_log_record
 test_unit_test_children_LDADD = $(UNIT_LIBS)
 test_unit_test_log_record_LDADD = $(UNIT_LIBS)

@@ -1,0 +1,8 @@
+libpgproxy_a_SOURCES += \
+	src/session/cancel.c src/session/carry.c src/session/client.c \
+	src/session/command.c src/session/dispatch.c src/session/early.c \
+	src/session/effects.c src/session/forward.c src/session/lease.c \
+	src/session/local.c src/session/login.c src/session/place.c \
+	src/session/plan.c src/session/portal.c src/session/recover.c \
+	src/session/reparse.c src/session/reply.c src/session/send.c \
+	src/session/settle.c src/session/statement.c src/session/steps.c

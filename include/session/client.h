@@ -1,0 +1,408 @@
+/*
+ * client.h - one client, as the files of src/session share it
+ *
+ * src/session/README.md explains how the parts fit and why they are correct.
+ */
+#pragma once
+
+#include "base/log.h"
+#include "base/table.h"
+#include "net/socket.h"
+#include "pool/pool.h"
+#include "route/route.h"
+#include "session/statement.h"
+#include "wire/request.h"
+
+enum phase {
+    PHASE_STARTUP, /* reading the first packet */
+    PHASE_LOGIN,   /* waiting for a server to confirm the login */
+    PHASE_READY,
+    PHASE_RELAY,   /* a replication connection: bytes pass unread */
+    PHASE_CLOSING, /* holds nothing but its last output */
+    PHASE_GONE,
+};
+
+/* How the messages now in flight relate to the client's transaction. */
+enum run {
+    RUN_PRIMARY,  /* as the client sent them */
+    RUN_STANDBY,  /* whole units of reads, outside any transaction */
+    RUN_ASIDE,    /* reads run by themselves, while the client's transaction is elsewhere or held */
+    RUN_SNAPSHOT, /* a REPEATABLE READ READ ONLY transaction that lives on a standby */
+};
+
+/* After an error that the server will not be following up itself. */
+enum failing {
+    FAILING_NOT,
+    FAILING_TO_SYNC,
+    FAILING_ONE, /* the next message is a Query or FunctionCall, and its error has been sent */
+};
+
+/* What a pending entry changes. On one that ends a unit, amount is its size in the replay. */
+enum effect {
+    EFFECT_NONE,
+    EFFECT_PREAMBLE, /* amount: 1 on the last entry */
+    EFFECT_NAME,     /* subject: a name; object: the statement that it gets, or NULL */
+    EFFECT_DESCRIBE, /* subject: a name; object: the statement being described */
+    EFFECT_REPARSE, /* subject: a copy of the server's name for it; object: the statement or NULL */
+    EFFECT_RECHECK, /* as the last, for the Describe that follows */
+    EFFECT_EVICT,
+    EFFECT_QUERY, /* subject: the unnamed name; object: progress or NULL */
+    EFFECT_STEPS, /* object: progress */
+    EFFECT_CHORE,
+};
+
+/* The proxy's own work on a connection, between two of the client's transactions. */
+enum chore {
+    CHORE_NONE,
+    CHORE_LOGIN,
+    CHORE_SETTINGS,
+    CHORE_DESCRIBE,
+    CHORE_PINS,
+    CHORE_LOOKUP,
+    CHORE_AWAIT_LOOKUP, /* another child's */
+};
+
+enum purpose {
+    PURPOSE_NONE,
+    PURPOSE_LOGIN,
+    PURPOSE_UNIT,
+    PURPOSE_INQUEST, /* was the client's backend terminated, or did the whole server go? */
+};
+
+/* A transaction that the client believes to be open, though no server has it yet. */
+struct early {
+    struct statement *begin; /* NULL for the implicit transaction of an unfinished unit */
+    bool read;               /* a statement has run in it */
+    bool failed;
+    bool opening;         /* it has been sent to a server, but may yet be taken back */
+    bool begin_is_portal; /* the unnamed portal is still BEGIN's */
+};
+
+/* Only portals that the proxy must recognise when they run are recorded. */
+struct portal {
+    struct portal *next;
+    struct statement *statement;
+    struct buf bound; /* the setting names that Bind gave; for a command, its result formats */
+    struct table result;
+    const char *tag; /* NULL means SELECT and a count */
+    bool started;
+    size_t rows_sent, offset;
+    char name[NAME_SIZE];
+};
+
+/* The message at the head of the input, with what is known of it. */
+struct order {
+    struct request r;
+    const struct sql_facts *facts; /* of its text, statement or portal; NULL if it has none */
+    struct name_view view;         /* of the statement that it names */
+    struct portal *portal;
+};
+
+struct client {
+    struct stream stream;
+    LIST_ENTRY(client) link;
+    enum phase phase;
+    struct timer timer;
+    usec_t timer_due;
+    struct deferred later;
+    usec_t connected_at, login_began;
+    usec_t active_at; /* when one of its sockets last had news */
+
+    /* Who it is */
+    char host[ADDRESS_TEXT_SIZE];
+    int port;
+    bool is_local, logged_in, declined_tls, declined_gss;
+    bool session_mode, dedicated, replication;
+    uint16_t minor;
+    int entry; /* in the shared table, or -1 */
+    struct account *account;
+    char application[NAME_SIZE];
+    struct log_subject subject;
+    struct route_client route;
+    struct buf startup_packet; /* while a dedicated connection may be needed */
+
+    /* Its connections. server is the one in conversation; primary is kept between conversations. */
+    struct server *server, *primary;
+    enum run run;
+    enum route_reason reason;
+    usec_t leased_at;
+    struct {
+        enum purpose purpose;
+        int node;  /* NO_NODE means whichever is the primary */
+        int asked; /* the node whose pool it is waiting in */
+        unsigned attempts;
+        struct waiter waiter;
+        struct error *last_failure;
+    } wait;
+    struct {
+        struct buf farewell; /* the FATAL that the lost connection ended with */
+        uint64_t postmaster;
+    } inquest;
+
+    /* Its input */
+    uint32_t unit;         /* counts the Syncs and Queries sent */
+    unsigned readies_owed; /* of those, the unanswered */
+    uint32_t segment_left; /* bytes that have been routed but not yet sent */
+    uint32_t local_left;   /* bytes that the proxy has decided to answer itself */
+    enum failing failing;
+    bool unit_started; /* extended messages of its own have been sent since its last Sync */
+    bool barrier;      /* send nothing more until all replies are in */
+    bool flushed;      /* nothing has been sent since the last Flush */
+    bool query_waits;  /* the barrier is for statements that a Query needs */
+    bool stale_shape;  /* and one of those has changed its result type */
+    bool owes_ready;
+    bool starved; /* half a message has arrived */
+    bool leaving;
+    bool cancelled;
+    bool only_reads; /* nothing in flight can have a lasting effect */
+    struct {
+        uint32_t left; /* of a streamed message */
+        char type;
+        bool wanted;
+        struct sql_stream *scanner; /* until the end of its text */
+        const struct sql_facts *facts;
+        char *name;
+    } passing;
+
+    /* Taking back what has been sent */
+    struct buf replay;
+    uint32_t unit_bytes; /* of the replay, those of the unit being sent */
+    uint32_t attempt;
+    bool retryable;
+    bool saw_result; /* among the replies that are being held */
+    uint8_t preambles_owed;
+    bool retried;          /* the next unit has failed on a standby */
+    bool refused_as_write; /* with an error that says it needs the primary */
+    uint8_t preamble_failures;
+    const struct sql_facts *suspect; /* the statement to blame, if the retry succeeds */
+    bool suspect_cleared;
+
+    /* Its transaction */
+    struct early early;
+    bool plain_transaction; /* open on the primary, but a read elsewhere would see the same */
+    struct {
+        struct statement *statement; /* the unnamed portal ran aside and is gone from there */
+        struct buf bind;
+        bool in_block; /* so it outlives a Sync */
+    } ghost;
+    bool abort_due; /* the open transaction has yet to be told of an error elsewhere */
+    bool changed_logins;
+
+    /* Its session state */
+    const struct settings *startup, *settings;
+    const struct settings *login_report, *told;  /* by ParameterStatus, at login and since */
+    const struct settings *touched;              /* since the last read-back */
+    bool touch_in_doubt;                         /* something may have been rolled back */
+    bool settings_moving;                        /* the server's may differ from settings */
+    enum isolation default_isolation, isolation; /* at login, and with its settings */
+    struct sql_dialect dialect;
+    struct names names;
+    bool unnamed_unbound, undescribed;
+    struct buf described_types;
+    struct portal *portals;
+    uint32_t pins; /* enum pin, but for PIN_STATEMENT: see client_pins() */
+    bool check_pins, temp_unnamed;
+    const struct settings *temp_names;
+    uint64_t sequence_mark;
+    struct buf missed; /* references to the facts that the relation cache could not judge */
+
+    struct {
+        enum chore kind;
+        bool failed, answered;
+        uint64_t value;
+        const struct settings *found;
+        struct lookup *lookup;
+    } chore;
+};
+
+/* client.c: coming and going */
+void client_advance(struct client *c);
+void client_advance_later(struct client *c);
+void client_fatal(struct client *c, const struct error *err);
+void client_close(struct client *c); /* once its output has been written */
+void client_end(struct client *c);   /* c stays valid until the end of the turn */
+void client_wake_at(struct client *c, usec_t when);
+uint32_t client_pins(const struct client *c);
+/* As the client sees it. Meaningful while nothing is in flight. */
+char client_status(const struct client *c);
+struct client *client_by_entry(int entry);
+MUST_CHECK bool client_admit(struct client *c); /* within max_client_conn */
+
+/* login.c */
+void login_advance(struct client *c);
+void login_granted(struct client *c);
+void login_refused(struct client *c, const struct refusal *why);
+void login_checked(struct client *c);
+void login_go_dedicated(struct client *c);
+void login_try_again(struct client *c);
+
+/* cancel.c */
+void cancel_start(void);
+/* May take the socket out of the stream. */
+void cancel_request(struct stream *requester, uint32_t pid, const uint8_t *key, size_t key_len);
+
+/* dispatch.c: the client's messages, in order. Those that return false have to wait. */
+bool dispatch(struct client *c); /* returns whether anything was done */
+/* Fails the message at the head of the input. Nothing may be in flight. */
+void dispatch_fail(struct client *c, const struct error *err, const char *routine);
+/* Whether all replies are in; if not, sees to it that they will come. */
+bool drained(struct client *c);
+void dispatch_abandon(struct client *c); /* a streamed message, when the client goes */
+
+/* plan.c: looking ahead at the next unit */
+enum plan_kind {
+    PLAN_WAIT,
+    PLAN_PRIMARY, /* verdict.reason says why */
+    PLAN_READS,
+    PLAN_PARSES, /* it runs nothing */
+};
+struct plan {
+    enum plan_kind kind;
+    uint32_t len;
+    bool whole; /* it ends with its Sync, or is a Query */
+    struct verdict verdict;
+};
+void plan_unit(struct client *c, const struct order *first, bool in_transaction, struct plan *plan);
+/* The verdict on a statement, or on the one that it executes, for this client. */
+void plan_judge(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
+                struct verdict *verdict);
+
+/* place.c: where the next message goes */
+bool place(struct client *c, const struct order *o);
+void place_granted(struct client *c);
+/* Where the statement would go if it came next, as a unit by itself. */
+int place_explain(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
+                  struct verdict *verdict, enum route_reason *reason);
+/* What keeps all of its reads on the primary; REASON_BALANCED if nothing does. */
+enum route_reason place_obstacle(struct client *c);
+void place_segment_end(struct client *c, char last_type);
+enum isolation place_isolation(const struct client *c, const struct sql_facts *begin);
+
+/* lease.c: getting and giving back connections */
+void lease_acquire(struct client *c, enum purpose purpose, int node);
+void lease_check_wait(struct client *c, usec_t now);
+void lease_stop_waiting(struct client *c);
+void lease_conclude(struct client *c);
+/* Forgets the connection and what it owes. The caller hands it back to the pool. */
+void lease_drop(struct client *c, struct server *s);
+void lease_end_all(struct client *c);
+
+/* send.c: writing to the server in conversation */
+#define OWN_NAME "pgproxy:own"
+void send_entry(struct client *c, struct pending entry);
+void send_sync(struct client *c, enum effect effect);
+void send_flush(struct client *c);
+void send_close(struct client *c, char what, const char *name, enum effect effect);
+/* Runs the proxy's own statement, leaving the client's statements and portals alone. */
+void send_own(struct client *c, const char *text, const char *portal, enum fate fate,
+              enum effect effect);
+/* Aborts the server's transaction, as the error that the client was given would have. */
+void send_abort(struct client *c);
+/* Appends an SQL literal that is plain ASCII whatever the bytes are. */
+void put_literal(struct buf *sql, const char *text);
+/* Appends one set_config() call to a SELECT, starting that if sql is empty. NULL resets. */
+void put_set_config(struct buf *sql, const char *name, const char *value, bool local);
+
+/* carry.c: bringing a connection into the client's state */
+void carry_state(struct client *c);
+void carry_settings(struct client *c);
+void carry_end_preamble(struct client *c);
+void carry_set_settings(struct client *c, const struct settings *settings);
+void carry_report(struct client *c, const struct settings *report);
+void carry_tell(struct client *c, const char *name, const char *value);
+
+/* forward.c: one message to the server */
+bool forward(struct client *c, struct order *o);
+void forward_streamed_end(struct client *c);
+struct statement *forward_new_statement(struct client *c, const struct order *o);
+/* Whether the client may have one more named statement, of this length. */
+bool forward_within_limits(struct client *c, size_t len, struct error *err);
+void forward_describe_own(struct client *c, struct name *name, struct statement *st,
+                          enum fate fate);
+
+/* reparse.c: statements follow their client */
+bool reparse_for_use(struct client *c, const struct order *o, const char **name);
+bool reparse_for_sql(struct client *c, const struct sql_facts *facts, bool is_query);
+bool reparse_for_parse(struct client *c, const struct order *o);
+void reparse_evict(struct client *c, const char *name);
+void reparse_trim(struct client *c, unsigned room);
+void reparse_reply(struct client *c, const struct pending *entry, const struct message *m);
+
+/* effects.c: what running a statement does to the client's state */
+void effects_of_running(struct client *c, const struct sql_facts *facts, const char *text,
+                        size_t len);
+bool effects_refused(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
+                     struct error *err);
+void effects_touch(struct client *c, const char *name, bool reset);
+void effects_log_statement(struct client *c, const char *text, size_t len);
+
+/* steps.c: following SET, PREPARE and their like to their completion */
+struct progress;
+bool steps_matter(const struct sql_facts *facts);
+/* Writes the Query, with the client's startup values restored after each RESET. */
+struct progress *steps_send_query(struct client *c, const struct order *o);
+void steps_send_execute(struct client *c, const struct portal *portal);
+void steps_bind(struct client *c, const struct request *bind, struct portal *portal);
+const struct sql_facts *steps_body_facts(const struct client *c, const struct sql_step *prepare,
+                                         const char *text);
+/* Sees each reply. Returns whether it is to be passed on as it is. */
+bool steps_reply(struct client *c, struct progress *progress, const struct message *m);
+bool steps_hiding(const struct progress *progress);
+void steps_free(struct progress *progress);
+void steps_discard_all(struct client *c);
+void steps_deallocate_all(struct client *c);
+
+/* portal.c */
+struct portal *portal_find(struct client *c, const char *name);
+struct portal *portal_add(struct client *c, const char *name, struct statement *st);
+void portal_remove(struct client *c, const char *name);
+void portals_clear(struct client *c);
+bool portals_full(const struct client *c);
+
+/* reply.c: the server's messages */
+void reply_advance(struct client *c);
+void reply_set_name(struct client *c, struct name *name, struct statement *st);
+/* Releases what an entry holds, applying nothing. */
+void reply_discard_entry(struct client *c, struct server *s, const struct pending *entry);
+void reply_on_server_event(struct stream *stream);
+
+/* recover.c: failures that the client need not see */
+void recover_arm(struct client *c);
+void recover_unit_done(struct client *c, uint32_t bytes);
+void recover_forget(struct client *c);
+/* Returns true if the error has been dealt with, and the server is no longer the client's. */
+bool recover_from_error(struct client *c, const struct pending *entry, const struct message *m);
+void recover_retry(struct client *c);
+/* Names the statement to blame if the retry succeeds; NULL if it has failed too. */
+void recover_suspect(struct client *c, const struct sql_facts *facts);
+void recover_end_retry(struct client *c);
+void recover_from_loss(struct client *c, struct server *s, const struct message *fatal);
+void recover_inquest_done(struct client *c, struct server *s);
+
+/* early.c: transactions that are held back */
+bool early_can_hold(struct client *c, const struct sql_facts *begin);
+bool early_is_held(const struct client *c);
+void early_open(struct client *c);
+void early_clear(struct client *c);
+/* The client has been given an error that its transaction, wherever that is, has not seen. */
+void early_fail(struct client *c);
+void early_note_portal(struct client *c, const struct order *o);
+void early_revive_portal(struct client *c);
+void early_forget_portal(struct client *c);
+
+/* local.c: messages that the proxy answers itself */
+bool local_claims(struct client *c, const struct order *o);
+bool local_answer(struct client *c, struct order *o);
+void local_ready(struct client *c);
+
+/* command.c: SHOW POOL_... and its like. Without execute, only the columns are filled in. */
+bool command_run(struct client *c, const char *text, size_t len, bool execute, struct table *result,
+                 const char **tag, struct error *err);
+
+/* settle.c: the chores */
+bool settle(struct client *c); /* returns true once there are none left */
+void settle_begin(struct client *c, enum chore kind);
+void settle_row(struct client *c, const struct message *m);
+void settle_done(struct client *c);
+void settle_abandon(struct client *c);
+bool settle_is_due(const struct client *c);

@@ -1,0 +1,324 @@
+/* dispatch.c - the client's messages, one at a time and in order */
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "session/client.h"
+
+/* Sending pauses while this much could still have to be played again. */
+#define REPLAY_LIMIT (64 * 1024)
+
+bool
+drained(struct client *c)
+{
+    if (!c->server || !pending_head(&c->server->pending))
+        return true;
+    send_flush(c);
+    return false;
+}
+
+static bool
+ends_with_ready(char type)
+{
+    return type == 'Q' || type == 'F';
+}
+
+void
+dispatch_fail(struct client *c, const struct error *err, const char *routine)
+{
+    put_error_from(&c->stream.out, "ERROR", err, routine);
+    c->failing = ends_with_ready((char)*buf_head(&c->stream.in)) ? FAILING_ONE : FAILING_TO_SYNC;
+    c->touch_in_doubt = true;
+    if (c->run == RUN_PRIMARY || !c->server)
+        c->segment_left = 0;
+    c->local_left = 0;
+    early_fail(c);
+    client_advance_later(c);
+}
+
+static void
+end_passing(struct client *c)
+{
+    if (c->passing.scanner)
+        c->passing.facts = sql_stream_finish(c->passing.scanner);
+    if (c->passing.wanted && !c->failing)
+        forward_streamed_end(c);
+    sql_facts_unref(c->passing.facts);
+    free(c->passing.name);
+    memset(&c->passing, 0, sizeof c->passing);
+}
+
+void
+dispatch_abandon(struct client *c)
+{
+    c->passing.wanted = false;
+    end_passing(c);
+}
+
+static void
+scan_passing(struct client *c, const uint8_t *bytes, size_t len)
+{
+    size_t text_len = strnlen((const char *)bytes, len);
+
+    sql_stream_feed(c->passing.scanner, (const char *)bytes, text_len);
+    if (text_len < len) {
+        c->passing.facts = sql_stream_finish(c->passing.scanner);
+        c->passing.scanner = NULL;
+    }
+}
+
+static bool
+pass_on(struct client *c)
+{
+    struct stream *in = &c->stream;
+    size_t len = MIN(c->passing.left, buf_len(&in->in));
+
+    if (c->passing.wanted && stream_backlogged(&c->server->stream))
+        return false;
+    c->starved = len == 0;
+    if (len == 0)
+        return false;
+    if (c->passing.scanner)
+        scan_passing(c, buf_head(&in->in), len);
+    if (c->passing.wanted)
+        stream_relay(in, &c->server->stream, len);
+    else
+        buf_consume(&in->in, len);
+    c->passing.left -= (uint32_t)len;
+    if (c->passing.left == 0)
+        end_passing(c);
+    return true;
+}
+
+static void
+start_passing(struct client *c, const struct request *r, bool wanted)
+{
+    size_t head = r->m.have - r->rest.left;
+
+    if (wanted)
+        buf_append(&c->server->stream.out, r->m.bytes, head);
+    if (wanted && (r->m.type == 'Q' || r->m.type == 'P'))
+        c->passing.scanner = sql_stream_begin(c->dialect);
+    buf_consume(&c->stream.in, head);
+    c->passing.left = r->m.size - (uint32_t)head;
+    c->passing.type = r->m.type;
+    c->passing.wanted = wanted;
+    c->segment_left = 0;
+}
+
+/* Takes the message out of the input. sent says whether it went to the server. */
+static void
+consume(struct client *c, const struct request *r, bool sent)
+{
+    if (conf->log_client_messages)
+        log_about(LEVEL_LOG, &c->subject, "message from frontend: type %c, %u bytes", r->m.type,
+                  r->m.size);
+    if (r->streamed) {
+        start_passing(c, r, sent);
+        return;
+    }
+    if (c->retryable || c->preambles_owed) {
+        buf_append(&c->replay, r->m.bytes, r->m.size);
+        c->unit_bytes += r->m.size;
+    }
+    buf_consume(&c->stream.in, r->m.size);
+    c->local_left -= MIN(c->local_left, r->m.size);
+    if (c->segment_left > 0) {
+        c->segment_left -= MIN(c->segment_left, r->m.size);
+        if (c->segment_left == 0)
+            place_segment_end(c, sent ? r->m.type : '\0');
+    }
+}
+
+/* The server ignores Sync and Flush here, so dropping them keeps the pending queue exact. */
+static bool
+dispatch_in_copy(struct client *c, const struct request *r)
+{
+    struct server *s = c->server;
+    char type = r->m.type;
+
+    if (type == 'X') {
+        c->leaving = true;
+        return false;
+    }
+    if (stream_backlogged(&s->stream))
+        return false;
+    if (type != 'S' && type != 'H' && !r->streamed)
+        buf_append(&s->stream.out, r->m.bytes, r->m.size);
+    if (type != 'S' && type != 'H' && type != 'd') {
+        s->copy_in = false;
+        /* Anything but the end of the data makes the server give up on the connection. */
+        s->spoiled |= type != 'c' && type != 'f';
+        c->flushed = false;
+        c->barrier = pending_head(&s->pending)->kind == 'Q' || s->spoiled;
+    }
+    consume(c, r, type == 'd' || !r->streamed);
+    return true;
+}
+
+static bool
+dispatch_failing(struct client *c, const struct request *r)
+{
+    if (c->failing == FAILING_ONE) {
+        if (c->server && c->server->unsynced)
+            send_sync(c, EFFECT_NONE);
+        names_set(&c->names, &c->names.unnamed,
+                  r->m.type == 'Q' ? NULL : c->names.unnamed.statement);
+        c->failing = FAILING_NOT;
+        c->owes_ready = c->barrier = true;
+        c->unit_started = false;
+    }
+    consume(c, r, false);
+    return true;
+}
+
+static void
+fail_stale_shape(struct client *c)
+{
+    struct error err;
+
+    c->stale_shape = false;
+    if (c->retryable && c->stream.holding) {
+        recover_retry(c);
+        return;
+    }
+    error_set(&err, SQLSTATE_FEATURE_NOT_SUPPORTED, "cached plan must not change result type");
+    dispatch_fail(c, &err, "RevalidateCachedQuery");
+}
+
+/* Returns false if what it names depends on replies that are still to come. */
+static bool
+study(struct client *c, struct order *o)
+{
+    const struct request *r = &o->r;
+    char type = r->malformed ? '\0' : r->m.type;
+    bool names_statement =
+        type == 'B' || (type == 'P' && r->statement[0]) || (type == 'D' && r->what == 'S');
+
+    if (names_statement) {
+        o->view = names_view(&c->names, r->statement, c->unit);
+        if (o->view.busy)
+            return drained(c);
+        o->facts = o->view.statement ? o->view.statement->facts : NULL;
+    } else if (c->portals && (type == 'E' || r->what == 'P')) {
+        o->portal = portal_find(c, r->portal);
+        o->facts = o->portal ? o->portal->statement->facts : NULL;
+    }
+    if (type == 'Q' || type == 'P')
+        o->facts =
+            r->streamed ? sql_facts_unknown() : sql_analyze(r->text, r->text_len, c->dialect);
+    else if (o->facts)
+        sql_facts_ref(o->facts);
+    return true;
+}
+
+static bool
+has_room(struct client *c, const struct request *r)
+{
+    struct server *s = c->server;
+    bool replay_full = r->streamed || buf_len(&c->replay) >= REPLAY_LIMIT;
+
+    if (pending_count(&s->pending) >= PENDING_LIMIT || (c->preambles_owed && replay_full))
+        return drained(c);
+    return !stream_backlogged(&s->stream);
+}
+
+static bool
+dispatch_order(struct client *c, struct order *o)
+{
+    if (local_claims(c, o)) {
+        if (!drained(c) || stream_backlogged(&c->stream) || !local_answer(c, o))
+            return false;
+        consume(c, &o->r, false);
+        return true;
+    }
+    if (!place(c, o) || c->barrier || !has_room(c, &o->r) || !forward(c, o))
+        return false;
+    consume(c, &o->r, true);
+    return true;
+}
+
+static bool
+dispatch_request(struct client *c, struct order *o)
+{
+    char type = o->r.m.type;
+
+    if (c->server && c->server->copy_in)
+        return dispatch_in_copy(c, &o->r);
+    if (type == 'X') {
+        c->leaving = true;
+        return false;
+    }
+    if (c->failing == FAILING_TO_SYNC && type == 'S')
+        c->failing = FAILING_NOT;
+    /* The server drops copy messages that come too late, as it does all after an error. */
+    if (c->failing || type == 'd' || type == 'c' || type == 'f')
+        return dispatch_failing(c, &o->r);
+    if (!study(c, o))
+        return false;
+
+    bool done = dispatch_order(c, o);
+    sql_facts_unref(o->facts);
+    return done;
+}
+
+/* Returns false while something has to finish before the next message is looked at. */
+static bool
+pass_barrier(struct client *c)
+{
+    if (c->wait.purpose || c->chore.kind)
+        return false;
+    if (!c->barrier || (c->server && c->server->copy_in))
+        return true;
+    if (!drained(c))
+        return false;
+    c->barrier = c->query_waits = false;
+    if (c->stale_shape)
+        fail_stale_shape(c);
+    lease_conclude(c);
+    if (c->owes_ready && !c->barrier) {
+        c->owes_ready = false;
+        local_ready(c);
+    }
+    return c->phase == PHASE_READY && !c->chore.kind && !c->barrier;
+}
+
+static bool
+dispatch_one(struct client *c)
+{
+    struct order o = {0};
+    struct error err;
+
+    if (c->passing.left > 0)
+        return pass_on(c);
+    if (!pass_barrier(c) || c->leaving)
+        return false;
+
+    switch (request_read(buf_head(&c->stream.in), buf_len(&c->stream.in), &o.r, &err)) {
+    case REQUEST_READY:
+        if (dispatch_request(c, &o))
+            return true;
+        if (c->barrier)
+            drained(c);
+        return false;
+    case REQUEST_INCOMPLETE:
+        c->starved = buf_len(&c->stream.in) > 0;
+        c->leaving = c->stream.ended;
+        return false;
+    case REQUEST_INVALID:
+        if (drained(c))
+            client_fatal(c, &err);
+    }
+    return false;
+}
+
+bool
+dispatch(struct client *c)
+{
+    bool progress = false;
+
+    c->starved = false;
+    while (c->phase == PHASE_READY && dispatch_one(c))
+        progress = true;
+    c->leaving |= c->starved && c->stream.ended;
+    return progress;
+}

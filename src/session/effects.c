@@ -1,0 +1,225 @@
+/*
+ * effects.c - what is noted when a statement is sent
+ *
+ * All of it errs on the safe side, so it does no harm if the statement then fails or is skipped.
+ */
+#include <strings.h>
+
+#include "config/config.h"
+#include "session/client.h"
+#include "shared/registry.h"
+#include "shared/stats.h"
+
+#define MISSED_LIMIT 1024
+#define LOGGED_TEXT_LIMIT 3000
+
+void
+effects_touch(struct client *c, const char *name, bool reset)
+{
+    bool per_transaction =
+        strncasecmp(name, "transaction_", 12) == 0 && strcasecmp(name, "transaction_timeout") != 0;
+
+    if (strcasecmp(name, "seed") == 0 || settings_size(c->touched) > SETTINGS_LIMIT)
+        c->pins |= PIN_OPAQUE;
+    else if (!per_transaction)
+        settings_change(&c->touched, name, reset ? "reset" : "set");
+    if (strcasecmp(name, "session_authorization") == 0)
+        settings_change(&c->touched, "role", "set");
+}
+
+static void
+note_missed(struct client *c, const struct sql_facts *facts)
+{
+    const struct sql_facts *const *known = (const void *)buf_head(&c->missed);
+    size_t count = buf_len(&c->missed) / sizeof(void *);
+
+    for (size_t i = count; i > 0; i--) {
+        if (known[i - 1] == facts)
+            return;
+    }
+    if (count < MISSED_LIMIT) {
+        sql_facts_ref(facts);
+        buf_append(&c->missed, (const void *)&facts, sizeof(void *));
+    } else if (facts->function_count > 0) {
+        c->pins |= PIN_OPAQUE;
+    }
+}
+
+static bool
+is_plain_dml(enum sql_kind kind)
+{
+    return kind == SQL_READ || kind == SQL_INSERT || kind == SQL_UPDATE || kind == SQL_DELETE;
+}
+
+static bool
+is_inert(const struct sql_facts *facts)
+{
+    return facts->kind == SQL_EMPTY || facts->kind == SQL_BEGIN || facts->kind == SQL_COMMIT ||
+           facts->kind == SQL_ROLLBACK;
+}
+
+static void
+note_verdict(struct client *c, const struct sql_facts *facts, const struct verdict *v)
+{
+    struct server *s = c->server;
+
+    if (v->missed)
+        note_missed(c, facts);
+    if (facts->flags & SQL_SETS_LOCALLY || v->pins & PIN_OPAQUE)
+        c->settings_moving = true;
+    if (v->read)
+        return;
+    c->only_reads = false;
+    if (is_inert(facts))
+        return;
+    route_note_writes(&c->route, facts, v);
+    c->pins |= v->pins;
+    c->check_pins |= v->pins || v->may_unpin || facts->flags & SQL_MAY_UNPIN ||
+                     (c->pins & PIN_TEMP && !is_plain_dml(facts->kind));
+    c->changed_logins |= (facts->flags & SQL_CHANGES_LOGINS) != 0;
+    c->plain_transaction &= is_plain_dml(facts->kind) && !v->pins;
+    if (s->sequence_mark != c->sequence_mark || !s->traits.used_sequences)
+        s->sequence_mark = c->sequence_mark = unique_id();
+    s->traits.used_sequences = true;
+}
+
+static void
+note_facts(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
+           struct verdict *v)
+{
+    route_judge(&c->route, facts, text, len, v);
+    note_verdict(c, facts, v);
+}
+
+/* The facts of what an EXECUTE runs, which an earlier statement of the same text may prepare. */
+static const struct sql_facts *
+executed_facts(struct client *c, const struct sql_facts *facts, uint32_t step, const char *text)
+{
+    const char *name = facts->steps[step].name;
+
+    while (step-- > 0) {
+        const struct sql_step *earlier = &facts->steps[step];
+
+        if (earlier->action == STEP_PREPARE && strcmp(earlier->name, name) == 0)
+            return steps_body_facts(c, earlier, text);
+    }
+
+    const struct statement *st = names_view(&c->names, name, c->unit).statement;
+    return st ? sql_facts_ref(st->facts) : sql_facts_unknown();
+}
+
+static void
+note_execute(struct client *c, const struct sql_facts *executed)
+{
+    struct verdict v;
+
+    note_facts(c, executed, "", 0, &v);
+    for (uint32_t i = 0; i < executed->step_count; i++) {
+        c->settings_moving = true;
+        if (executed->steps[i].action == STEP_SET && executed->steps[i].name)
+            effects_touch(c, executed->steps[i].name, false);
+        else
+            c->pins |= PIN_OPAQUE;
+    }
+    sql_facts_unref(executed);
+}
+
+static enum stat_kind
+stat_kind_of(const struct sql_facts *facts)
+{
+    switch (facts->kind) {
+    case SQL_READ:
+        return STAT_SELECT;
+    case SQL_INSERT:
+        return STAT_INSERT;
+    case SQL_UPDATE:
+        return STAT_UPDATE;
+    case SQL_DELETE:
+        return STAT_DELETE;
+    case SQL_DDL:
+        return STAT_DDL;
+    default:
+        return STAT_OTHER;
+    }
+}
+
+void
+effects_log_statement(struct client *c, const char *text, size_t len)
+{
+    if (conf->log_statement)
+        log_about(LEVEL_LOG, &c->subject, "statement: %.*s", (int)MIN(len, LOGGED_TEXT_LIMIT),
+                  text);
+}
+
+static void
+report(struct client *c, enum route_reason reason, const char *text, size_t len)
+{
+    const struct server *s = c->server;
+    int shown = (int)MIN(len, LOGGED_TEXT_LIMIT);
+
+    effects_log_statement(c, text, len);
+    if (conf->log_per_node_statement)
+        log_about(LEVEL_LOG, &c->subject,
+                  "DB node id: %d backend pid: %u reason: %s statement: %.*s", s->node,
+                  server_pid(s), route_reason_name(reason), shown, text);
+    if (conf->notice_per_node_statement && s->reply_left == 0) {
+        struct error notice;
+
+        error_set(&notice, "00000", "DB node id: %d statement: %.*s", s->node, shown, text);
+        error_detail(&notice, "Reason: %s.", route_reason_text(reason));
+        put_error(&c->stream.out, "NOTICE", &notice);
+    }
+}
+
+void
+effects_of_running(struct client *c, const struct sql_facts *facts, const char *text, size_t len)
+{
+    const struct sql_facts *counted = facts;
+    struct verdict v;
+
+    if (facts->kind == SQL_EXECUTE) {
+        const struct statement *st = names_view(&c->names, facts->steps[0].name, c->unit).statement;
+
+        counted = st ? st->facts : facts;
+        plan_judge(c, facts, text, len, &v);
+        note_verdict(c, facts, &v);
+    } else {
+        note_facts(c, facts, text, len, &v);
+    }
+    for (uint32_t i = 0; i < facts->step_count; i++) {
+        if (facts->steps[i].action == STEP_EXECUTE)
+            note_execute(c, executed_facts(c, facts, i, text));
+        else if (facts->steps[i].action == STEP_NEEDS_DATABASE)
+            registry_retire(facts->steps[i].name);
+        else if (facts->steps[i].action <= STEP_RESET_ALL)
+            c->settings_moving = true;
+    }
+
+    enum route_reason reason = v.reason == REASON_BALANCED ? c->reason : v.reason;
+    if (reason == REASON_BALANCING_OFF && conf->load_balance_mode)
+        reason = REASON_NO_STANDBY;
+    if (c->refused_as_write && counted->kind == SQL_READ) {
+        /* It has just shown that it is not the read that it seems. */
+        v.read = false;
+        note_verdict(c, counted, &v);
+        recover_suspect(c, counted);
+    }
+    stats_count(c->server->node, stat_kind_of(counted), (int)reason);
+    report(c, reason, text, len);
+}
+
+bool
+effects_refused(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
+                struct error *err)
+{
+    struct verdict v;
+
+    plan_judge(c, facts, text, len, &v);
+    if (!v.pins && v.reason != REASON_UNLOGGED_TABLE)
+        return false;
+    c->account->snapshots_need_primary = true;
+    error_set(err, SQLSTATE_SERIALIZATION_FAILURE,
+              "this read-only transaction began on a standby, and the statement needs the primary");
+    error_hint(err, "Retry the transaction: it will run on the primary.");
+    return true;
+}

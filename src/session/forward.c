@@ -1,0 +1,374 @@
+/* forward.c - one of the client's messages, on its way to the server in conversation */
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "session/client.h"
+#include "shared/cluster.h"
+
+/* Of a streamed message, dispatch.c passes on the bytes. */
+static void
+copy(struct client *c, const struct request *r)
+{
+    if (!r->streamed)
+        buf_append(&c->server->stream.out, r->m.bytes, r->m.size);
+}
+
+static void
+copy_and_expect(struct client *c, const struct request *r)
+{
+    copy(c, r);
+    send_entry(c, (struct pending){.kind = r->m.type});
+}
+
+static bool
+refuse(struct client *c, const struct error *err)
+{
+    if (drained(c))
+        dispatch_fail(c, err, "");
+    return false;
+}
+
+static bool
+may_run(struct client *c, const struct sql_facts *facts, const char *text, size_t len)
+{
+    struct error err;
+
+    return c->run != RUN_SNAPSHOT || !effects_refused(c, facts, text, len, &err) || refuse(c, &err);
+}
+
+struct statement *
+forward_new_statement(struct client *c, const struct order *o)
+{
+    return statement_new(&(struct statement_source){
+        .text = o->r.text,
+        .text_len = o->r.text_len,
+        .types = o->r.rest.next,
+        .type_count = o->r.count,
+        .facts = o->facts,
+        .parsed_under = settings_for_parsing(c->settings),
+        .movable = !o->r.streamed,
+        .unshared = c->settings_moving,
+    });
+}
+
+bool
+forward_within_limits(struct client *c, size_t len, struct error *err)
+{
+    if (conf->max_client_statements && c->names.count >= (size_t)conf->max_client_statements)
+        error_set(err, SQLSTATE_LIMIT_EXCEEDED,
+                  "too many prepared statements: max_client_statements is %d",
+                  conf->max_client_statements);
+    else if (conf->max_client_statement_bytes &&
+             c->names.bytes + len > (size_t)conf->max_client_statement_bytes)
+        error_set(err, SQLSTATE_LIMIT_EXCEEDED,
+                  "prepared statements are too large: max_client_statement_bytes is %lld",
+                  (long long)conf->max_client_statement_bytes);
+    else
+        return true;
+    error_hint(err, "Close or DEALLOCATE those that are no longer needed.");
+    return false;
+}
+
+/* Parses in flight count against the limits only once answered, so not too many may be. */
+static bool
+may_prepare(struct client *c, size_t len)
+{
+    struct error err;
+    size_t unanswered = HASH_COUNT(c->names.table) - c->names.count;
+    size_t room = (size_t)conf->max_client_statements - c->names.count;
+
+    if (unanswered >= MIN(room, 64) && !drained(c))
+        return false;
+    return forward_within_limits(c, len, &err) || refuse(c, &err);
+}
+
+static bool
+may_run_sql(struct client *c, const struct sql_facts *facts, bool is_query)
+{
+    for (uint32_t i = 0; i < facts->step_count; i++) {
+        const struct sql_step *step = &facts->steps[i];
+
+        if (step->action == STEP_PREPARE && !may_prepare(c, step->end - step->body_start))
+            return false;
+    }
+    return reparse_for_sql(c, facts, is_query);
+}
+
+static void
+expect_query(struct client *c, const struct sql_facts *facts, struct progress *progress)
+{
+    name_send(&c->names.unnamed, NULL, c->unit);
+    send_entry(c, (struct pending){.kind = 'Q',
+                                   .effect = EFFECT_QUERY,
+                                   .subject = &c->names.unnamed,
+                                   .object = progress});
+    portal_remove(c, "");
+    early_forget_portal(c);
+    /* After unfinished extended messages, only the reply tells whether it has ended the unit. */
+    c->barrier |= facts->flags & (SQL_COPY_IN | SQL_UNPARSED) || c->server->unsynced ||
+                  (c->run == RUN_SNAPSHOT && facts->kind != SQL_READ);
+}
+
+static bool
+forward_query(struct client *c, struct order *o)
+{
+    struct progress *progress = NULL;
+
+    if (!may_run(c, o->facts, o->r.text, o->r.text_len) || !may_run_sql(c, o->facts, true))
+        return false;
+    if (o->r.streamed)
+        return true;
+    effects_of_running(c, o->facts, o->r.text, o->r.text_len);
+    if (steps_matter(o->facts))
+        progress = steps_send_query(c, o);
+    else
+        copy(c, &o->r);
+    expect_query(c, o->facts, progress);
+    return true;
+}
+
+/* Only a statement that may be parsed again elsewhere needs its types and shape on record. */
+static bool
+may_move(const struct client *c, const struct name *name, const struct statement *st)
+{
+    return st->movable && (name->text[0] || !c->session_mode ||
+                           (st->facts->kind == SQL_READ && cluster_node_count() > 1));
+}
+
+/* Takes the reference. */
+static void
+expect_parse(struct client *c, const char *text, struct statement *st)
+{
+    struct name *name = names_add(&c->names, text);
+
+    name_send(name, st, c->unit);
+    send_entry(c,
+               (struct pending){.kind = 'P', .effect = EFFECT_NAME, .subject = name, .object = st});
+    if (may_move(c, name, st))
+        forward_describe_own(c, name, st, FATE_ASSIST);
+    if (!text[0])
+        c->unnamed_unbound = true;
+}
+
+void
+forward_describe_own(struct client *c, struct name *name, struct statement *st, enum fate fate)
+{
+    name_send(name, st, c->unit);
+    put_target(&c->server->stream.out, 'D', 'S', name->text);
+    send_entry(c, (struct pending){.kind = 'D',
+                                   .fate = fate,
+                                   .effect = EFFECT_DESCRIBE,
+                                   .subject = name,
+                                   .object = statement_ref(st)});
+}
+
+static bool
+forward_parse(struct client *c, struct order *o)
+{
+    bool named = o->r.statement[0];
+    bool duplicate = named && o->view.statement;
+
+    if (named && !duplicate && !may_prepare(c, o->r.text_len))
+        return false;
+    if ((o->facts->step_count > 0 && !reparse_for_sql(c, o->facts, false)) ||
+        !reparse_for_parse(c, o))
+        return false;
+    if (o->r.streamed) {
+        c->passing.name = duplicate ? NULL : xstrdup(o->r.statement);
+    } else if (duplicate) {
+        copy_and_expect(c, &o->r);
+    } else {
+        copy(c, &o->r);
+        expect_parse(c, o->r.statement, forward_new_statement(c, o));
+    }
+    return true;
+}
+
+/* Called once the last byte is in the output buffer, so before the server can act on it. */
+void
+forward_streamed_end(struct client *c)
+{
+    const struct sql_facts *facts = c->passing.facts;
+    static const char unkept[] = "(a statement too long to keep)";
+
+    if (c->passing.type == 'Q') {
+        effects_of_running(c, facts, unkept, sizeof unkept - 1);
+        expect_query(c, facts, NULL);
+    } else if (c->passing.name) {
+        struct order o = {.r = {.text = unkept, .text_len = sizeof unkept - 1, .streamed = true},
+                          .facts = facts};
+
+        expect_parse(c, c->passing.name, forward_new_statement(c, &o));
+    } else if (c->passing.type != 'd') {
+        send_entry(c, (struct pending){.kind = c->passing.type});
+    }
+}
+
+static bool
+needs_portal(const struct client *c, const struct sql_facts *facts)
+{
+    return facts->flags & (SQL_COPY_IN | SQL_UNPARSED) || steps_matter(facts) ||
+           (c->run == RUN_SNAPSHOT && facts->kind != SQL_READ);
+}
+
+static bool
+may_bind(struct client *c, const struct statement *st)
+{
+    struct error err;
+
+    if (needs_portal(c, st->facts) && portals_full(c)) {
+        error_set(&err, SQLSTATE_LIMIT_EXCEEDED, "too many portals of utility statements");
+        return refuse(c, &err);
+    }
+    return may_run(c, st->facts, st->text, st->text_len) && may_run_sql(c, st->facts, false);
+}
+
+static void
+put_bind_as(struct buf *out, const struct request *r, const char *name)
+{
+    size_t mark = put_begin(out, 'B');
+
+    put_string(out, r->portal);
+    put_string(out, name);
+    buf_append(out, r->rest.next, r->rest.left);
+    put_end(out, mark);
+}
+
+static bool
+forward_bind(struct client *c, struct order *o)
+{
+    struct statement *st = o->view.statement;
+    const char *name;
+
+    if ((st && !may_bind(c, st)) || !reparse_for_use(c, o, &name))
+        return false;
+    if (st)
+        effects_of_running(c, st->facts, st->text, st->text_len);
+    else if (c->pins & PIN_OPAQUE)
+        effects_of_running(c, sql_facts_unknown(), "", 0);
+
+    if (st && needs_portal(c, st->facts))
+        steps_bind(c, &o->r, portal_add(c, o->r.portal, st));
+    else if (c->portals)
+        portal_remove(c, o->r.portal);
+    early_note_portal(c, o);
+    c->unnamed_unbound &= o->r.statement[0] != '\0';
+
+    if (name == o->r.statement)
+        copy(c, &o->r);
+    else
+        put_bind_as(&c->server->stream.out, &o->r, name);
+    if (!o->r.streamed)
+        send_entry(c, (struct pending){.kind = 'B'});
+    return true;
+}
+
+static bool
+forward_describe(struct client *c, struct order *o)
+{
+    const char *name;
+
+    if (o->r.what == 'P') {
+        if (!o->r.portal[0])
+            early_revive_portal(c);
+        copy_and_expect(c, &o->r);
+        return true;
+    }
+    if ((o->facts && o->facts->step_count > 0 && !reparse_for_sql(c, o->facts, false)) ||
+        !reparse_for_use(c, o, &name))
+        return false;
+    put_target(&c->server->stream.out, 'D', 'S', name);
+    send_entry(c, (struct pending){.kind = 'D'});
+    return true;
+}
+
+static void
+forward_execute(struct client *c, struct order *o)
+{
+    if (!o->r.portal[0])
+        early_revive_portal(c);
+    copy(c, &o->r);
+    if (o->portal && steps_matter(o->facts))
+        steps_send_execute(c, o->portal);
+    else
+        send_entry(c, (struct pending){.kind = 'E'});
+    if (!o->portal)
+        return;
+    c->barrier |= (o->facts->flags & (SQL_COPY_IN | SQL_UNPARSED)) != 0;
+    /* It may end the transaction, and what follows must not then run on the standby. */
+    if (c->run == RUN_SNAPSHOT && !(o->facts->flags & SQL_COPY_IN)) {
+        send_sync(c, EFFECT_NONE);
+        c->barrier = true;
+    }
+}
+
+static void
+forward_close(struct client *c, struct order *o)
+{
+    copy(c, &o->r);
+    if (o->r.what == 'P') {
+        portal_remove(c, o->r.portal);
+        if (!o->r.portal[0])
+            early_forget_portal(c);
+        send_entry(c, (struct pending){.kind = 'C'});
+        return;
+    }
+
+    struct name *name = names_add(&c->names, o->r.statement);
+    name_send(name, NULL, c->unit);
+    send_entry(c, (struct pending){.kind = 'C', .effect = EFFECT_NAME, .subject = name});
+}
+
+static bool
+forward_extended(struct client *c, struct order *o)
+{
+    switch (o->r.malformed ? 0 : o->r.m.type) {
+    case 'P':
+        return forward_parse(c, o);
+    case 'B':
+        return forward_bind(c, o);
+    case 'D':
+        return forward_describe(c, o);
+    case 'E':
+        forward_execute(c, o);
+        return true;
+    case 'C':
+        forward_close(c, o);
+        return true;
+    default:
+        copy_and_expect(c, &o->r);
+        return true;
+    }
+}
+
+bool
+forward(struct client *c, struct order *o)
+{
+    char type = o->r.m.type;
+
+    if (type == 'H') {
+        send_flush(c);
+        return true;
+    }
+    if (type == 'S') {
+        copy_and_expect(c, &o->r);
+        c->unit_started = false;
+        if (c->ghost.statement && !c->ghost.in_block)
+            early_forget_portal(c);
+        return true;
+    }
+    carry_settings(c); /* after DISCARD ALL */
+    if (type == 'Q' && !o->r.malformed)
+        return forward_query(c, o);
+    if (type == 'Q' || type == 'F') {
+        effects_of_running(c, sql_facts_unknown(), "", 0);
+        if (!o->r.streamed)
+            copy_and_expect(c, &o->r);
+        c->barrier = true;
+        return true;
+    }
+    if (!forward_extended(c, o))
+        return false;
+    c->unit_started = true;
+    return true;
+}

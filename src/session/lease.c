@@ -1,0 +1,337 @@
+/* lease.c - getting connections from the pools, and giving them back */
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "session/client.h"
+#include "shared/cluster.h"
+#include "wire/startup.h"
+
+/* How often a waiting client looks at the nodes again: with no pool to wait in, and with one. */
+#define POLL_PERIOD (10 * MSEC)
+#define REVIEW_PERIOD (250 * MSEC)
+
+void
+lease_stop_waiting(struct client *c)
+{
+    pool_leave(&c->wait.waiter);
+    c->wait.purpose = PURPOSE_NONE;
+    if (c->wait.last_failure) {
+        free(c->wait.last_failure);
+        c->wait.last_failure = NULL;
+    }
+}
+
+static void
+grant(struct client *c, struct server *s)
+{
+    enum purpose purpose = c->wait.purpose;
+
+    lease_stop_waiting(c);
+    if (purpose == PURPOSE_INQUEST) {
+        recover_inquest_done(c, s);
+        return;
+    }
+    s->borrower = c;
+    s->stream.handler = reply_on_server_event;
+    c->server = s;
+    c->flushed = true;
+    c->leased_at = c->active_at;
+    if (c->wait.node == NO_NODE && (purpose == PURPOSE_UNIT || s->node == cluster_primary()))
+        c->primary = s;
+    if (purpose == PURPOSE_LOGIN)
+        login_granted(c);
+    else
+        place_granted(c);
+}
+
+static void
+give_up(struct client *c, const struct refusal *why)
+{
+    enum purpose purpose = c->wait.purpose;
+
+    lease_stop_waiting(c);
+    if (purpose == PURPOSE_LOGIN)
+        login_refused(c, why);
+    else if (purpose == PURPOSE_INQUEST)
+        recover_inquest_done(c, NULL);
+    else
+        dispatch_fail(c, &why->error, "");
+}
+
+/* Nothing has been sent, so the unit is simply routed again. */
+static void
+shun_standby(struct client *c)
+{
+    route_avoid(c->wait.node);
+    lease_stop_waiting(c);
+    c->segment_left = 0;
+    c->retried = true;
+    client_advance_later(c);
+}
+
+static bool
+wants_node(const struct client *c, int node)
+{
+    struct node_view view;
+
+    if (c->wait.node == NO_NODE && node == cluster_primary())
+        return true;
+    cluster_node(node, &view);
+    return view.readable && (c->wait.node == node || c->wait.purpose == PURPOSE_LOGIN);
+}
+
+static void
+on_answer(struct waiter *w, struct server *s, const struct refusal *why)
+{
+    struct client *c = CONTAINER_OF(w, struct client, wait.waiter);
+
+    c->active_at = clock_now();
+    if (s && c->wait.node == NO_NODE && !wants_node(c, s->node)) {
+        server_release(s);
+        client_wake_at(c, c->active_at);
+    } else if (s) {
+        grant(c, s);
+    } else if (c->wait.node != NO_NODE) {
+        shun_standby(c);
+    } else if (why->unreachable && c->wait.purpose != PURPOSE_INQUEST) {
+        if (!c->wait.last_failure)
+            c->wait.last_failure = xmalloc(sizeof(struct error));
+        *c->wait.last_failure = why->error;
+        client_wake_at(c, c->active_at + POLL_PERIOD);
+    } else {
+        give_up(c, why);
+    }
+    client_advance(c);
+}
+
+/* Reads go on while there is no primary, so a standby may vouch for a login. */
+static int
+node_to_ask(const struct client *c)
+{
+    int primary = cluster_primary();
+    struct node_view view;
+
+    if (c->wait.node != NO_NODE)
+        return c->wait.node;
+    if (c->wait.purpose != PURPOSE_LOGIN || c->dedicated ||
+        (primary != NO_NODE && !c->wait.last_failure))
+        return primary;
+    for (int node = 0; node < cluster_node_count(); node++) {
+        cluster_node(node, &view);
+        if (node != primary && view.readable && !(c->wait.attempts % 2 && primary != NO_NODE))
+            return node;
+    }
+    return primary;
+}
+
+static void
+try_acquire(struct client *c)
+{
+    struct waiter *w = &c->wait.waiter;
+    struct refusal why;
+    struct server *s = NULL;
+
+    c->wait.attempts++;
+
+    int node = node_to_ask(c);
+    if (node == NO_NODE && c->wait.purpose == PURPOSE_INQUEST) {
+        give_up(c, NULL);
+        return;
+    }
+    if (node == NO_NODE) {
+        client_wake_at(c, clock_now() + POLL_PERIOD);
+        return;
+    }
+    if (!w->startup)
+        s = pool_take(c->account, node, c->wait.node == NO_NODE ? c->sequence_mark : 0,
+                      c->settings);
+    if (s) {
+        grant(c, s);
+        return;
+    }
+    c->wait.asked = node;
+    why = (struct refusal){0};
+    if (!pool_wait(c->account, node, w, &why.error))
+        give_up(c, &why);
+    else
+        client_wake_at(c, c->active_at + MIN(REVIEW_PERIOD, conf->query_wait_timeout
+                                                                ? conf->query_wait_timeout
+                                                                : REVIEW_PERIOD));
+}
+
+void
+lease_acquire(struct client *c, enum purpose purpose, int node)
+{
+    bool own_packet = c->dedicated || purpose == PURPOSE_INQUEST;
+
+    if (node == NO_NODE && c->primary && server_is_cut_off(c->primary))
+        recover_from_loss(c, c->primary, NULL);
+    if (c->phase != PHASE_READY && c->phase != PHASE_LOGIN)
+        return;
+    c->wait.purpose = purpose;
+    c->wait.node = node;
+    if (node == NO_NODE && c->primary) {
+        grant(c, c->primary);
+        return;
+    }
+    if (purpose == PURPOSE_INQUEST && buf_len(&c->startup_packet) == 0)
+        startup_put(&c->startup_packet, c->account->key.user, c->account->key.database);
+    c->wait.attempts = 0;
+    c->wait.waiter = (struct waiter){.done = on_answer,
+                                     .since = c->active_at,
+                                     .session_mode = c->session_mode,
+                                     .keeps = c->session_mode && node == NO_NODE,
+                                     .startup = own_packet ? &c->startup_packet : NULL,
+                                     .replication = c->replication};
+    try_acquire(c);
+}
+
+static void
+time_out(struct client *c)
+{
+    struct refusal why = {0};
+
+    if (c->wait.last_failure) {
+        why.error = *c->wait.last_failure;
+    } else if (c->wait.waiter.pool) {
+        pool_explain_wait(&c->wait.waiter, &why.error);
+    } else {
+        error_set(&why.error, SQLSTATE_CANNOT_CONNECT_NOW, "there is no primary to connect to");
+        error_hint(&why.error, "SHOW POOL_NODES and the proxy's log say why.");
+    }
+    give_up(c, &why);
+}
+
+static usec_t
+wait_deadline(const struct client *c)
+{
+    bool no_primary = !c->wait.waiter.pool || c->wait.last_failure;
+    usec_t limit = conf->query_wait_timeout;
+    usec_t search = no_primary ? conf->search_primary_node_timeout : 0;
+
+    limit = limit && search ? MIN(limit, search) : limit + search;
+    return limit ? c->wait.waiter.since + limit : INT64_MAX;
+}
+
+void
+lease_check_wait(struct client *c, usec_t now)
+{
+    struct waiter *w = &c->wait.waiter;
+
+    if (w->pool && !wants_node(c, c->wait.asked)) {
+        if (c->wait.node != NO_NODE) {
+            shun_standby(c);
+            return;
+        }
+        pool_leave(w);
+    }
+    if (now >= wait_deadline(c)) {
+        time_out(c);
+        return;
+    }
+    client_wake_at(c, MIN(wait_deadline(c), now + REVIEW_PERIOD));
+    if (!w->pool)
+        try_acquire(c);
+}
+
+static void
+end_transaction(struct client *c)
+{
+    if (c->run == RUN_ASIDE)
+        return;
+    if (c->portals)
+        portals_clear(c);
+    early_forget_portal(c);
+    c->settings_moving = (c->pins & PIN_OPAQUE) != 0;
+    c->plain_transaction = c->touch_in_doubt = false;
+    route_forget_writes(&c->route);
+}
+
+static void
+abort_open_transaction(struct client *c)
+{
+    c->abort_due = false;
+    c->server = c->primary;
+    c->run = RUN_PRIMARY;
+    send_abort(c);
+}
+
+/* The one place where a conversation ends in good order. */
+void
+lease_conclude(struct client *c)
+{
+    struct server *s = c->server;
+
+    if (s && (pending_head(&s->pending) || s->unsynced || s->cancels > 0 || s->reply_left > 0 ||
+              c->segment_left > 0 || c->passing.left > 0))
+        return;
+    if (s && s->status == 'I') {
+        if (!settle(c))
+            return;
+        end_transaction(c);
+        c->server = NULL;
+        if (s != c->primary || !(c->session_mode || c->dedicated || client_pins(c))) {
+            c->primary = s == c->primary ? NULL : c->primary;
+            stream_send(&s->stream);
+            server_release(s);
+        }
+    } else if (s == c->primary) {
+        c->server = NULL;
+    }
+    if (c->abort_due && !c->server && c->primary)
+        abort_open_transaction(c);
+}
+
+void
+lease_drop(struct client *c, struct server *s)
+{
+    s->readies_owed = pending_head(&s->pending) != NULL;
+    while (pending_head(&s->pending)) {
+        struct pending entry = pending_pop(&s->pending);
+        bool named = entry.effect == EFFECT_NAME && entry.subject != &c->names.unnamed;
+
+        s->traits.statements_unknown |= named || entry.effect == EFFECT_REPARSE;
+        s->unnamed = PLACEHOLDER_ID;
+        reply_discard_entry(c, s, &entry);
+    }
+    if (s == c->primary)
+        c->primary = NULL;
+    if (s != c->server)
+        return;
+    c->server = NULL;
+    c->segment_left = 0;
+    c->preambles_owed = 0;
+    c->barrier = c->query_waits = c->stale_shape = c->unit_started = false;
+}
+
+static void
+end_lease(struct client *c, struct server *s)
+{
+    bool primary = s == c->primary;
+    bool busy = pending_head(&s->pending) || s->unsynced || s->reply_left > 0 ||
+                (s == c->server && c->passing.left > 0);
+    bool has_state = client_pins(c) || settle_is_due(c);
+    bool cached = conf->connection_cache || !c->session_mode || !primary;
+
+    s->copy_in |= busy; /* it may be in the middle of a message, so say no farewell */
+    lease_drop(c, s);
+    if (busy || !cached || (primary && c->pins & PIN_LIBRARY))
+        server_close(s);
+    else
+        server_reset(s, primary && c->session_mode, has_state);
+}
+
+void
+lease_end_all(struct client *c)
+{
+    lease_stop_waiting(c);
+    /* Whatever is in flight may yet commit. */
+    if (c->server && pending_head(&c->server->pending) && !c->only_reads)
+        route_commit(&c->route);
+    if (c->server)
+        end_lease(c, c->server);
+    if (c->primary)
+        end_lease(c, c->primary);
+    settle_abandon(c);
+    dispatch_abandon(c);
+}

@@ -1,0 +1,352 @@
+/*
+ * login.c - from the startup packet to the first ReadyForQuery
+ *
+ * A login is good once a server has accepted its user, database and settings. That answer is kept
+ * for login_check_interval, so most logins need no round trip. Whatever a pooled connection cannot
+ * take on is left to a connection of the client's own, where the server gives its own verdict.
+ */
+#include <ctype.h>
+#include <openssl/rand.h>
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "session/client.h"
+#include "shared/clients.h"
+#include "shared/cluster.h"
+#include "shared/logins.h"
+#include "wire/startup.h"
+
+#define STARTUP_SETTINGS_LIMIT 256
+/* Above any real process id. */
+#define MADE_UP_PID 0x40000000U
+
+static void
+put_authentication_ok(struct client *c)
+{
+    size_t mark = put_begin(&c->stream.out, 'R');
+
+    put_u32(&c->stream.out, 0);
+    put_end(&c->stream.out, mark);
+}
+
+/* A client that keeps its backend sees that one's process id. The key is always the proxy's. */
+static void
+put_cancel_key(struct client *c)
+{
+    struct client_entry *entry = client_entry(c->entry);
+    struct {
+        uint32_t pid;
+        uint8_t key[CLIENT_KEY_SIZE];
+    } random;
+
+    if (RAND_bytes((unsigned char *)&random, sizeof random) != 1)
+        abort();
+    entry->key_len = c->minor >= 2 ? CLIENT_KEY_SIZE : 4;
+    memcpy(entry->key, random.key, sizeof entry->key);
+    entry->pid = c->primary && (c->session_mode || c->dedicated)
+                     ? server_pid(c->primary)
+                     : MADE_UP_PID | random.pid % MADE_UP_PID;
+
+    size_t mark = put_begin(&c->stream.out, 'K');
+    put_u32(&c->stream.out, entry->pid);
+    buf_append(&c->stream.out, entry->key, entry->key_len);
+    put_end(&c->stream.out, mark);
+}
+
+static void
+finish(struct client *c)
+{
+    carry_set_settings(c, c->settings);
+    put_authentication_ok(c);
+    carry_report(c, c->login_report);
+    put_cancel_key(c);
+    put_ready(&c->stream.out, 'I');
+    buf_free(&c->startup_packet);
+    c->phase = c->replication ? PHASE_RELAY : PHASE_READY;
+    c->logged_in = true;
+    if (conf->log_connections)
+        log_about(LEVEL_LOG, &c->subject, "connection authorized: user=%s database=%s host=%s",
+                  c->subject.user, c->subject.database, c->host);
+}
+
+/* The server reports such a name unchanged, so one cached report serves all of them. */
+static bool
+is_plain_application(const char *name)
+{
+    for (const char *p = name; *p; p++) {
+        if (*p < ' ' || *p > '~')
+            return false;
+    }
+    return strlen(name) < NAME_SIZE;
+}
+
+static void
+put_cache_key(const struct client *c, struct buf *key)
+{
+    put_u32(key, cluster_version());
+    put_string(key, c->account->key.database);
+    put_string(key, c->account->key.user);
+    for (const char *name = NULL, *value = NULL; settings_next(c->startup, &name, &value);) {
+        bool any = strcmp(name, "application_name") == 0 && is_plain_application(value);
+
+        put_string(key, name);
+        put_u8(key, any);
+        put_string(key, any ? "" : value);
+    }
+}
+
+static bool
+recall_report(struct client *c)
+{
+    const char *application = settings_get(c->startup, "application_name");
+    struct buf key = {0}, value = {0};
+
+    put_cache_key(c, &key);
+
+    bool found = logins_find(&key, c->active_at - conf->login_check_interval, &value);
+    if (found) {
+        struct reader r = {buf_head(&value), buf_len(&value), false};
+
+        c->default_isolation = read_u8(&r);
+        c->login_report = settings_load(&r);
+        if (application && is_plain_application(application))
+            settings_change(&c->login_report, "application_name", application);
+    }
+    buf_free(&key);
+    buf_free(&value);
+    return found;
+}
+
+static void
+take_report(struct client *c, const struct server *s)
+{
+    struct buf key = {0}, value = {0};
+
+    c->default_isolation = s->traits.default_isolation;
+    settings_assign(&c->login_report, s->reported);
+    if (s != c->primary && settings_get(s->reported, "in_hot_standby"))
+        settings_change(&c->login_report, "in_hot_standby", "off");
+    if (s != c->primary || c->dedicated)
+        return;
+    put_cache_key(c, &key);
+    put_u8(&value, (uint8_t)c->default_isolation);
+    settings_save(c->login_report, &value);
+    logins_store(&key, &value, c->login_began);
+    buf_free(&key);
+    buf_free(&value);
+}
+
+static bool
+is_fresh(const struct client *c, const struct server *s)
+{
+    return s->traits.born >= c->login_began;
+}
+
+void
+login_granted(struct client *c)
+{
+    struct server *s = c->server;
+
+    c->run = s == c->primary ? RUN_PRIMARY : RUN_STANDBY;
+    c->only_reads = true;
+    if (c->dedicated) {
+        take_report(c, s);
+        finish(c);
+        return;
+    }
+    carry_state(c);
+    if (c->login_report) {
+        /* Its settings are known to be good, so they can be applied behind its back. */
+        if (s->unsynced)
+            send_sync(c, EFFECT_NONE);
+        finish(c);
+        return;
+    }
+    settle_begin(c, CHORE_LOGIN);
+    if (!is_fresh(c, s) && s->traits.login_digest)
+        send_own(c, login_digest_query, OWN_NAME, FATE_HIDE, EFFECT_CHORE);
+    send_sync(c, EFFECT_CHORE);
+}
+
+void
+login_try_again(struct client *c)
+{
+    struct server *s = c->server;
+
+    settle_abandon(c);
+    lease_drop(c, s);
+    server_close(s);
+    recover_forget(c);
+    lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
+}
+
+void
+login_checked(struct client *c)
+{
+    struct server *s = c->server;
+    bool asked = !is_fresh(c, s) && s->traits.login_digest;
+
+    /* The role or database has changed since the connection was made: let the server judge. */
+    if (asked && (c->chore.failed || c->chore.value != s->traits.login_digest)) {
+        server_retire_pool(s);
+        login_try_again(c);
+        return;
+    }
+    take_report(c, s);
+    finish(c);
+}
+
+void
+login_go_dedicated(struct client *c)
+{
+    settle_abandon(c);
+    c->dedicated = true;
+    settings_assign(&c->startup, NULL);
+    settings_assign(&c->settings, NULL);
+    lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
+}
+
+void
+login_refused(struct client *c, const struct refusal *why)
+{
+    if (why->reply.size == 0) {
+        client_fatal(c, &why->error);
+        return;
+    }
+    if (why->authenticated)
+        put_authentication_ok(c);
+    buf_append(&c->stream.out, why->reply.bytes, why->reply.size);
+    log_failure(LEVEL_INFO, &c->subject, &why->error);
+    client_close(c);
+}
+
+struct gathering {
+    struct client *c;
+    unsigned count;
+};
+
+static void
+gather_setting(void *context, const char *name, const char *value)
+{
+    struct gathering *g = context;
+    char lower[NAME_SIZE * 2];
+    bool fits = copy_text(lower, sizeof lower, name);
+
+    for (char *p = lower; *p; p++)
+        *p = (char)tolower((unsigned char)*p);
+    /* These act only while a backend starts. */
+    if (!fits || ++g->count > STARTUP_SETTINGS_LIMIT || strstr(lower, "_preload_libraries") ||
+        strcmp(lower, "seed") == 0)
+        g->c->dedicated = true;
+    else
+        settings_change(&g->c->startup, lower, value);
+}
+
+static void
+identify(struct client *c, const struct startup *startup)
+{
+    struct gathering gathering = {c, 0};
+    bool understood = startup_settings(startup, gather_setting, &gathering);
+    const char *application = settings_get(c->startup, "application_name");
+
+    c->replication = startup->replication;
+    c->dedicated |= c->replication || !understood;
+    c->account = account_get(startup->database, startup->user);
+    copy_text(c->application, sizeof c->application, application ? application : "");
+    c->subject =
+        (struct log_subject){c->account->key.user, c->account->key.database, c->application};
+    c->route.database = c->subject.database;
+    c->route.user = c->subject.user;
+    c->route.application = c->application;
+    c->session_mode =
+        config_pool_mode(c->route.database, c->route.user, c->application) == POOL_SESSION;
+    route_client_refresh(&c->route);
+    settings_assign(&c->settings, c->startup);
+    startup_copy(startup, &c->startup_packet);
+}
+
+static bool
+may_enter(struct client *c, struct error *err)
+{
+    if (!c->is_local) {
+        error_set(err, SQLSTATE_INVALID_AUTHORIZATION,
+                  "connections from host \"%s\" need a password", c->host);
+        error_detail(err, "Only loopback and Unix socket clients are let in without one.");
+        return false;
+    }
+    if (!client_admit(c)) {
+        error_set(err, SQLSTATE_TOO_MANY_CONNECTIONS, "sorry, too many clients already");
+        error_detail(err, "The proxy's max_client_conn is %d.", conf->max_client_conn);
+        return false;
+    }
+    return true;
+}
+
+static void
+begin(struct client *c, const struct startup *startup)
+{
+    struct error err;
+
+    c->minor = startup_negotiate(startup, &c->stream.out);
+    identify(c, startup);
+    buf_consume(&c->stream.in, startup->size);
+    if (!may_enter(c, &err)) {
+        client_fatal(c, &err);
+        return;
+    }
+    c->phase = PHASE_LOGIN;
+    c->login_began = c->active_at;
+    c->stream.input_limit = STREAM_INPUT_LIMIT;
+    if (c->dedicated)
+        login_go_dedicated(c);
+    else if (recall_report(c) && !c->session_mode)
+        finish(c);
+    else
+        lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
+}
+
+static void
+decline_encryption(struct client *c, const struct startup *startup, bool *declined)
+{
+    struct error err;
+
+    buf_consume(&c->stream.in, startup->size);
+    if (*declined) {
+        error_set(&err, SQLSTATE_FEATURE_NOT_SUPPORTED, "encryption has already been declined");
+        client_fatal(c, &err);
+        return;
+    }
+    *declined = true;
+    put_u8(&c->stream.out, 'N');
+}
+
+void
+login_advance(struct client *c)
+{
+    while (c->phase == PHASE_STARTUP) {
+        struct startup startup;
+        struct error err;
+
+        switch (startup_read(buf_head(&c->stream.in), buf_len(&c->stream.in), &startup, &err)) {
+        case STARTUP_INCOMPLETE:
+            if (c->stream.ended)
+                client_end(c);
+            return;
+        case STARTUP_INVALID:
+            client_fatal(c, &err);
+            return;
+        case STARTUP_TLS:
+            decline_encryption(c, &startup, &c->declined_tls);
+            break;
+        case STARTUP_GSS:
+            decline_encryption(c, &startup, &c->declined_gss);
+            break;
+        case STARTUP_CANCEL:
+            cancel_request(&c->stream, startup.pid, startup.key, startup.key_len);
+            client_end(c);
+            return;
+        case STARTUP_LOGIN:
+            begin(c, &startup);
+        }
+    }
+}

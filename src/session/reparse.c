@@ -1,0 +1,316 @@
+/*
+ * reparse.c - statements follow their client to whichever connection it has
+ *
+ * A client's own Parse reaches a server under the client's own name, so errors and SQL's EXECUTE
+ * need no translation. On a connection that lacks the statement it is parsed again, under an alias
+ * if clients can share it. The client's message waits for the outcome, since a write must not run
+ * if its result has changed shape.
+ */
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "session/client.h"
+
+/* The settings that fix the meaning of constants when a statement is parsed. */
+static const char *const constant_settings[] = {
+    "array_nulls",
+    "client_encoding",
+    "datestyle",
+    "intervalstyle",
+    "lc_monetary",
+    "standard_conforming_strings",
+    "timezone",
+    "timezone_abbreviations",
+    "transform_null_equals",
+    "xmloption",
+};
+
+static bool
+is_clients_own(const struct client *c)
+{
+    return c->server == c->primary && (c->session_mode || client_pins(c));
+}
+
+void
+reparse_evict(struct client *c, const char *name)
+{
+    send_close(c, 'S', name, EFFECT_EVICT);
+    prepared_remove(&c->server->prepared, name);
+}
+
+void
+reparse_trim(struct client *c, unsigned room)
+{
+    struct prepared_set *set = &c->server->prepared;
+    unsigned limit = (unsigned)conf->max_prepared_statements;
+
+    while (limit && set->count > 0 && set->count + room > limit && !is_clients_own(c))
+        reparse_evict(c, TAILQ_FIRST(&set->by_use)->name);
+}
+
+static bool
+needs_old_settings(const struct client *c, const struct statement *st)
+{
+    enum sql_kind kind = st->facts->kind;
+    bool has_constants = kind == SQL_READ || kind == SQL_INSERT || kind == SQL_UPDATE ||
+                         kind == SQL_DELETE || memchr(st->text, '\'', st->text_len);
+
+    return has_constants && !st->unshared &&
+           (c->settings_moving || st->parsed_under != settings_for_parsing(c->settings));
+}
+
+/* The present values may be unknown here, so the server keeps them, in settings of our own. */
+static void
+swap_settings(struct client *c, const struct statement *st, bool back)
+{
+    struct buf sql = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(constant_settings); i++) {
+        const char *name = constant_settings[i];
+
+        buf_printf(&sql,
+                   "%s pg_catalog.set_config('%s%s', pg_catalog.current_setting('%s%s'), true)",
+                   i ? "," : "SELECT", back ? "" : "pgproxy.", name, back ? "pgproxy." : "", name);
+        if (!back)
+            put_set_config(&sql, name, settings_get(st->parsed_under, name), true);
+    }
+    send_own(c, buf_text(&sql), OWN_NAME, FATE_ASSIST, EFFECT_NONE);
+    buf_free(&sql);
+}
+
+static void
+send_about(struct client *c, char kind, enum effect effect, const char *name, struct statement *st)
+{
+    send_entry(c, (struct pending){.kind = kind,
+                                   .fate = FATE_ASSIST,
+                                   .effect = effect,
+                                   .subject = xstrdup(name),
+                                   .object = statement_ref(st)});
+}
+
+static void
+send_reparse(struct client *c, const char *name, struct statement *st)
+{
+    struct buf *out = &c->server->stream.out;
+    bool swap = needs_old_settings(c, st);
+
+    if (name[0])
+        reparse_evict(c, name);
+    else
+        c->server->unnamed = PLACEHOLDER_ID;
+    if (swap)
+        swap_settings(c, st, false);
+    put_parse(out, name, st->text, st->types, st->type_count);
+    send_about(c, 'P', EFFECT_REPARSE, name, st);
+    if (swap)
+        swap_settings(c, st, true);
+    if (st->shape_len > 0) {
+        put_target(out, 'D', 'S', name);
+        send_about(c, 'D', EFFECT_RECHECK, name, st);
+    }
+    c->barrier = true;
+}
+
+/* Makes the name taken. With a statement it is also listed rightly, but it is not checked. */
+static void
+send_placeholder(struct client *c, const char *name, const struct statement *st)
+{
+    reparse_evict(c, name);
+    put_parse(&c->server->stream.out, name, st ? st->text : "", st ? st->types : NULL,
+              st ? st->type_count : 0);
+    send_about(c, 'P', EFFECT_REPARSE, name, NULL);
+    c->barrier = true;
+}
+
+static void
+record(struct server *s, const char *name, const struct statement *st, uint64_t id)
+{
+    if (name[0])
+        prepared_put(&s->prepared, name, id, st && strcmp(name, st->alias) == 0);
+    else
+        s->unnamed = id;
+}
+
+void
+reparse_reply(struct client *c, const struct pending *entry, const struct message *m)
+{
+    const struct statement *st = entry->object;
+    struct buf shape = {0};
+
+    if (entry->effect == EFFECT_REPARSE) {
+        record(c->server, entry->subject, st, st && st->shape_len == 0 ? st->id : PLACEHOLDER_ID);
+        return;
+    }
+    shape_of(m, &shape);
+    if (buf_len(&shape) == st->shape_len && memcmp(buf_head(&shape), st->shape, st->shape_len) == 0)
+        record(c->server, entry->subject, st, st->id);
+    else
+        c->stale_shape = true;
+    buf_free(&shape);
+}
+
+static bool
+has(struct server *s, const char *name, const struct statement *st)
+{
+    const struct prepared *p = name[0] ? prepared_find(&s->prepared, name) : NULL;
+
+    return name[0] ? p && p->id == st->id : s->unnamed == st->id;
+}
+
+static void
+fail_immovable(struct client *c)
+{
+    struct error err;
+
+    if (!drained(c))
+        return;
+    error_set(&err, SQLSTATE_LIMIT_EXCEEDED, "the statement is too long to be run a second time");
+    error_detail(&err, "The proxy keeps the text of statements up to %d kB.",
+                 WHOLE_MESSAGE_LIMIT / 1024);
+    error_hint(&err, "Parse it again, or give it a name.");
+    dispatch_fail(c, &err, "");
+}
+
+bool
+reparse_for_use(struct client *c, const struct order *o, const char **name)
+{
+    struct statement *st = o->view.statement;
+    struct server *s = c->server;
+
+    *name = o->r.statement;
+    if (o->view.fresh)
+        return true;
+    if (!st) {
+        if (!**name && s->unnamed)
+            send_close(c, 'S', "", EFFECT_NONE);
+        return true;
+    }
+    if (has(s, *name, st))
+        return true;
+
+    /* The server's complaint about a wrong number of values names the statement. */
+    bool fits = o->r.m.type == 'D' || (!o->r.streamed && o->r.count == st->type_count);
+    if (**name && st->alias[0] && fits && !o->r.malformed && !is_clients_own(c)) {
+        *name = st->alias;
+        if (has(s, *name, st))
+            return true;
+    }
+    if (!st->movable) {
+        fail_immovable(c);
+        return false;
+    }
+    if (**name)
+        reparse_trim(c, 1);
+    send_reparse(c, *name, st);
+    return false;
+}
+
+bool
+reparse_for_parse(struct client *c, const struct order *o)
+{
+    const char *name = o->r.statement;
+
+    if (!name[0] || o->view.fresh)
+        return true;
+
+    bool taken = prepared_find(&c->server->prepared, name) != NULL;
+    if (o->view.statement && !taken) {
+        send_placeholder(c, name, NULL);
+        return false;
+    }
+    if (!o->view.statement && taken)
+        reparse_evict(c, name);
+    if (!o->view.statement)
+        reparse_trim(c, 1);
+    return true;
+}
+
+static void
+send_for_step(struct client *c, const struct sql_step *step)
+{
+    const struct name *name = names_find(&c->names, step->name);
+    struct statement *st = name ? name->statement : NULL;
+
+    if (!st)
+        return;
+    if (step->action == STEP_EXECUTE && st->movable && !has(c->server, step->name, st))
+        send_reparse(c, step->name, st);
+    else if (!prepared_find(&c->server->prepared, step->name))
+        send_placeholder(c, step->name, NULL);
+}
+
+static bool
+names_a_statement(const struct sql_step *step)
+{
+    return step->action == STEP_EXECUTE || step->action == STEP_PREPARE ||
+           step->action == STEP_DEALLOCATE;
+}
+
+/* For text that may see any name: the client's own, up to the bound, and no others. */
+static void
+send_all_names(struct client *c, bool only_from_sql)
+{
+    struct prepared_set *set = &c->server->prepared;
+    unsigned limit = is_clients_own(c) ? 0 : (unsigned)conf->max_prepared_statements;
+
+    for (struct prepared *p = TAILQ_FIRST(&set->by_use), *next; p && !only_from_sql; p = next) {
+        next = TAILQ_NEXT(p, link);
+        if (p->alias)
+            reparse_evict(c, p->name);
+    }
+
+    unsigned count = set->count;
+    for (struct name *name = c->names.table; name; name = name->hh.next) {
+        const struct statement *st = name->statement;
+
+        if (limit && count >= limit)
+            break;
+        if (st && st->movable && st->facts->kind != SQL_PROXY && (st->from_sql || !only_from_sql) &&
+            !prepared_find(set, name->text)) {
+            send_placeholder(c, name->text, st);
+            count++;
+        }
+    }
+}
+
+/* Whether the server may lack a name that the facts use, or its state is not yet known. */
+static bool
+may_lack_names(struct client *c, const struct sql_facts *facts)
+{
+    for (uint32_t i = 0; i < facts->step_count; i++) {
+        const struct sql_step *step = &facts->steps[i];
+        const struct name *name =
+            names_a_statement(step) ? names_find(&c->names, step->name) : NULL;
+
+        if (name && (name->in_flight || !has(c->server, step->name, name->statement)))
+            return true;
+    }
+    return false;
+}
+
+bool
+reparse_for_sql(struct client *c, const struct sql_facts *facts, bool is_query)
+{
+    bool lists = facts->flags & SQL_LISTS_STATEMENTS;
+    bool unread = facts->flags & SQL_UNPARSED && c->names.count > 0 && is_query;
+
+    if (!lists && !unread && !may_lack_names(c, facts))
+        return true;
+    if (!drained(c))
+        return false;
+
+    bool unit_open = c->server->unsynced && c->unit_started;
+    if (lists || unread)
+        send_all_names(c, !lists);
+    for (uint32_t i = 0; i < facts->step_count && !c->barrier; i++) {
+        if (names_a_statement(&facts->steps[i]))
+            send_for_step(c, &facts->steps[i]);
+    }
+    if (!c->barrier)
+        return true;
+    /* The Query may begin with a statement that must be its transaction's first. */
+    if (is_query && !unit_open)
+        send_sync(c, EFFECT_NONE);
+    c->query_waits = is_query;
+    return false;
+}
