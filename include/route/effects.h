@@ -14,6 +14,7 @@ enum effect {
     EFFECT_MAY_UNPIN = 1 << 5,
     EFFECT_INDIRECT = 1 << 6,
     EFFECT_USER_FUNCTION = 1 << 7,
+    EFFECT_CHANGES_LOGINS = 1 << 8,
 };
 
 /* What a function or catalog that comes with PostgreSQL does. */

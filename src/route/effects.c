@@ -79,6 +79,8 @@ add_source(struct relcache_entry *entry, const struct catalog_row *row)
     /* The server refuses DDL in any other function. */
     if (flags & SQL_CHANGES_SCHEMA && has_trait(row, 'v'))
         what.flags |= EFFECT_CHANGES_SCHEMA;
+    if (flags & SQL_CHANGES_LOGINS && has_trait(row, 'v'))
+        what.flags |= EFFECT_CHANGES_LOGINS;
     for (size_t i = 0; i < ARRAY_LEN(node_words); i++)
         if (strcasestr(row->source, node_words[i]))
             what.reason = REASON_NODE_STATE;
@@ -164,7 +166,8 @@ effects_finish(struct relcache_entry *entry, const struct relcache_key *key, boo
     if (entry->read.flags & EFFECT_VOLATILE) {
         /* The function may write the tables that it mentions, and so fire their triggers. */
         entry->read.pins |= entry->write.pins;
-        entry->read.flags |= entry->write.flags & (EFFECT_MAY_UNPIN | EFFECT_CHANGES_SCHEMA);
+        entry->read.flags |=
+            entry->write.flags & (EFFECT_MAY_UNPIN | EFFECT_CHANGES_SCHEMA | EFFECT_CHANGES_LOGINS);
     }
     if (found || key->function)
         return;

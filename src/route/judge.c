@@ -185,7 +185,7 @@ route_note_writes(struct route_client *client, const struct sql_facts *facts,
     if (!any_tables(&writes->tables))
         writes->generation = digest->generation;
     table_set_merge(&writes->tables, &digest->writes);
-    if (facts->flags & SQL_CHANGES_LOGINS)
+    if (digest->flags & EFFECT_CHANGES_LOGINS)
         writes->shared = true;
     if (digest->flags & EFFECT_CHANGES_SCHEMA)
         writes->schema = client->schema_in_doubt = true;

@@ -15,6 +15,7 @@
  *   B  built in    U  unlogged    I  reading it reads others    R  stores rows and has no parent
  *   C  written in C
  *
+ * The planner overestimates the walk so far that, with jit on, compiling it takes over a second.
  * Calls of built-in functions leave no trace in pg_depend, so expressions are searched as text.
  */
 #include <ctype.h>
@@ -50,9 +51,9 @@ static const char starts[] =
 
 /* Partitions and heirs, both ways; triggers; and foreign keys that change the other table. */
 static const char relation_steps[] =
-    " SELECT x.writing, 'r', c.oid FROM pg_catalog.pg_inherits i"
-    "  JOIN pg_catalog.pg_class c ON c.oid = i.inhrelid"
-    "  WHERE x.kind = 'r' AND i.inhparent = x.oid AND c.relpersistence <> 't'"
+    " SELECT x.writing, 'r', inhrelid FROM pg_catalog.pg_inherits"
+    "  WHERE x.kind = 'r' AND inhparent = x.oid"
+    "  AND (SELECT relpersistence FROM pg_catalog.pg_class WHERE oid = inhrelid) <> 't'"
     " UNION ALL SELECT x.writing, 'a', inhparent FROM pg_catalog.pg_inherits"
     "  WHERE x.kind IN ('r', 'a') AND inhrelid = x.oid"
     " UNION ALL SELECT true, 'f', tgfoid FROM pg_catalog.pg_trigger"
