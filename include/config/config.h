@@ -257,6 +257,27 @@ struct config {
     const char *follow_primary_command;
     usec_t failover_command_timeout;
 
+    /* Speed */
+    bool auto_prepare;
+    usec_t auto_prepare_lifetime;
+    bool read_batching;
+
+    /* Two-phase commit */
+    int64_t max_state_file_space;
+    usec_t state_checkpoint_period;
+    usec_t prepared_xact_warn_age;
+
+    /* Administration */
+    struct string_list pcp_listen_addresses;
+    int pcp_port;
+    struct string_list pcp_socket_dir;
+    const char *pcp_client_version;
+    bool log_pcp_processes;
+    struct string_list http_listen_addresses;
+    int http_port;
+    struct string_list admin_users;
+    usec_t shutdown_timeout;
+
     /* Logging */
     unsigned log_destination; /* enum log_destination */
     enum log_format log_format;

@@ -119,7 +119,8 @@ struct client {
     char application[NAME_SIZE];
     struct log_subject subject;
     struct route_client route;
-    struct buf startup_packet; /* while a dedicated connection may be needed */
+    struct handshake *handshake; /* login.c's own */
+    struct buf startup_packet;   /* while a dedicated connection may be needed */
 
     /* Its connections. server is the one in conversation; primary is kept between conversations. */
     struct server *server, *primary;
@@ -230,6 +231,7 @@ MUST_CHECK bool client_admit(struct client *c); /* within max_client_conn */
 
 /* login.c */
 void login_advance(struct client *c);
+void login_free(struct client *c);
 void login_granted(struct client *c);
 void login_refused(struct client *c, const struct refusal *why);
 void login_checked(struct client *c);

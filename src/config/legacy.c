@@ -77,8 +77,6 @@ static const struct {
     {"the server's setting of that name decides", NAMES("client_min_messages")},
     {"pgproxy has no such aid to debugging",
      NAMES("log_backend_messages", "health_check_test", "debug_level")},
-    {"pgproxy has no PCP port",
-     NAMES("pcp_listen_addresses", "pcp_port", "pcp_socket_dir", "log_pcp_processes")},
     {NO_PASSWORDS, NAMES("pool_passwd")},
     {NO_TLS,
      NAMES("ssl_cert", "ssl_key", "ssl_ca_cert", "ssl_ca_cert_dir", "ssl_crl_file",

@@ -70,7 +70,7 @@ client_free(struct deferred *d)
     names_drop(&c->names, 0);
     statement_unref(c->names.unnamed.statement);
     sql_facts_unref(c->suspect);
-    buf_free(&c->startup_packet);
+    login_free(c);
     buf_free(&c->inquest.farewell);
     buf_free(&c->replay);
     buf_free(&c->described_types);

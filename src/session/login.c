@@ -321,6 +321,12 @@ decline_encryption(struct client *c, const struct startup *startup, bool *declin
 }
 
 void
+login_free(struct client *c)
+{
+    buf_free(&c->startup_packet);
+}
+
+void
 login_advance(struct client *c)
 {
     while (c->phase == PHASE_STARTUP) {
