@@ -15,6 +15,7 @@ enum effect {
     EFFECT_INDIRECT = 1 << 6,
     EFFECT_USER_FUNCTION = 1 << 7,
     EFFECT_CHANGES_LOGINS = 1 << 8,
+    EFFECT_IN_DOUBT = 1 << 9, /* a name is not known yet, so the other flags may be too few */
 };
 
 /* What a function or catalog that comes with PostgreSQL does. */

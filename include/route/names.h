@@ -15,7 +15,6 @@
 enum name_state {
     NAME_KNOWN,
     NAME_DUE,     /* known, but soon to expire, and nobody is looking it up */
-    NAME_EXPIRED, /* the entry is too old to route by */
     NAME_MISSING, /* the entry is not set */
 };
 

@@ -52,6 +52,7 @@ const char *route_reason_text(enum route_reason reason); /* a phrase for people 
 /* What a transaction may have changed. Zeroed means nothing. */
 struct write_set {
     bool schema;
+    bool in_doubt;       /* a statement ran before its names were known */
     bool shared;         /* roles or databases, which every database sees */
     uint32_t generation; /* of the relation cache, when it first named a table here */
     struct table_set tables;
@@ -64,6 +65,16 @@ struct own_commits {
     usec_t anything; /* the latest whose tables are not listed below */
     usec_t times[OWN_COMMITS];
     uint32_t tables[OWN_COMMITS];
+};
+
+#define MAX_DOUBTS 8
+
+/* Statements that ran before their names were known. Judging them again tells what they wrote. */
+struct doubts {
+    uint64_t facts[MAX_DOUBTS]; /* ids */
+    uint32_t count;
+    uint32_t generation; /* of the relation cache, when the first ran */
+    struct provisional_commit commit;
 };
 
 /* Routing's part of one client. Start from zero and set the three names, which it borrows. */
@@ -82,6 +93,7 @@ struct route_client {
     uint32_t draw;        /* the random number behind its per-session node */
     uint64_t database_id; /* stands for the name within this process */
     struct own_commits commits;
+    struct doubts doubts;
 };
 
 /* Call at login, and again when the application name or the configuration changes. */
@@ -101,6 +113,7 @@ struct verdict {
     int target;             /* opaque: what rules and redirect lists ask for */
 };
 
+/* Judge a statement that missed again after the look-up: until then it counts as any write. */
 void route_judge(struct route_client *client, const struct sql_facts *facts, const char *text,
                  size_t len, struct verdict *verdict);
 /* Appends a sentence, or nothing, naming the table, function or setting behind the verdict. */

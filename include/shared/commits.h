@@ -34,6 +34,18 @@ void commits_note_schema(uint32_t database, usec_t when);
 /* Roles and databases, which every database sees. */
 void commits_note_shared(usec_t when);
 
+/*
+ * A commit whose reach will be known shortly. Until it is withdrawn it counts as a commit to every
+ * table, so one that is abandoned does no harm. Note its real tables before withdrawing it.
+ */
+struct provisional_commit {
+    usec_t when; /* 0 for none */
+    int slot;
+};
+
+struct provisional_commit commits_note_provisional(uint32_t database, usec_t when);
+void commits_withdraw(uint32_t database, struct provisional_commit commit);
+
 /* The latest commit that could matter to a read of these tables, DDL included. */
 usec_t commits_latest(uint32_t database, const struct table_set *tables);
 /* The same for DDL alone. */

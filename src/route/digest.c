@@ -8,7 +8,8 @@
 #define LEARNED_SLOTS 256
 #define LEARNED_TIME (60 * SECOND)
 
-#define UNKNOWN_READ (EFFECT_NOT_A_READ | EFFECT_INDIRECT | EFFECT_SHOWS_TRANSACTION)
+#define UNKNOWN_NAME                                                                               \
+    (EFFECT_IN_DOUBT | EFFECT_NOT_A_READ | EFFECT_INDIRECT | EFFECT_SHOWS_TRANSACTION)
 
 struct statement_key {
     uint64_t facts, database;
@@ -180,17 +181,8 @@ add_name(struct work *work, size_t index)
     }
     if (state != NAME_KNOWN && !work->missing)
         work->missing = name;
-    if (state == NAME_MISSING || state == NAME_EXPIRED) {
-        /*
-         * Every read that might write holds the whole database on the primary for a moment. Spare
-         * it that for a table that has merely not been read for a while.
-         */
-        bool mere_table = state == NAME_EXPIRED && !function && !name->written &&
-                          !(entry.read.flags & (EFFECT_INDIRECT | EFFECT_WRITES_ANYTHING));
-        entry = (struct relcache_entry){0};
-        entry.read.flags = UNKNOWN_READ | (mere_table ? 0 : EFFECT_WRITES_ANYTHING);
-        entry.read.tables.unknown = true;
-    }
+    if (state == NAME_MISSING)
+        entry = (struct relcache_entry){.read = {.flags = UNKNOWN_NAME, .tables.unknown = true}};
     if (function)
         apply_function_lists(work, name, &entry);
     add_entry(work, name, &entry);

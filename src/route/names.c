@@ -143,7 +143,7 @@ name_resolve(const struct relcache_key *key, uint32_t generation, usec_t now,
     }
     if (alive)
         return recent || relcache_claimed(key, now) ? NAME_KNOWN : NAME_DUE;
-    return cached ? NAME_EXPIRED : NAME_MISSING;
+    return NAME_MISSING;
 }
 
 bool

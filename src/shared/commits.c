@@ -9,12 +9,14 @@
 
 #define DATABASE_SLOTS 4096
 #define TABLE_SLOTS 65536
+#define PROVISIONAL_SLOTS 14
 
 typedef _Atomic usec_t moment;
 
 struct database_times {
     _Alignas(64) moment schema;
     moment unknown_reach;
+    moment provisional[PROVISIONAL_SLOTS];
     _Alignas(64) moment any; /* apart, since every commit stores it and few reads load it */
 };
 
@@ -123,6 +125,39 @@ commits_note_shared(usec_t when)
     raise_to(&times->shared_objects, when);
 }
 
+struct provisional_commit
+commits_note_provisional(uint32_t database, usec_t when)
+{
+    struct database_times *of = times_of(database);
+    usec_t oldest = when;
+    int slot = -1;
+
+    for (int i = 0; i < PROVISIONAL_SLOTS; i++) {
+        usec_t seen = of->provisional[i];
+
+        if (seen < oldest) {
+            oldest = seen;
+            slot = i;
+        }
+    }
+    /* The commit that loses its slot, or finds none, stands for good. */
+    raise_to(&of->unknown_reach, oldest);
+    raise_to(&of->any, oldest);
+    if (slot < 0 || !atomic_compare_exchange_strong(&of->provisional[slot], &oldest, when)) {
+        commits_note_tables(database, &(struct table_set){.unknown = true}, when);
+        slot = -1;
+    }
+    return (struct provisional_commit){when, slot};
+}
+
+void
+commits_withdraw(uint32_t database, struct provisional_commit commit)
+{
+    if (commit.when && commit.slot >= 0)
+        atomic_compare_exchange_strong(&times_of(database)->provisional[commit.slot], &commit.when,
+                                       0);
+}
+
 usec_t
 commits_latest_schema(uint32_t database)
 {
@@ -132,8 +167,13 @@ commits_latest_schema(uint32_t database)
 usec_t
 commits_latest(uint32_t database, const struct table_set *tables)
 {
-    usec_t latest = commits_latest_schema(database);
+    usec_t latest = 0;
 
+    /* These come first, since a commit leaves them only once it is recorded elsewhere. */
+    for (int i = 0; i < PROVISIONAL_SLOTS; i++)
+        latest = later(latest, &times_of(database)->provisional[i]);
+    latest = later(latest, &times->shared_objects);
+    latest = later(latest, &times_of(database)->schema);
     if (tables->unknown)
         return later(latest, &times_of(database)->any);
     latest = later(latest, &times_of(database)->unknown_reach);

@@ -91,7 +91,7 @@ def test_whose_commits_count(make_proxy, standby, database, connect, mode, seen)
     with paused_replay(standby):
         writer.query("INSERT INTO a VALUES (1)")
         assert writer.value(count) + reader.value(count) == seen
-        assert ports(writer) == {standby.port}
+        reaches(writer, standby)
 
 
 def test_a_pipelined_read_sees_the_write_before_it(make_proxy, standby, database, connect):
@@ -125,6 +125,16 @@ def test_steady_writes_leave_other_tables_balanced(make_proxy, standby, database
     for _ in range(100):
         client.query("INSERT INTO a VALUES (1)")
         assert client.value(PORT) == str(standby.port)
+
+
+def test_cold_names_hold_back_no_other_table(make_proxy, standby, database, connect):
+    proxy = make_proxy(backend_weight0=0)
+    writer, reader = connect(proxy), connect(proxy)
+    reaches(reader, standby, "SELECT inet_server_port()")
+    with paused_replay(standby):
+        writer.query("INSERT INTO a VALUES (1)")
+        assert [reader.value("SELECT count(*) FROM a") for _ in range(3)] == ["1"] * 3
+        reaches(reader, standby)
 
 
 def test_a_snapshot_waits_for_every_table(make_proxy, standby, database, connect):
@@ -178,6 +188,7 @@ def test_an_unknown_position_falls_back_to_a_delay(make_proxy, primary, standby,
     client.query("INSERT INTO a VALUES (1)")
     assert explain(client, PORT_BY_A)["reason"] == "fallback_delay"
     assert client.value(PORT_BY_A) == str(primary.port)
+    client.query(PORT)
     assert client.value(PORT) == str(standby.port)
     reaches(client, standby, PORT_BY_A)
 

@@ -78,6 +78,7 @@ def test_ddl_through_the_proxy_counts_at_its_commit(make_proxy, standby, databas
     reaches(reader, standby, "SELECT inet_server_port() FROM t, f()")
     owner.query("BEGIN")
     owner.query("ALTER FUNCTION f() VOLATILE")
+    reader.query("SELECT f()")
     assert settled(reader, "SELECT f()")["role"] == "standby"
     owner.query("COMMIT")
     reader.query("SELECT f()")

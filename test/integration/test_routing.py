@@ -109,7 +109,7 @@ REASONS = {
     "catalog": [
         "TABLE pg_class",
         "TABLE pg_catalog.pg_stat_activity",
-        "TABLE information_schema.tables",
+        "TABLE information_schema.schemata",
         "TABLE listing",
         "SELECT to_regclass('t')",
     ],
@@ -290,9 +290,7 @@ def test_disable_load_balance_on_write(forced, primary, standby, database, conne
     client.query("BEGIN")
     second = letters[client.value(PORT)]
     client.query("COMMIT")
-    # A transaction is never open on two nodes, so its reads may stay with its write.
-    assert first in (expected[0], "p")
-    assert second + letters[client.value(PORT)] == expected[1:]
+    assert first + second + letters[client.value(PORT)] == expected
 
 
 def test_function_and_pattern_lists(forced, standby, database, connect):

@@ -183,6 +183,26 @@ TEST(commit_times_only_rise_and_reach_whom_they_should)
     assert_true(a.unknown);
 }
 
+TEST(a_provisional_commit_that_loses_its_slot_stands)
+{
+    begin(1, true);
+    struct table_set none = {0};
+    struct provisional_commit commits[100];
+    usec_t start = commits_latest(1, &none);
+
+    commits[0] = commits_note_provisional(1, start + 1);
+    assert_int_equal(commits_latest(1, &none), start + 1);
+    commits_withdraw(1, commits[0]);
+    assert_int_equal(commits_latest(1, &none), start);
+
+    for (int i = 0; i < 100; i++)
+        commits[i] = commits_note_provisional(1, start + 1 + i);
+    for (int i = 99; i > 0; i--) {
+        commits_withdraw(1, commits[i]);
+        assert_true(commits_latest(1, &none) >= commits[i - 1].when);
+    }
+}
+
 TEST(counters_are_summed_over_children)
 {
     struct node_stats totals;
@@ -211,6 +231,7 @@ main(void)
         cmocka_unit_test(a_claim_ends_by_release_by_time_or_with_its_child),
         cmocka_unit_test(unshared_entries_belong_to_one_child),
         cmocka_unit_test(commit_times_only_rise_and_reach_whom_they_should),
+        cmocka_unit_test(a_provisional_commit_that_loses_its_slot_stands),
         cmocka_unit_test(counters_are_summed_over_children),
     };
 

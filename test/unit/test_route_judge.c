@@ -272,6 +272,30 @@ TEST(a_commit_holds_back_its_tables_for_those_whom_the_mode_names)
     }
 }
 
+TEST(a_commit_that_missed_counts_for_everything_until_it_is_understood)
+{
+    begin("", NULL);
+    struct route_client other = new_client("db", "app");
+
+    define("TABLE b", "r", "rR", "b", "");
+    will_run("DELETE FROM a");
+    assert_true(judge(&client, "TABLE b").own_writes);
+
+    usec_t when = commit();
+    define("TABLE a", "r", "rR", "a", "");
+    assert_true(judge(&other, "TABLE b").horizon >= when);
+    judge(&client, "DELETE FROM a");
+    assert_true(judge(&other, "TABLE b").horizon < when);
+    assert_true(judge(&other, "TABLE a").horizon >= when);
+
+    will_run("SELECT migrate()");
+    when = commit();
+    define("SELECT migrate()", "g", "v", "migrate", "ALTER TABLE b SET UNLOGGED");
+    judge(&client, "SELECT migrate()");
+    assert_true(judge(&other, "TABLE b").missed);
+    assert_true(judge(&other, "SELECT 1").horizon >= when);
+}
+
 TEST(a_write_that_ddl_overtook_may_reach_anything)
 {
     begin("", NULL);
@@ -329,6 +353,7 @@ main(void)
         cmocka_unit_test(an_old_entry_serves_while_it_is_renewed),
         cmocka_unit_test(uncommitted_ddl_misleads_only_its_own_client),
         cmocka_unit_test(a_commit_holds_back_its_tables_for_those_whom_the_mode_names),
+        cmocka_unit_test(a_commit_that_missed_counts_for_everything_until_it_is_understood),
         cmocka_unit_test(a_write_that_ddl_overtook_may_reach_anything),
         cmocka_unit_test(a_refused_read_becomes_a_write),
         cmocka_unit_test(only_a_real_write_disables_balancing),
