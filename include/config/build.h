@@ -3,6 +3,9 @@
 
 #include "config/syntax.h"
 
+/* What the command line names, for every configuration built from now on. NULL means default. */
+void config_name_files(const char *pcp_file, const char *hba_file, const char *key_file);
+
 /*
  * Always returns a configuration, but if problems gained an error it is not fit to serve with.
  * On a reload, running supplies the settings that need a restart; otherwise it is NULL.

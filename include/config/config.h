@@ -154,6 +154,8 @@ struct config {
     uint32_t generation;   /* changes with each reload; never 0; the same in every process */
     const char *file;      /* absolute */
     const char *directory; /* the file's, which relative paths start from */
+    /* Named on the command line, or else the default. All are absolute; key_file may be empty. */
+    const char *pcp_file, *hba_file, *key_file;
 
     /* Listening */
     struct string_list listen_addresses;

@@ -17,6 +17,7 @@ enum command {
 struct options {
     enum command command;
     const char *config_file;
+    const char *pcp_file, *hba_file, *key_file; /* NULL unless given */
     int stop_signal;
     bool foreground, discard_status, debug;
 };

@@ -2,8 +2,10 @@
 #include "config/build.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "config/legacy.h"
 #include "config/machine.h"
@@ -13,6 +15,47 @@ struct owned_config {
     struct config config;
     struct arena arena;
 };
+
+static struct {
+    struct arena arena;
+    const char *pcp, *hba, *key;
+} named_files;
+
+static const char *
+keep_absolute(const char *path)
+{
+    char directory[PATH_MAX];
+
+    if (!path)
+        return NULL;
+    return arena_path(&named_files.arena, getcwd(directory, sizeof directory) ? directory : ".",
+                      path);
+}
+
+void
+config_name_files(const char *pcp_file, const char *hba_file, const char *key_file)
+{
+    const char *home = getenv("HOME");
+
+    if (!key_file)
+        key_file = getenv("PGPOOLKEYFILE");
+    if (!key_file && home)
+        key_file = arena_path(&named_files.arena, home, ".pgpoolkey");
+    named_files.pcp = keep_absolute(pcp_file);
+    named_files.hba = keep_absolute(hba_file);
+    named_files.key = keep_absolute(key_file);
+}
+
+static void
+place_files(struct arena *arena, struct config *config)
+{
+    const char *directory = config->directory;
+
+    config->pcp_file = arena_path(arena, directory, named_files.pcp ? named_files.pcp : "pcp.conf");
+    config->hba_file =
+        arena_path(arena, directory, named_files.hba ? named_files.hba : "pool_hba.conf");
+    config->key_file = named_files.key ? named_files.key : "";
+}
 
 /* Where a setting was assigned, or just the main file if it was not. */
 static struct place
@@ -246,6 +289,15 @@ check_redirects(struct reading *reading, const struct config *config)
     }
 }
 
+static bool
+is_release(const char *text)
+{
+    size_t major = strspn(text, "0123456789");
+    size_t minor = text[major] == '.' ? strspn(text + major + 1, "0123456789") : 0;
+
+    return major >= 1 && major <= 3 && minor >= 1 && minor <= 3 && !text[major + 1 + minor];
+}
+
 static void
 check_together(struct reading *reading, const struct config *config)
 {
@@ -267,6 +319,8 @@ check_together(struct reading *reading, const struct config *config)
          "read_only_function_list", "and write_function_list cannot both be set"},
         {config->logging_collector && (!config->log_directory[0] || !config->log_filename[0]),
          "logging_collector", "needs log_directory and log_filename"},
+        {!is_release(config->pcp_client_version), "pcp_client_version",
+         "must be MAJOR.MINOR, such as '4.3'"},
         {config->log_destination == 0, "log_destination", "is empty"},
     };
     int descriptors = machine()->descriptors;
@@ -293,6 +347,7 @@ config_build(const char *path, struct sources *sources, const struct config *run
     config->generation = running ? running->generation + 1 : 1;
     config->file = arena_printf(reading.arena, "%s", path);
     config->directory = arena_dirname(reading.arena, path);
+    place_files(reading.arena, config);
     for (const struct setting *setting = general_settings; setting->name; setting++)
         set_trusted(&reading, config, setting, setting->initial, config);
     if (!syntax_read(&reading, config->file))

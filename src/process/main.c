@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "config/build.h"
 #include "config/load.h"
 #include "config/machine.h"
 #include "config/settings.h"
@@ -154,6 +155,8 @@ main(int argc, char **argv)
     struct options options = options_parse(argc, argv);
     if (options.command == COMMAND_DESCRIBE)
         return describe_settings();
+
+    config_name_files(options.pcp_file, options.hba_file, options.key_file);
 
     bool valid = config_load(options.config_file, &problems);
     if (!valid || options.command == COMMAND_CHECK)

@@ -27,6 +27,7 @@ static const char help[] =
     "\n"
     "Options:\n"
     "  -f, --config-file=FILE   default: " DEFAULT_CONFIG_FILE "\n"
+    "  -F, --pcp-file=FILE      default: pcp.conf beside the configuration file\n"
     "  -n, --dont-detach        stay in the foreground\n"
     "  -D, --discard-status     forget which nodes were down or detached\n"
     "  -d, --debug              log everything; with --check, print every setting\n"
@@ -36,7 +37,7 @@ static const char help[] =
     "  -v, --version            print the version\n"
     "  -h, --help               print this text\n"
     "\n"
-    "Pgpool-II's -F FILE, -a FILE, -k FILE, -C and -x are accepted, and have no effect.\n";
+    "Pgpool-II's -a FILE, -k FILE, -C and -x are accepted, and have no effect.\n";
 
 static const struct option long_options[] = {
     {"config-file", required_argument, NULL, 'f'},
@@ -89,6 +90,9 @@ apply_option(struct options *options, int option)
     switch (option) {
     case 'f':
         options->config_file = optarg;
+        break;
+    case 'F':
+        options->pcp_file = optarg;
         break;
     case 'm':
         options->stop_signal = choose("mode", optarg, modes);
