@@ -20,7 +20,7 @@ from .stage import PROBE, SHOW_SETTINGS, Neighbours, Stage
 
 REPLY_TIMEOUT = 10.0
 SHRINK_REPLY_TIMEOUT = 1.0
-SHRINK_SECONDS = 25.0
+SHRINK_SECONDS = 8.0
 
 
 @dataclass(frozen=True)
