@@ -310,6 +310,8 @@ void carry_state(struct client *c);
 void carry_settings(struct client *c);
 void carry_end_preamble(struct client *c);
 void carry_set_settings(struct client *c, const struct settings *settings);
+/* A new reference to the best that is known of the settings that a Parse meets now. */
+const struct settings *carry_parse_settings(const struct client *c);
 void carry_report(struct client *c, const struct settings *report);
 void carry_tell(struct client *c, const char *name, const char *value);
 
@@ -326,6 +328,8 @@ void forward_describe_own(struct client *c, struct name *name, struct statement 
 bool reparse_for_use(struct client *c, const struct order *o, const char **name);
 bool reparse_for_sql(struct client *c, const struct sql_facts *facts, bool is_query);
 bool reparse_for_parse(struct client *c, const struct order *o);
+/* Call before telling the client that a statement could not be parsed again. */
+void reparse_failed(struct client *c);
 void reparse_evict(struct client *c, const char *name);
 void reparse_trim(struct client *c, unsigned room);
 void reparse_reply(struct client *c, const struct pending *entry, const struct message *m);

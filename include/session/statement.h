@@ -49,7 +49,8 @@ uint64_t unique_id(void);
 struct statement *statement_new(const struct statement_source *source);
 /* The same statement with the server's description: a ParameterDescription's body, and a shape. */
 struct statement *statement_described(const struct statement *st, struct reader types,
-                                      const struct buf *shape, bool share);
+                                      const struct buf *shape, const struct settings *parsed_under,
+                                      bool share);
 struct statement *statement_ref(struct statement *st);
 void statement_unref(struct statement *st);
 /* Both accept NULL, as does this, which makes *holder a reference to st. */

@@ -158,6 +158,18 @@ carry_set_settings(struct client *c, const struct settings *settings)
     settings_assign(&c->settings, settings);
 }
 
+const struct settings *
+carry_parse_settings(const struct client *c)
+{
+    static const char *const reported[] = {"client_encoding", "datestyle", "intervalstyle",
+                                           "standard_conforming_strings", "timezone"};
+    const struct settings *known = settings_ref(settings_for_parsing(c->settings));
+
+    for (size_t i = 0; c->settings_moving && i < ARRAY_LEN(reported); i++)
+        settings_change(&known, reported[i], settings_get(c->told, reported[i]));
+    return known;
+}
+
 static void
 note_told(struct client *c)
 {

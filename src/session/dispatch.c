@@ -181,6 +181,7 @@ fail_stale_shape(struct client *c)
         recover_retry(c);
         return;
     }
+    reparse_failed(c);
     error_set(&err, SQLSTATE_FEATURE_NOT_SUPPORTED, "cached plan must not change result type");
     dispatch_fail(c, &err, "RevalidateCachedQuery");
 }

@@ -39,16 +39,20 @@ may_run(struct client *c, const struct sql_facts *facts, const char *text, size_
 struct statement *
 forward_new_statement(struct client *c, const struct order *o)
 {
-    return statement_new(&(struct statement_source){
+    const struct settings *settings = carry_parse_settings(c);
+    struct statement *st = statement_new(&(struct statement_source){
         .text = o->r.text,
         .text_len = o->r.text_len,
         .types = o->r.rest.next,
         .type_count = o->r.count,
         .facts = o->facts,
-        .parsed_under = settings_for_parsing(c->settings),
+        .parsed_under = settings,
         .movable = !o->r.streamed,
         .unshared = c->settings_moving,
     });
+
+    settings_unref(settings);
+    return st;
 }
 
 bool
@@ -94,6 +98,19 @@ may_run_sql(struct client *c, const struct sql_facts *facts, bool is_query)
     return reparse_for_sql(c, facts, is_query);
 }
 
+/* EXECUTE can run any statement that a Parse made, a SET or a COPY too. Returns such a one. */
+static struct statement *
+executed_utility(struct client *c, const struct sql_facts *facts)
+{
+    struct statement *st = NULL;
+
+    if (facts->kind == SQL_EXECUTE)
+        st = names_view(&c->names, facts->steps[0].name, c->unit).statement;
+    if (!st || st->type_count > 0 || !st->movable)
+        return NULL;
+    return steps_matter(st->facts) || st->facts->flags & SQL_COPY_IN ? st : NULL;
+}
+
 static void
 expect_query(struct client *c, const struct sql_facts *facts, struct progress *progress)
 {
@@ -112,8 +129,16 @@ expect_query(struct client *c, const struct sql_facts *facts, struct progress *p
 static bool
 forward_query(struct client *c, struct order *o)
 {
+    const struct statement *utility = executed_utility(c, o->facts);
     struct progress *progress = NULL;
+    struct order instead;
 
+    if (utility) {
+        instead = (struct order){.r = o->r, .facts = utility->facts};
+        instead.r.text = utility->text;
+        instead.r.text_len = utility->text_len;
+        o = &instead;
+    }
     if (!may_run(c, o->facts, o->r.text, o->r.text_len) || !may_run_sql(c, o->facts, true))
         return false;
     if (o->r.streamed)
@@ -242,6 +267,11 @@ forward_bind(struct client *c, struct order *o)
 
     if ((st && !may_bind(c, st)) || !reparse_for_use(c, o, &name))
         return false;
+    if (st && executed_utility(c, st->facts)) {
+        st = executed_utility(c, st->facts);
+        if (!may_bind(c, st))
+            return false;
+    }
     if (st)
         effects_of_running(c, st->facts, st->text, st->text_len);
     else if (c->pins & PIN_OPAQUE)
@@ -341,6 +371,22 @@ forward_extended(struct client *c, struct order *o)
     }
 }
 
+/* The function is known only by its number. Those behind libpq's large objects leave no state. */
+static bool
+calls_large_object(const struct request *call)
+{
+    static const uint32_t numbers[] = {715, 952, 953,  954,  955,  956, 957,
+                                       958, 964, 1004, 3170, 3171, 3172};
+    struct reader body = message_body(&call->m);
+    uint32_t number = read_u32(&body);
+
+    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+        if (numbers[i] == number)
+            return true;
+    }
+    return false;
+}
+
 bool
 forward(struct client *c, struct order *o)
 {
@@ -361,6 +407,8 @@ forward(struct client *c, struct order *o)
     if (type == 'Q' && !o->r.malformed)
         return forward_query(c, o);
     if (type == 'Q' || type == 'F') {
+        if (type == 'F' && !calls_large_object(&o->r))
+            c->pins |= PIN_OPAQUE;
         effects_of_running(c, sql_facts_unknown(), "", 0);
         if (!o->r.streamed)
             copy_and_expect(c, &o->r);

@@ -169,7 +169,7 @@ fail_standby_unit(struct client *c, struct server *s, const struct message *fata
     const struct pending *end = pending_head(&s->pending);
     struct error err;
 
-    while (end && (end->amount == 0 || end->effect == EFFECT_PREAMBLE))
+    while (end && (end->amount == 0 || (end->kind != 'S' && end->kind != 'Q')))
         end = end == pending_tail(&s->pending) ? NULL : end + 1;
 
     bool owes_ready = end && end->fate == FATE_FORWARD;

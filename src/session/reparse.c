@@ -11,6 +11,9 @@
 #include "config/config.h"
 #include "session/client.h"
 
+/* A placeholder that has the right text and types. */
+#define LISTED_ID (PLACEHOLDER_ID - 1)
+
 /* The settings that fix the meaning of constants when a statement is parsed. */
 static const char *const constant_settings[] = {
     "array_nulls",
@@ -55,7 +58,7 @@ needs_old_settings(const struct client *c, const struct statement *st)
     bool has_constants = kind == SQL_READ || kind == SQL_INSERT || kind == SQL_UPDATE ||
                          kind == SQL_DELETE || memchr(st->text, '\'', st->text_len);
 
-    return has_constants && !st->unshared &&
+    return has_constants &&
            (c->settings_moving || st->parsed_under != settings_for_parsing(c->settings));
 }
 
@@ -119,6 +122,7 @@ send_placeholder(struct client *c, const char *name, const struct statement *st)
     put_parse(&c->server->stream.out, name, st ? st->text : "", st ? st->types : NULL,
               st ? st->type_count : 0);
     send_about(c, 'P', EFFECT_REPARSE, name, NULL);
+    pending_tail(&c->server->pending)->amount = st != NULL;
     c->barrier = true;
 }
 
@@ -138,7 +142,9 @@ reparse_reply(struct client *c, const struct pending *entry, const struct messag
     struct buf shape = {0};
 
     if (entry->effect == EFFECT_REPARSE) {
-        record(c->server, entry->subject, st, st && st->shape_len == 0 ? st->id : PLACEHOLDER_ID);
+        uint64_t unchecked = entry->amount ? LISTED_ID : PLACEHOLDER_ID;
+
+        record(c->server, entry->subject, st, st && st->shape_len == 0 ? st->id : unchecked);
         return;
     }
     shape_of(m, &shape);
@@ -147,6 +153,27 @@ reparse_reply(struct client *c, const struct pending *entry, const struct messag
     else
         c->stale_shape = true;
     buf_free(&shape);
+}
+
+/* A server describes the parameters before it finds out that the rest no longer holds. */
+void
+reparse_failed(struct client *c)
+{
+    struct request r;
+    struct error err;
+
+    if (request_read(buf_head(&c->stream.in), buf_len(&c->stream.in), &r, &err) != REQUEST_READY ||
+        r.m.type != 'D' || r.what != 'S')
+        return;
+
+    const struct statement *st = names_view(&c->names, r.statement, c->unit).statement;
+    if (st && st->described) {
+        size_t mark = put_begin(&c->stream.out, 't');
+
+        put_u16(&c->stream.out, st->type_count);
+        buf_append(&c->stream.out, st->types, (size_t)st->type_count * 4);
+        put_end(&c->stream.out, mark);
+    }
 }
 
 static bool
@@ -255,7 +282,7 @@ send_all_names(struct client *c, bool only_from_sql)
 
     for (struct prepared *p = TAILQ_FIRST(&set->by_use), *next; p && !only_from_sql; p = next) {
         next = TAILQ_NEXT(p, link);
-        if (p->alias)
+        if (p->alias || p->id == PLACEHOLDER_ID)
             reparse_evict(c, p->name);
     }
 

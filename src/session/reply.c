@@ -76,11 +76,17 @@ take_description(struct client *c, const struct pending *entry, const struct mes
 
     shape_of(m, &shape);
     if (name->statement == entry->object && m->have == m->size) {
-        struct statement *st = statement_described(entry->object, types, &shape, name->text[0]);
+        const struct statement *old = entry->object;
+        /* By now the server has reported what the units before the Parse changed. */
+        const struct settings *settings = old->unshared && !old->from_sql
+                                              ? carry_parse_settings(c)
+                                              : settings_ref(old->parsed_under);
+        struct statement *st = statement_described(old, types, &shape, settings, name->text[0]);
 
         if (st)
             reply_set_name(c, name, st);
         statement_unref(st);
+        settings_unref(settings);
     }
     buf_free(&shape);
     buf_free(&c->described_types);
@@ -189,6 +195,8 @@ note_error(struct client *c, struct server *s, const struct pending *entry, cons
             log_about(LEVEL_DEBUG, &c->subject, "own statement failed: %s", error_field(m, 'M'));
         return;
     }
+    if (entry->effect == EFFECT_REPARSE && strcmp(sqlstate, "25P02") != 0)
+        reparse_failed(c);
     stats_count_error(s->node, STAT_ERROR);
     c->touch_in_doubt = true;
     c->saw_result = true;

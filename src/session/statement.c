@@ -63,12 +63,12 @@ statement_new(const struct statement_source *source)
 
 struct statement *
 statement_described(const struct statement *st, struct reader types, const struct buf *shape,
-                    bool share)
+                    const struct settings *parsed_under, bool share)
 {
     struct statement_source source = {.text = st->text,
                                       .text_len = st->text_len,
                                       .facts = st->facts,
-                                      .parsed_under = st->parsed_under,
+                                      .parsed_under = parsed_under,
                                       .movable = true,
                                       .unshared = st->unshared,
                                       .from_sql = st->from_sql};

@@ -27,7 +27,8 @@ CREATE FUNCTION chatty(n int) RETURNS int STABLE LANGUAGE plpgsql
 CREATE FUNCTION store(n int) RETURNS int LANGUAGE sql
     AS 'INSERT INTO public.w (i) VALUES (n) RETURNING i';
 CREATE FUNCTION sneaky() RETURNS int STABLE LANGUAGE plpgsql
-    AS 'BEGIN RETURN public.store(777); END';
+    AS $$DECLARE n int; BEGIN
+        EXECUTE reverse(')777(erots.cilbup TCELES') INTO n; RETURN n; END$$;
 CREATE FUNCTION enter(tenant text) RETURNS text LANGUAGE sql
     AS $$SELECT set_config('app.tenant', tenant, false)$$;
 GRANT ALL ON SCHEMA public, other TO PUBLIC;
