@@ -1,6 +1,7 @@
 /* names.c - answers for one name: from its spelling, the relation cache, or our own look-up */
 #include "route/names.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -160,6 +161,7 @@ static void
 drop_recent(struct recent *recent)
 {
     HASH_DEL(recents, recent);
+    assert(recents != recent);
     free(recent);
 }
 

@@ -160,7 +160,9 @@ def test_ddl_holds_back_other_clients(make_proxy, standby, make_role, database, 
         assert [reader.error(PORT) for _ in range(3)] == ["42501"] * 3
 
 
-def test_a_change_of_roles_reaches_every_database(make_proxy, standby, make_role, database, connect):
+def test_a_change_of_roles_reaches_every_database(
+    make_proxy, standby, make_role, database, connect
+):
     proxy, role = make_proxy(backend_weight0=0), make_role("LOGIN IN ROLE pg_read_all_data")
     reader = connect(proxy, user=role)
     reaches(reader, standby)

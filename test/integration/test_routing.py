@@ -86,7 +86,12 @@ REASONS = {
         "SELECT * FROM (SELECT * FROM t FOR KEY SHARE) s",
         "SELECT * FROM locking",
     ],
-    "sequence": ["SELECT nextval('counter')", "SELECT lastval()", "TABLE counter", "TABLE numbering"],
+    "sequence": [
+        "SELECT nextval('counter')",
+        "SELECT lastval()",
+        "TABLE counter",
+        "TABLE numbering",
+    ],
     "volatile_function": [
         "SELECT bump()",
         "SELECT idle()",
@@ -124,7 +129,6 @@ rules:
   - match: {application: report}
     target: 1
 """
-
 
 
 @pytest.fixture
