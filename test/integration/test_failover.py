@@ -408,3 +408,48 @@ def test_a_silent_clients_locks_are_released(dropping, stage, connect):
     connect(proxy).query("BEGIN; LOCK log")
     with dropping():
         assert connect(proxy, host=str(proxy.directory)).value("SELECT count(*) FROM log") == "0"
+
+
+def test_a_shutdown_notice_can_skip_the_retries(stage):
+    cluster, proxy = stage(2, failover_on_backend_shutdown=True, health_check_max_retries=1000)
+    cluster.servers[1].kill()
+    cluster.servers[2].stop()
+    wait_for_node(proxy, 2, status="down")
+    wait_for_node(proxy, 1, status="up", pg_status="down")
+
+
+def test_a_blind_monitor_follows_a_switchover(stage):
+    cluster, proxy = stage(wait=False, sr_check_user="absent", health_check_user=None)
+    old, new = cluster.servers
+    with Load(proxy, readers=0) as load:
+        old.stop()
+        wait_for_node(proxy, 0, status="down")
+        new.promote()
+        load.wait_for_progress()
+    assert len(load.write_errors) <= 2
+    load.check_writes(new)
+
+
+@BOTH_MODES
+def test_a_promoted_standbys_warm_pool_shows_its_new_role(stage, connect, pool_mode):
+    cluster, proxy = stage(pool_mode=pool_mode, **STANDBY_READS)
+    old, new = cluster.servers
+    with connect(proxy) as client:
+        wait_for_reads_on(client, new)
+    old.stop()
+    new.promote()
+    proxy.wait_for_log("writes go to node 1")
+    client = connect(proxy)
+    assert client.parameters.get("in_hot_standby", "off") == "off"
+    assert written_on(client) == new.port
+
+
+def test_a_lone_server_restarted(stage, connect):
+    cluster, proxy = stage(0)
+    idle = connect(proxy)
+    idle.query("SET work_mem = '7MB'")
+    cluster.primary.stop()
+    wait_for_node(proxy, 0, status="down")
+    cluster.primary.start()
+    wait_for_node(proxy, 0, status="up")
+    assert idle.value("SHOW work_mem") == "7MB"

@@ -100,7 +100,9 @@ def test_a_wrong_password_is_no_failure_of_the_node(make_cluster, make_proxy, co
 
 
 def test_a_full_server_is_alive(make_cluster, make_proxy):
-    cluster = make_cluster(max_connections=6, superuser_reserved_connections=0)
+    cluster = make_cluster()
+    cluster.primary.configure({"max_connections": 6, "superuser_reserved_connections": 0})
+    cluster.primary.restart()
     with ExitStack() as stack:
         with pytest.raises(wire.ServerError):
             for _ in range(7):
