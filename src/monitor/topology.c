@@ -189,6 +189,9 @@ elect(struct topology *t, usec_t now)
     t->primary = chosen;
     if (chosen == NO_NODE)
         return;
+    /* Only a login tests a guess, so no connection from before it may be used. */
+    if (t->holder != chosen && t->nodes[chosen].contact == CONTACT_BLIND)
+        t->nodes[chosen].epoch++;
     t->holder = chosen;
     if (!node_serving(&t->nodes[chosen]))
         return;

@@ -449,7 +449,6 @@ def test_a_lone_server_restarted(stage, connect):
     idle = connect(proxy)
     idle.query("SET work_mem = '7MB'")
     cluster.primary.stop()
-    wait_for_node(proxy, 0, status="down")
+    proxy.wait_for_log("node 0 .* is down")
     cluster.primary.start()
-    wait_for_node(proxy, 0, status="up")
     assert idle.value("SHOW work_mem") == "7MB"

@@ -446,9 +446,10 @@ TEST(a_blind_monitor_guesses_in_turn)
         refuse_login(i);
     for (int i = 0; i < 3; i++) {
         assert_int_equal(t.primary, i);
+        assert_int_equal(t.nodes[i].epoch, 1);
         now += MSEC;
         report(i, ROLE_STANDBY);
-        assert_int_equal(t.nodes[i].epoch, 1);
+        assert_int_equal(t.nodes[i].epoch, 2);
     }
     assert_int_equal(t.primary, NO_NODE);
     pass(REPORT_LIFETIME);
