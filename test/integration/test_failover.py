@@ -82,6 +82,7 @@ def test_standby_frozen(stage):
         cluster.standbys[0].thaw()
         wait_for_standby_load(proxy)
     assert load.read_errors + load.write_errors == []
+    load.check_writes(cluster.primary)
 
 
 def test_a_standby_rejoins_only_when_it_has_caught_up(stage):
@@ -140,7 +141,8 @@ def test_planned_switchover(stage, connect, pool_mode, record_property):
         wait_for_standby_load(proxy, 2)
         wait_for_node(proxy, 0, status="up", role="standby")
     delay = load.first_write_after(promoted) - promoted
-    record_property("switchover", (round(delay, 3), len(load.acknowledged), load.write_errors))
+    record_property("first write after", round(delay, 3))
+    record_property("write errors", len(load.write_errors))
     assert delay < 1  # the default sr_check_period
     assert load.read_errors == []
     assert len(load.write_errors) <= 2  # one in flight for each writer
@@ -164,7 +166,7 @@ def test_primary_restarted(stage, connect, mode, record_property):
         cluster.primary.start()
         load.wait_for_progress()
         wait_for_standby_load(proxy)
-    record_property("restart", (len(load.acknowledged), load.write_errors))
+    record_property("write errors", len(load.write_errors))
     assert load.read_errors == []
     assert len(load.write_errors) <= 2
     load.check_writes(cluster.primary)
@@ -423,7 +425,7 @@ def test_a_blind_monitor_follows_a_switchover(stage):
     old, new = cluster.servers
     with Load(proxy, readers=0) as load:
         old.stop()
-        wait_for_node(proxy, 0, status="down")
+        proxy.wait_for_log("node 0 .* is down")
         new.promote()
         load.wait_for_progress()
     assert len(load.write_errors) <= 2
@@ -444,10 +446,12 @@ def test_a_promoted_standbys_warm_pool_shows_its_new_role(stage, connect, pool_m
     assert written_on(client) == new.port
 
 
-def test_a_lone_server_restarted(stage, connect):
-    cluster, proxy = stage(0)
+@BOTH_MODES
+def test_settings_survive_the_restart_of_a_lone_server(stage, connect, pool_mode):
+    cluster, proxy = stage(0, pool_mode=pool_mode)
     idle = connect(proxy)
     idle.query("SET work_mem = '7MB'")
+    idle.query("SELECT 1")  # behind the proxy's own reading back, so nothing is in flight after it
     cluster.primary.stop()
     proxy.wait_for_log("node 0 .* is down")
     cluster.primary.start()
