@@ -298,6 +298,9 @@ void send_close(struct client *c, char what, const char *name, enum effect effec
 /* Runs the proxy's own statement, leaving the client's statements and portals alone. */
 void send_own(struct client *c, const char *text, const char *portal, enum fate fate,
               enum effect effect);
+/* Binds a client's values, which are all of a Bind after its names, to text of our choosing. */
+void send_own_bind(struct client *c, const char *text, const struct statement *types,
+                   const char *portal, const uint8_t *values, size_t len);
 /* Aborts the server's transaction, as the error that the client was given would have. */
 void send_abort(struct client *c);
 /* Appends an SQL literal that is plain ASCII whatever the bytes are. */

@@ -144,6 +144,9 @@ void put_target(struct buf *b, char type, char what, const char *name); /* Descr
 void put_parse(struct buf *b, const char *name, const char *text, const uint8_t *types,
                uint16_t type_count);
 void put_bind(struct buf *b, const char *portal, const char *statement); /* no values, text rows */
+/* values is all that follows the two names. */
+void put_bind_values(struct buf *b, const char *portal, const char *statement,
+                     const uint8_t *values, size_t len);
 void put_execute(struct buf *b, const char *portal);
 void put_ready(struct buf *b, char status);
 void put_parameter(struct buf *b, const char *name, const char *value);

@@ -105,21 +105,11 @@ void
 early_revive_portal(struct client *c)
 {
     const struct statement *st = c->ghost.statement;
-    struct buf *out = &c->server->stream.out;
 
     if (!st || c->run == RUN_ASIDE)
         return;
-    send_close(c, 'S', OWN_NAME, EFFECT_NONE);
-    put_parse(out, OWN_NAME, st->text, st->types, st->type_count);
-
-    size_t mark = put_begin(out, 'B');
-    put_string(out, "");
-    put_string(out, OWN_NAME);
-    buf_append(out, buf_head(&c->ghost.bind), buf_len(&c->ghost.bind));
-    put_end(out, mark);
-    put_execute(out, "");
-    for (const char *kind = "PBE"; *kind; kind++)
-        send_entry(c, (struct pending){.kind = *kind, .fate = FATE_ASSIST});
-    send_close(c, 'S', OWN_NAME, EFFECT_NONE);
+    send_own_bind(c, st->text, st, "", buf_head(&c->ghost.bind), buf_len(&c->ghost.bind));
+    put_execute(&c->server->stream.out, "");
+    send_entry(c, (struct pending){.kind = 'E', .fate = FATE_ASSIST});
     early_forget_portal(c);
 }

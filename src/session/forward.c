@@ -248,17 +248,6 @@ may_bind(struct client *c, const struct statement *st)
     return may_run(c, st->facts, st->text, st->text_len) && may_run_sql(c, st->facts, false);
 }
 
-static void
-put_bind_as(struct buf *out, const struct request *r, const char *name)
-{
-    size_t mark = put_begin(out, 'B');
-
-    put_string(out, r->portal);
-    put_string(out, name);
-    buf_append(out, r->rest.next, r->rest.left);
-    put_end(out, mark);
-}
-
 static bool
 forward_bind(struct client *c, struct order *o)
 {
@@ -287,7 +276,7 @@ forward_bind(struct client *c, struct order *o)
     if (name == o->r.statement)
         copy(c, &o->r);
     else
-        put_bind_as(&c->server->stream.out, &o->r, name);
+        put_bind_values(&c->server->stream.out, o->r.portal, name, o->r.rest.next, o->r.rest.left);
     if (!o->r.streamed)
         send_entry(c, (struct pending){.kind = 'B'});
     return true;

@@ -184,6 +184,14 @@ has(struct server *s, const char *name, const struct statement *st)
     return name[0] ? p && p->id == st->id : s->unnamed == st->id;
 }
 
+/* A server complains of a Bind's values before it looks at the statement again. */
+static void
+check_values(struct client *c, const struct request *bind, const struct statement *st)
+{
+    send_own_bind(c, "", st, OWN_NAME, bind->rest.next, bind->rest.left);
+    send_close(c, 'P', OWN_NAME, EFFECT_NONE);
+}
+
 static void
 fail_immovable(struct client *c)
 {
@@ -226,6 +234,8 @@ reparse_for_use(struct client *c, const struct order *o, const char **name)
         fail_immovable(c);
         return false;
     }
+    if (o->r.m.type == 'B' && fits && st->type_count > 0 && !o->r.malformed)
+        check_values(c, &o->r, st);
     if (**name)
         reparse_trim(c, 1);
     send_reparse(c, *name, st);

@@ -58,6 +58,20 @@ send_own(struct client *c, const char *text, const char *portal, enum fate fate,
 }
 
 void
+send_own_bind(struct client *c, const char *text, const struct statement *types, const char *portal,
+              const uint8_t *values, size_t len)
+{
+    struct buf *out = &c->server->stream.out;
+
+    send_close(c, 'S', OWN_NAME, EFFECT_NONE);
+    put_parse(out, OWN_NAME, text, types->types, types->type_count);
+    send_entry(c, (struct pending){.kind = 'P', .fate = FATE_ASSIST});
+    put_bind_values(out, portal, OWN_NAME, values, len);
+    send_entry(c, (struct pending){.kind = 'B', .fate = FATE_ASSIST});
+    send_close(c, 'S', OWN_NAME, EFFECT_NONE);
+}
+
+void
 send_abort(struct client *c)
 {
     put_parse(&c->server->stream.out, OWN_NAME, "pgproxy: the client was given an error", NULL, 0);

@@ -125,15 +125,23 @@ put_parse(struct buf *b, const char *name, const char *text, const uint8_t *type
 }
 
 void
-put_bind(struct buf *b, const char *portal, const char *statement)
+put_bind_values(struct buf *b, const char *portal, const char *statement, const uint8_t *values,
+                size_t len)
 {
-    static const uint8_t three_zero_counts[6];
     size_t mark = put_begin(b, 'B');
 
     put_string(b, portal);
     put_string(b, statement);
-    buf_append(b, three_zero_counts, sizeof three_zero_counts);
+    buf_append(b, values, len);
     put_end(b, mark);
+}
+
+void
+put_bind(struct buf *b, const char *portal, const char *statement)
+{
+    static const uint8_t three_zero_counts[6];
+
+    put_bind_values(b, portal, statement, three_zero_counts, sizeof three_zero_counts);
 }
 
 void
