@@ -12,7 +12,8 @@ enum question_kind {
     ASK_SETTING_CHANGED_LOCALLY,
     ASK_SETTING_READ,
     ASK_SEARCH_PATH,
-    ASK_DATABASE, /* the string names the step's database */
+    ASK_DATABASE,    /* the string names the step's database */
+    ASK_TRANSACTION, /* the string names the step's transaction */
     ASK_CODE,
 };
 

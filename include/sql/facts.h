@@ -71,6 +71,10 @@ enum sql_action {
     STEP_DEALLOCATE,
     STEP_DEALLOCATE_ALL, /* no name */
     STEP_NEEDS_DATABASE, /* fails while anyone is connected to the named database */
+    /* The name is the transaction's identifier. One that no server would accept gets no step. */
+    STEP_PREPARE_TRANSACTION,
+    STEP_COMMIT_PREPARED,
+    STEP_ROLLBACK_PREPARED,
 };
 
 /* One thing that a statement does to state that the proxy follows. */

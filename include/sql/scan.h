@@ -104,6 +104,14 @@ is_word_byte(uint8_t c)
     return is_letter(c) || is_digit(c) || c == '_' || c == '$' || c >= 0x80;
 }
 
+static inline bool
+begins_pair(struct sql_dialect dialect, uint8_t c)
+{
+    if (c < 0x80 || dialect.encoding == ENCODING_SAFE)
+        return false;
+    return dialect.encoding == ENCODING_PAIRS || c < 0xa1 || c > 0xdf;
+}
+
 static inline char
 to_lower(uint8_t c)
 {

@@ -6,3 +6,4 @@ libpgproxy_a_SOURCES += \
 	src/session/plan.c src/session/portal.c src/session/recover.c \
 	src/session/reparse.c src/session/reply.c src/session/send.c \
 	src/session/settle.c src/session/statement.c src/session/steps.c
+libpgproxy_a_SOURCES += src/session/twophase.c

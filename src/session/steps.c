@@ -8,10 +8,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "session/client.h"
+#include "session/twophase.h"
 
 struct progress {
     struct statement *source;
+    struct twophase *twophase;
     struct buf bound;   /* a name for each step that takes it from a parameter */
     uint32_t completed; /* statements of the client's */
     uint32_t step;      /* the first that has not been applied */
@@ -37,7 +38,7 @@ changes_reading(const struct sql_step *step)
     if (step->action == STEP_SET || step->action == STEP_RESET)
         return !step->name || strcmp(step->name, "client_encoding") == 0 ||
                strcmp(step->name, "standard_conforming_strings") == 0;
-    return step->action != STEP_EXECUTE;
+    return step->action != STEP_EXECUTE && !step_is_twophase(step);
 }
 
 static struct progress *
@@ -47,6 +48,7 @@ progress_new(struct client *c, struct statement *source)
     struct progress *p = xcalloc(1, sizeof *p + facts->step_count * sizeof p->spliced[0]);
 
     p->source = source;
+    p->twophase = twophase_send(c, facts);
     for (uint32_t i = 0; i < facts->step_count; i++)
         c->barrier |= changes_reading(&facts->steps[i]);
     return p;
@@ -57,6 +59,7 @@ steps_free(struct progress *progress)
 {
     if (!progress)
         return;
+    twophase_free(progress->twophase);
     statement_unref(progress->source);
     buf_free(&progress->bound);
     free(progress);
@@ -275,6 +278,8 @@ steps_reply(struct client *c, struct progress *p, const struct message *m)
 {
     bool hidden = p->hiding && m->type != 'E' && m->type != 'Z';
 
+    if (p->twophase && !hidden && (m->type == 'C' || m->type == 'E'))
+        twophase_reply(p->twophase, p->completed, m);
     if (m->type == 'C' && p->hiding)
         p->hiding = false;
     else if (m->type == 'C' || m->type == 's')

@@ -5,3 +5,4 @@ libpgproxy_a_SOURCES += src/shared/clients.c src/shared/logins.c src/shared/regi
 	src/shared/slots.c
 libpgproxy_a_SOURCES += src/shared/children.c src/shared/control.c
 libpgproxy_a_SOURCES += src/shared/commits.c src/shared/relcache.c
+libpgproxy_a_SOURCES += src/shared/ledger.c src/shared/ledger_text.c

@@ -6,6 +6,7 @@
 #include "config/config.h"
 #include "net/mailbox.h"
 #include "shared/clients.h"
+#include "shared/ledger_writer.h"
 #include "shared/logins.h"
 #include "shared/slots.h"
 
@@ -15,6 +16,7 @@ registry_create(void)
     slots_create(conf->num_init_children);
     clients_create(conf->max_client_conn);
     logins_create();
+    ledger_create((size_t)conf->max_state_file_space);
     mailbox_create();
 }
 
@@ -23,6 +25,7 @@ registry_reclaim(int child)
 {
     slots_reclaim(child);
     clients_reclaim(child);
+    ledger_reclaim(child);
 }
 
 void

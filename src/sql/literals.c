@@ -6,9 +6,10 @@
 #include "sql/builtin.h"
 #include "sql/draft.h"
 #include "sql/scan.h"
-#include "sql/text_map.h"
+#include "sql/unquote.h"
 
 #define LONGEST_NAME 255
+#define LONGEST_GID 199 /* as in PostgreSQL */
 
 /* NULL for a string with escapes or continuations: no real name needs them. */
 static char *
@@ -62,9 +63,21 @@ judge_code(struct draft *d, struct span literal)
     d->pins |= sql_source_pins(code, literal_undouble(literal, code), &d->flags);
 }
 
-static void
-answer(struct draft *d, const struct question *question, struct span literal)
+static const char *
+transaction_name(struct draft *d, const char *text, struct span literal, struct sql_dialect dialect)
 {
+    char gid[LONGEST_GID + 1];
+
+    if (!literal_unquote(text, literal, dialect, gid, sizeof gid))
+        return NULL;
+    return draft_keep(d, gid, strlen(gid));
+}
+
+static void
+answer(struct draft *d, const struct question *question, const struct text_map *map,
+       struct sql_dialect dialect)
+{
+    struct span literal = text_map_literal(map, question->at);
     struct sql_step *steps = (struct sql_step *)buf_head(&d->steps);
     const char *name;
 
@@ -86,6 +99,9 @@ answer(struct draft *d, const struct question *question, struct span literal)
         break;
     case ASK_DATABASE:
         steps[question->step].name = plain_name(d, literal);
+        break;
+    case ASK_TRANSACTION:
+        steps[question->step].name = transaction_name(d, map->text, literal, dialect);
         break;
     case ASK_CODE:
         judge_code(d, literal);
@@ -115,7 +131,7 @@ place_steps(struct draft *d, const struct text_map *map)
         struct sql_step step = steps[i];
 
         if (!step.name && !step.name_param &&
-            (step.action == STEP_SET || step.action == STEP_NEEDS_DATABASE))
+            (step.action == STEP_SET || step.action >= STEP_NEEDS_DATABASE))
             continue;
         if (step.action == STEP_PREPARE)
             step.body_start = place_body(map, step.body_start);
@@ -141,7 +157,7 @@ literals_apply(const struct sql_facts *of_shape, const char *text, size_t len,
     text_map_build(&map, text, len, dialect);
     buf_append(&d.steps, of_shape->steps, of_shape->step_count * sizeof *of_shape->steps);
     for (size_t i = 0; i < count; i++)
-        answer(&d, &questions[i], text_map_literal(&map, questions[i].at));
+        answer(&d, &questions[i], &map, dialect);
     place_steps(&d, &map);
     text_map_free(&map);
 

@@ -37,14 +37,6 @@ static const uint8_t classes[256] = {
     [0x80 ... 0xff] = SPECIAL,
 };
 
-static bool
-begins_pair(const struct scanner *s, uint8_t c)
-{
-    if (c < 0x80 || s->dialect.encoding == ENCODING_SAFE)
-        return false;
-    return s->dialect.encoding == ENCODING_PAIRS || c < 0xa1 || c > 0xdf;
-}
-
 static size_t
 text_offset(const struct scanner *s, const uint8_t *p)
 {
@@ -146,7 +138,7 @@ read_special(struct scanner *s, uint8_t c, const uint8_t *p)
         *s->out++ = (char)c;
         if (c == '"')
             s->state = IN_NAME;
-        else if (begins_pair(s, c))
+        else if (begins_pair(s->dialect, c))
             s->state = IN_TRAILING_BYTE;
     }
 }
@@ -235,7 +227,7 @@ find_unescaped_quote(struct scanner *s, const uint8_t *p, const uint8_t *end)
         bool was_trailing = s->trailing && *p >= '0';
         bool was_escaped = s->escaped;
 
-        s->trailing = !was_trailing && begins_pair(s, *p);
+        s->trailing = !was_trailing && begins_pair(s->dialect, *p);
         s->escaped = !was_trailing && !was_escaped && *p == '\\';
         if (*p == '\'' && !was_escaped)
             return p;
@@ -377,7 +369,7 @@ read_tag(struct scanner *s, const uint8_t *p)
 {
     bool was_trailing = s->trailing && *p >= '0';
 
-    s->trailing = !was_trailing && begins_pair(s, *p);
+    s->trailing = !was_trailing && begins_pair(s->dialect, *p);
     if (s->tag_len == 0 && is_digit(*p)) {
         put_parameter(s, *p);
     } else if (*p == '$') {

@@ -64,6 +64,15 @@ begin_flags(json_t *options)
 }
 
 static enum sql_kind
+read_two_phase(struct reading *r, enum sql_action action)
+{
+    draft_ask(r->draft, ASK_TRANSACTION, r->start);
+    add_named_step(r, action, NULL);
+    r->draft->flags |= action == STEP_COMMIT_PREPARED ? WRITES_ANYTHING : 0;
+    return SQL_OTHER;
+}
+
+static enum sql_kind
 read_transaction(struct reading *r, json_t *node)
 {
     bool start = tree_text_is(node, "kind", "TRANS_STMT_START");
@@ -73,8 +82,12 @@ read_transaction(struct reading *r, json_t *node)
         r->draft->flags |= start ? SQL_START_SPELLING : 0;
         return SQL_BEGIN;
     }
+    if (tree_text_is(node, "kind", "TRANS_STMT_PREPARE"))
+        return read_two_phase(r, STEP_PREPARE_TRANSACTION);
     if (tree_text_is(node, "kind", "TRANS_STMT_COMMIT_PREPARED"))
-        r->draft->flags |= WRITES_ANYTHING;
+        return read_two_phase(r, STEP_COMMIT_PREPARED);
+    if (tree_text_is(node, "kind", "TRANS_STMT_ROLLBACK_PREPARED"))
+        return read_two_phase(r, STEP_ROLLBACK_PREPARED);
     if (is_set(node, "chain"))
         return SQL_OTHER;
     if (tree_text_is(node, "kind", "TRANS_STMT_COMMIT"))

@@ -47,9 +47,10 @@ describe(struct buf *out, const struct sql_facts *facts)
     static const char *const kinds[] = {"EMPTY",    "READ",    "BEGIN", "COMMIT",
                                         "ROLLBACK", "EXECUTE", "PROXY", "INSERT",
                                         "UPDATE",   "DELETE",  "DDL",   "OTHER"};
-    static const char *const actions[] = {"set",        "reset",          "reset-all",
-                                          "discard",    "prepare",        "execute",
-                                          "deallocate", "deallocate-all", "database"};
+    static const char *const actions[] = {"set",          "reset",          "reset-all",
+                                          "discard",      "prepare",        "execute",
+                                          "deallocate",   "deallocate-all", "database",
+                                          "prepare-xact", "commit-xact",    "rollback-xact"};
 
     buf_printf(out, "%s", kinds[facts->kind]);
     describe_bits(out, facts->flags, facts->pins);

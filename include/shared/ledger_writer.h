@@ -1,0 +1,92 @@
+/*
+ * ledger_writer.h - the sessions' and the monitor's side of ledger.h
+ *
+ * Several records can have one identifier, since two clients may try to prepare it at once. A
+ * record that awaits a reply belongs to the child that will read it; the monitor changes only the
+ * others, and only if nobody else has since it looked.
+ */
+#pragma once
+
+#include "shared/ledger.h"
+
+/* Records on disk are listed in shared memory too, so that nobody has to read a file to see them.
+ */
+#define LEDGER_MAX_ON_DISK 8192
+
+/* The numbers are in state files. */
+enum record_flag {
+    RECORD_WAS_PREPARED = 1 << 0, /* a server has said so */
+    RECORD_COMMITTING = 1 << 1,   /* the last attempt to finish it, until that is seen to fail */
+    RECORD_ROLLING_BACK = 1 << 2,
+    RECORD_CHANGES_SCHEMA = 1 << 3, /* what committing it may do */
+    RECORD_CHANGES_LOGINS = 1 << 4,
+    RECORD_ALL_FLAGS = (1 << 5) - 1,
+};
+
+struct record {
+    struct xact xact;
+    uint32_t flags;
+    uint32_t timeline; /* of xact.node; 0 if unknown */
+    uint32_t xid;      /* 0 until the monitor has seen it on the server */
+    uint32_t backend;  /* the pid that was sent its last statement */
+
+    /* Not in state files. */
+    uint64_t id;       /* rises with each record and operation */
+    uint64_t version;  /* differs after any change */
+    usec_t changed;    /* by clock_now(), when a session last changed it */
+    usec_t warned_age; /* its age at the last warning, or 0 */
+};
+
+static inline bool
+record_awaits_reply(const struct record *r)
+{
+    return r->xact.state == XACT_PREPARING || r->xact.state == XACT_FINISHING;
+}
+
+/* Before forking. Opens a descriptor that every process must keep open. */
+void ledger_create(size_t space);
+/* For the supervisor, once the child has been reaped. Takes no lock. */
+void ledger_reclaim(int child);
+void ledger_count(enum ledger_counter counter);
+/* The time of day, as in prepared_at. */
+usec_t ledger_clock(void);
+
+/* For children: one statement, from just before it is sent. The identifier is borrowed. */
+struct ledger_operation {
+    const char *gid;
+    enum ledger_counter success; /* LEDGER_PREPARED, LEDGER_COMMITTED or LEDGER_ROLLED_BACK */
+    uint64_t id;
+    uint64_t record; /* the id of the one that it holds, or 0 */
+    enum xact_state before;
+};
+
+enum ledger_outcome {
+    OUTCOME_SUCCEEDED,
+    OUTCOME_FAILED,  /* or was skipped */
+    OUTCOME_NO_SUCH, /* the server knows no such transaction */
+    OUTCOME_LOST,
+};
+
+/* Each takes an operation whose gid and success are set. */
+void ledger_begin_prepare(struct ledger_operation *op, int child, const struct record *record);
+/* Returns the record's flags, or 0 if there is none. */
+uint32_t ledger_begin_finish(struct ledger_operation *op, int child, uint32_t backend);
+void ledger_end(const struct ledger_operation *op, enum ledger_outcome outcome);
+
+/* For the monitor. Appends a struct record for each, oldest first, and returns how many. */
+size_t ledger_copy(struct buf *records);
+/* False if there is no room. */
+bool ledger_add(const struct record *record);
+/* Both take a copy, and return false if the record has changed since that was made. */
+bool ledger_update(const struct record *record);
+bool ledger_remove(const struct record *record);
+
+enum ledger_news {
+    NEWS_DOUBT = 1 << 0, /* the server should be asked */
+    NEWS_DISK = 1 << 1,  /* a record that belongs on disk has changed */
+};
+
+/* Becomes readable when a kind of news is raised. Until it is taken, more of it wakes nobody. */
+int ledger_wakeup_fd(void);
+void ledger_clear_wakeup(void);
+bool ledger_take_news(enum ledger_news news);
