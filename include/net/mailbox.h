@@ -9,7 +9,7 @@
 
 #include "base/util.h"
 
-#define LETTER_LIMIT (96 * 1024)
+#define LETTER_LIMIT (128 * 1024)
 
 enum letter_kind {
     LETTER_WAKE,   /* look at the shared tables again */

@@ -97,6 +97,8 @@ void server_cancel(struct server *s, int requester);
 uint32_t server_pid(const struct server *s);
 /* Its node has gone down, moved or changed role. */
 bool server_is_cut_off(const struct server *s);
+/* It has been neither cut off nor retired. */
+bool server_is_current(const struct server *s);
 void server_note_parameter(struct server *s, const struct message *m);
 /* The session has run DISCARD ALL. */
 void server_note_discard(struct server *s);

@@ -9,7 +9,7 @@
 #include "base/buf.h"
 
 /* A client whose settings outgrow this is pinned instead. */
-#define SETTINGS_LIMIT (32 * 1024)
+#define SETTINGS_LIMIT (96 * 1024)
 
 struct settings;
 

@@ -165,6 +165,19 @@ struct client {
         char *name;
     } passing;
 
+    /* Going faster: see quick.h */
+    struct rider *rider; /* its unit is on a connection that it shares */
+    bool alone;          /* its next unit has failed by a quicker way, and takes the ordinary one */
+    bool unit_is_first;  /* nothing of its own has been sent on this lease */
+    struct {
+        usec_t began; /* 0 unless a simple unit is running */
+        uint64_t shape;
+        size_t reply_bytes;
+        struct promotion *promotion;
+        uint32_t generation;
+        bool promoted;
+    } timing;
+
     /* Taking back what has been sent */
     struct buf replay;
     uint32_t unit_bytes; /* of the replay, those of the unit being sent */
@@ -249,6 +262,8 @@ bool dispatch(struct client *c); /* returns whether anything was done */
 void dispatch_fail(struct client *c, const struct error *err, const char *routine);
 /* Whether all replies are in; if not, sees to it that they will come. */
 bool drained(struct client *c);
+/* Takes a message out of the input. sent says whether it went to the server. */
+void dispatch_consume(struct client *c, const struct request *r, bool sent);
 void dispatch_abandon(struct client *c); /* a streamed message, when the client goes */
 
 /* plan.c: looking ahead at the next unit */
@@ -340,6 +355,9 @@ void reparse_reply(struct client *c, const struct pending *entry, const struct m
 /* effects.c: what running a statement does to the client's state */
 void effects_of_running(struct client *c, const struct sql_facts *facts, const char *text,
                         size_t len);
+/* Counts and logs a statement. */
+void effects_count(struct client *c, const struct server *s, const struct sql_facts *facts,
+                   enum route_reason reason, const char *text, size_t len);
 bool effects_refused(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
                      struct error *err);
 void effects_touch(struct client *c, const char *name, bool reset);
@@ -376,6 +394,7 @@ void reply_discard_entry(struct client *c, struct server *s, const struct pendin
 void reply_on_server_event(struct stream *stream);
 
 /* recover.c: failures that the client need not see */
+void recover_hold(struct client *c);
 void recover_arm(struct client *c);
 void recover_unit_done(struct client *c, uint32_t bytes);
 void recover_forget(struct client *c);

@@ -58,6 +58,7 @@ void statement_assign(struct statement **holder, struct statement *st);
 
 /* What the server compares when it checks a result's type, from RowDescription or NoData. */
 void shape_of(const struct message *description, struct buf *shape);
+bool statement_has_shape(const struct statement *st, const struct buf *shape);
 
 /* One name. Its statement changes on the server's reply, never on the send. */
 struct name {

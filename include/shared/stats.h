@@ -33,6 +33,11 @@ enum stat_event {
     STAT_RELCACHE_LOOKUP,
     STAT_RELCACHE_LOOKUP_FAILURE,
     STAT_RELCACHE_EVICTION,
+    STAT_PROMOTION,
+    STAT_PROMOTED_RUN,
+    STAT_DEMOTION,
+    STAT_BATCHED_READ, /* it was sent behind another client's */
+    STAT_BATCH_RERUN,
     STAT_EVENT_COUNT,
 };
 

@@ -151,10 +151,16 @@ server_is_cut_off(const struct server *s)
 }
 
 bool
+server_is_current(const struct server *s)
+{
+    return s->traits.generation == s->pool->shared->generation && !server_is_cut_off(s);
+}
+
+bool
 server_is_reusable(const struct server *s, usec_t now)
 {
     return !s->dedicated && !s->spoiled && !s->stream.ended && !s->stream.broken &&
-           s->traits.generation == s->pool->shared->generation && !server_is_cut_off(s) &&
+           server_is_current(s) &&
            (!conf->server_lifetime || now - s->traits.born < conf->server_lifetime);
 }
 

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "net/mailbox.h"
-#include "session/client.h"
+#include "session/quick.h"
 #include "shared/clients.h"
 #include "shared/slots.h"
 
@@ -40,11 +40,13 @@ cancel_client(struct client *c, int fd)
         server_cancel(s, fd);
         return;
     }
-    if (c->wait.purpose == PURPOSE_UNIT) {
+    if (c->wait.purpose == PURPOSE_UNIT || c->rider) {
         struct error err;
 
         error_set(&err, SQLSTATE_QUERY_CANCELED, "canceling statement due to user request");
         lease_stop_waiting(c);
+        if (c->rider)
+            batch_leave(c);
         dispatch_fail(c, &err, "");
     }
     if (fd >= 0)

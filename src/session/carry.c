@@ -135,7 +135,8 @@ carry_state(struct client *c)
 {
     struct server *s = c->server;
     const struct server_traits *traits = &s->traits;
-    bool foreign_sequences = traits->used_sequences && s->sequence_mark != c->sequence_mark;
+    bool foreign_sequences =
+        traits->used_sequences && (!c->sequence_mark || s->sequence_mark != c->sequence_mark);
 
     /* In a transaction, or with statements that exist only there, nothing may be swept away. */
     if (s->status == 'I' && c->names.immovable == 0 && !(c->pins & PIN_OPAQUE)) {

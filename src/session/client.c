@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "config/config.h"
+#include "session/quick.h"
 #include "session/session.h"
 #include "shared/clients.h"
 #include "shared/slots.h"
@@ -144,7 +145,7 @@ client_fatal(struct client *c, const struct error *err)
 static bool
 is_idle(const struct client *c)
 {
-    return !c->wait.purpose && !(c->server && pending_head(&c->server->pending));
+    return !c->wait.purpose && !c->rider && !(c->server && pending_head(&c->server->pending));
 }
 
 /* When the present state has lasted too long, or 0. err, if given, is what to say then. */
@@ -162,7 +163,7 @@ deadline(const struct client *c, struct error *err)
         limit = FAREWELL_LIMIT;
     } else if (c->phase != PHASE_READY) {
         limit = 0;
-    } else if (c->stream.ended && c->only_reads && !is_idle(c) && !c->wait.purpose) {
+    } else if (c->stream.ended && (c->only_reads || c->rider) && !is_idle(c) && !c->wait.purpose) {
         limit = ABANDONED_READ_LIMIT;
     } else if (c->starved) {
         limit = conf->client_stall_timeout;
@@ -381,5 +382,6 @@ session_terminate(void)
         client_fatal(c, &err);
         client_end(c);
     }
+    batch_stop();
     pools_stop();
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "config/config.h"
-#include "session/client.h"
+#include "session/quick.h"
 
 /* Sending pauses while this much could still have to be played again. */
 #define REPLAY_LIMIT (64 * 1024)
@@ -105,9 +105,8 @@ start_passing(struct client *c, const struct request *r, bool wanted)
     c->segment_left = 0;
 }
 
-/* Takes the message out of the input. sent says whether it went to the server. */
-static void
-consume(struct client *c, const struct request *r, bool sent)
+void
+dispatch_consume(struct client *c, const struct request *r, bool sent)
 {
     if (conf->log_client_messages)
         log_about(LEVEL_LOG, &c->subject, "message from frontend: type %c, %u bytes", r->m.type,
@@ -116,7 +115,7 @@ consume(struct client *c, const struct request *r, bool sent)
         start_passing(c, r, sent);
         return;
     }
-    if (c->retryable || c->preambles_owed) {
+    if (c->retryable || c->preambles_owed || c->timing.promoted) {
         buf_append(&c->replay, r->m.bytes, r->m.size);
         c->unit_bytes += r->m.size;
     }
@@ -151,7 +150,7 @@ dispatch_in_copy(struct client *c, const struct request *r)
         c->flushed = false;
         c->barrier = pending_head(&s->pending)->kind == 'Q' || s->spoiled;
     }
-    consume(c, r, type == 'd' || !r->streamed);
+    dispatch_consume(c, r, type == 'd' || !r->streamed);
     return true;
 }
 
@@ -167,7 +166,7 @@ dispatch_failing(struct client *c, const struct request *r)
         c->owes_ready = c->barrier = true;
         c->unit_started = false;
     }
-    consume(c, r, false);
+    dispatch_consume(c, r, false);
     return true;
 }
 
@@ -229,12 +228,19 @@ dispatch_order(struct client *c, struct order *o)
     if (local_claims(c, o)) {
         if (!drained(c) || stream_backlogged(&c->stream) || !local_answer(c, o))
             return false;
-        consume(c, &o->r, false);
+        dispatch_consume(c, &o->r, false);
         return true;
     }
-    if (!place(c, o) || c->barrier || !has_room(c, &o->r) || !forward(c, o))
+    if (!place(c, o) || c->barrier || !has_room(c, &o->r))
         return false;
-    consume(c, &o->r, true);
+    if (c->unit_is_first) {
+        c->unit_is_first = false;
+        if (quick_start(c, o))
+            return true;
+    }
+    if (!forward(c, o))
+        return false;
+    dispatch_consume(c, &o->r, true);
     return true;
 }
 
@@ -266,9 +272,9 @@ dispatch_request(struct client *c, struct order *o)
 static bool
 pass_barrier(struct client *c)
 {
-    if (c->wait.purpose || c->chore.kind)
+    if (c->wait.purpose || c->chore.kind || c->rider)
         return false;
-    if (!c->barrier || (c->server && c->server->copy_in))
+    if (!(c->barrier || c->owes_ready) || (c->server && c->server->copy_in))
         return true;
     if (!drained(c))
         return false;
@@ -276,7 +282,7 @@ pass_barrier(struct client *c)
     if (c->stale_shape)
         fail_stale_shape(c);
     lease_conclude(c);
-    if (c->owes_ready && !c->barrier) {
+    if (c->owes_ready && !c->barrier && !c->chore.kind) {
         c->owes_ready = false;
         local_ready(c);
     }

@@ -151,12 +151,13 @@ effects_log_statement(struct client *c, const char *text, size_t len)
                   text);
 }
 
-static void
-report(struct client *c, enum route_reason reason, const char *text, size_t len)
+void
+effects_count(struct client *c, const struct server *s, const struct sql_facts *facts,
+              enum route_reason reason, const char *text, size_t len)
 {
-    const struct server *s = c->server;
     int shown = (int)MIN(len, LOGGED_TEXT_LIMIT);
 
+    stats_count(s->node, stat_kind_of(facts), (int)reason);
     effects_log_statement(c, text, len);
     if (conf->log_per_node_statement)
         log_about(LEVEL_LOG, &c->subject,
@@ -195,17 +196,14 @@ effects_of_running(struct client *c, const struct sql_facts *facts, const char *
             c->settings_moving = true;
     }
 
-    enum route_reason reason = v.reason == REASON_BALANCED ? c->reason : v.reason;
-    if (reason == REASON_BALANCING_OFF && conf->load_balance_mode)
-        reason = REASON_NO_STANDBY;
     if (c->refused_as_write && counted->kind == SQL_READ) {
         /* It has just shown that it is not the read that it seems. */
         v.read = false;
         note_verdict(c, counted, &v);
         recover_suspect(c, counted);
     }
-    stats_count(c->server->node, stat_kind_of(counted), (int)reason);
-    report(c, reason, text, len);
+    effects_count(c, c->server, counted, v.reason == REASON_BALANCED ? c->reason : v.reason, text,
+                  len);
 }
 
 bool

@@ -156,7 +156,7 @@ forward_query(struct client *c, struct order *o)
 static bool
 may_move(const struct client *c, const struct name *name, const struct statement *st)
 {
-    return st->movable && (name->text[0] || !c->session_mode ||
+    return st->movable && (name->text[0] || !c->session_mode || c->timing.promotion ||
                            (st->facts->kind == SQL_READ && cluster_node_count() > 1));
 }
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "config/config.h"
-#include "session/client.h"
+#include "session/quick.h"
 #include "shared/cluster.h"
 #include "wire/startup.h"
 
@@ -301,6 +301,7 @@ lease_drop(struct client *c, struct server *s)
     c->server = NULL;
     c->segment_left = 0;
     c->preambles_owed = 0;
+    quick_finish(c, false);
     c->barrier = c->query_waits = c->stale_shape = c->unit_started = false;
 }
 
@@ -325,6 +326,8 @@ void
 lease_end_all(struct client *c)
 {
     lease_stop_waiting(c);
+    if (c->rider)
+        batch_leave(c);
     /* Whatever is in flight may yet commit. */
     if (c->server && pending_head(&c->server->pending) && !c->only_reads)
         route_commit(&c->route);

@@ -5,7 +5,7 @@
  * same connection or wait, so each is routed on the state that the earlier ones have left.
  */
 #include "config/config.h"
-#include "session/client.h"
+#include "session/quick.h"
 #include "shared/cluster.h"
 
 /* A client that pipelines without a pause lets others have the connection after this long. */
@@ -36,7 +36,7 @@ enum route_reason
 place_obstacle(struct client *c)
 {
     if (!route_can_balance(&c->route))
-        return REASON_BALANCING_OFF;
+        return conf->load_balance_mode ? REASON_NO_STANDBY : REASON_BALANCING_OFF;
     if (client_pins(c) & PINS_THAT_READS_SEE || c->dedicated)
         return REASON_PINNED;
     /* A standby refuses every statement of a session whose default is SERIALIZABLE. */
@@ -125,6 +125,7 @@ place_granted(struct client *c)
     if (s != c->primary)
         recover_arm(c);
     c->only_reads = true;
+    c->unit_is_first = conf->auto_prepare || conf->read_batching;
     c->unit_started = false;
     carry_state(c);
     if (c->run == RUN_PRIMARY || c->run == RUN_SNAPSHOT)
@@ -193,6 +194,8 @@ place(struct client *c, const struct order *o)
         return false;
     c->run = choice.run;
     c->reason = choice.reason;
+    if (batch_join(c, o, choice.node))
+        return false;
     c->segment_left = choice.len;
     lease_acquire(c, PURPOSE_UNIT, choice.node);
     return c->server != NULL;

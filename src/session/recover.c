@@ -5,14 +5,14 @@
  * safe: reads on a standby, and anything behind a preamble that the server has not yet accepted.
  * Recovering means putting those bytes back at the head of the client's input.
  */
-#include "session/client.h"
+#include "session/quick.h"
 #include "shared/cluster.h"
 #include "shared/stats.h"
 
 #define PREAMBLE_ATTEMPTS 3
 
-static void
-hold_next_unit(struct client *c)
+void
+recover_hold(struct client *c)
 {
     stream_hold(&c->stream);
     c->saw_result = false;
@@ -23,7 +23,7 @@ void
 recover_arm(struct client *c)
 {
     c->retryable = true;
-    hold_next_unit(c);
+    recover_hold(c);
 }
 
 void
@@ -44,7 +44,7 @@ recover_unit_done(struct client *c, uint32_t bytes)
         return;
     buf_consume(&c->replay, bytes);
     if (buf_len(&c->replay) > 0 || c->segment_left > 0)
-        hold_next_unit(c);
+        recover_hold(c);
     else
         recover_forget(c);
 }
@@ -133,6 +133,25 @@ recover_from_preamble(struct client *c, struct server *s, const struct message *
     }
 }
 
+/* The server skips to the Sync, which nobody is told of, and then the client's own bytes run. */
+static void
+undo_promotion(struct client *c)
+{
+    struct pending *entries = pending_head(&c->server->pending);
+
+    for (size_t i = 0; i < pending_count(&c->server->pending); i++) {
+        entries[i].fate = FATE_HIDE;
+        entries[i].amount = 0;
+    }
+    quick_finish(c, false);
+    stream_take_back(&c->stream);
+    buf_prepend(&c->stream.in, buf_head(&c->replay), buf_len(&c->replay));
+    recover_forget(c);
+    early_forget_portal(c);
+    c->alone = true;
+    c->leaving = false;
+}
+
 bool
 recover_from_error(struct client *c, const struct pending *entry, const struct message *m)
 {
@@ -144,6 +163,13 @@ recover_from_error(struct client *c, const struct pending *entry, const struct m
     if (entry->effect == EFFECT_PREAMBLE) {
         recover_from_preamble(c, c->server, m);
         return true;
+    }
+    if (c->timing.promoted) {
+        bool nothing_done = c->only_reads || (entry->kind != 'E' && entry->kind != 'S');
+
+        promotion_failed(c->timing.promotion, c->server);
+        if (c->stream.holding && nothing_done && !c->cancelled && !timed_out)
+            undo_promotion(c);
     }
     if (!c->retryable || !c->stream.holding || c->cancelled || timed_out ||
         entry->fate == FATE_HIDE)

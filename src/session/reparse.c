@@ -46,9 +46,15 @@ reparse_trim(struct client *c, unsigned room)
 {
     struct prepared_set *set = &c->server->prepared;
     unsigned limit = (unsigned)conf->max_prepared_statements;
+    /* A client that keeps its connection has a bound of its own on its names there. */
+    bool only_aliases = is_clients_own(c);
 
-    while (limit && set->count > 0 && set->count + room > limit && !is_clients_own(c))
-        reparse_evict(c, TAILQ_FIRST(&set->by_use)->name);
+    for (struct prepared *p = TAILQ_FIRST(&set->by_use), *next;
+         p && limit && (only_aliases ? set->alias_count : set->count + room) > limit; p = next) {
+        next = TAILQ_NEXT(p, link);
+        if (p->alias || !only_aliases)
+            reparse_evict(c, p->name);
+    }
 }
 
 static bool
@@ -148,7 +154,7 @@ reparse_reply(struct client *c, const struct pending *entry, const struct messag
         return;
     }
     shape_of(m, &shape);
-    if (buf_len(&shape) == st->shape_len && memcmp(buf_head(&shape), st->shape, st->shape_len) == 0)
+    if (statement_has_shape(st, &shape))
         record(c->server, entry->subject, st, st->id);
     else
         c->stale_shape = true;

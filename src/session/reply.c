@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "session/client.h"
+#include "session/quick.h"
 #include "shared/registry.h"
 #include "shared/stats.h"
 
@@ -100,7 +100,7 @@ apply(struct client *c, const struct pending *entry, const struct message *m)
         c->preambles_owed -= (uint8_t)entry->amount;
         if (c->preambles_owed == 0 && entry->amount) {
             c->preamble_failures = 0;
-            if (!c->retryable)
+            if (!c->retryable && !c->timing.promoted)
                 recover_forget(c);
         }
         break;
@@ -137,7 +137,8 @@ take_tag(struct client *c, const struct pending *entry, const struct message *m)
 
     if (c->only_reads)
         return;
-    if (strncmp(tag, "COMMIT", 6) == 0 || (entry->kind == 'Q' && c->server->status == 'I'))
+    if (strncmp(tag, "COMMIT", 6) == 0 ||
+        (entry->kind == 'Q' && c->server->status == 'I' && !c->route.in_transaction))
         note_commit(c);
     if (strcmp(tag, "ROLLBACK") == 0)
         c->touch_in_doubt = true;
@@ -157,7 +158,12 @@ tell_ready(struct client *c, struct server *s)
     /* After DISCARD ALL the server has its own defaults until the next preamble. */
     if (c->run == RUN_PRIMARY)
         carry_report(c, s->settings == c->settings ? s->reported : c->login_report);
-    put_ready(&c->stream.out, s->status);
+    /* What the client is told has happened must survive the loss of this connection. */
+    if (s->status == 'I' && settle_is_due(c) && !pending_head(&s->pending) && !s->unsynced &&
+        c->passing.left == 0)
+        c->owes_ready = true;
+    else
+        put_ready(&c->stream.out, s->status);
     c->cancelled = false;
 }
 
@@ -175,6 +181,8 @@ take_ready(struct client *c, struct server *s, const struct pending *entry, cons
         note_commit(c);
         c->changed_logins &= pending_head(&s->pending) != NULL;
     }
+    if (entry->fate == FATE_FORWARD && c->timing.began)
+        quick_finish(c, true);
     if (entry->fate == FATE_FORWARD)
         tell_ready(c, s);
     if (entry->amount > 0)
@@ -200,6 +208,9 @@ note_error(struct client *c, struct server *s, const struct pending *entry, cons
     stats_count_error(s->node, STAT_ERROR);
     c->touch_in_doubt = true;
     c->saw_result = true;
+    if (c->timing.promoted && !c->retryable)
+        recover_forget(c);
+    quick_finish(c, false);
     recover_suspect(c, NULL);
     if (c->run == RUN_SNAPSHOT &&
         (strcmp(sqlstate, "0A000") == 0 || strcmp(sqlstate, "25006") == 0))
@@ -238,6 +249,9 @@ take_async(struct client *c, struct server *s, const struct pending *entry, cons
         return true;
     }
     if (m->type == 'N') {
+        /* A cached statement would not repeat a notice that comes of parsing. */
+        if (entry && entry->kind == 'P' && !c->timing.promoted)
+            quick_finish(c, false);
         /* An idle client may outlive the crash that this warns of. */
         if (!entry && strncmp(error_field(m, 'C'), "57P", 3) == 0)
             return false;
@@ -317,6 +331,11 @@ take(struct client *c, struct server *s, const struct message *m)
         lose_for_violation(c, s, "a reply that nothing asked for");
         return;
     }
+    if (m->type == 'Z' &&
+        (m->size != HEADER_SIZE + 1 || !memchr("ITE", m->bytes[HEADER_SIZE], 3))) {
+        lose_for_violation(c, s, "an unknown transaction status");
+        return;
+    }
     if (m->type == 'E' && recover_from_error(c, head, m))
         return;
 
@@ -325,6 +344,7 @@ take(struct client *c, struct server *s, const struct message *m)
     if (s->reply_wanted)
         buf_append(&c->stream.out, m->bytes, m->have);
     s->reply_left = m->size - m->have;
+    c->timing.reply_bytes += m->size;
     buf_consume(&s->stream.in, m->have);
     if (match == MATCH_FAILED) {
         skip_to_sync(c, s);
@@ -356,6 +376,7 @@ take_rows(struct client *c, struct server *s)
     buf_append(&c->stream.out, bytes, at);
     buf_consume(&s->stream.in, at);
     c->saw_result |= at > 0;
+    c->timing.reply_bytes += at;
     return at > 0;
 }
 

@@ -140,6 +140,13 @@ shape_of(const struct message *description, struct buf *shape)
     }
 }
 
+bool
+statement_has_shape(const struct statement *st, const struct buf *shape)
+{
+    return buf_len(shape) == st->shape_len &&
+           (st->shape_len == 0 || memcmp(buf_head(shape), st->shape, st->shape_len) == 0);
+}
+
 struct name *
 names_find(struct names *names, const char *text)
 {

@@ -50,6 +50,10 @@ MODES = {
     "transaction_balanced": Mode(
         {**_SHARED, **_BY_STATEMENT, "max_prepared_statements": 4}, standby=True
     ),
+    "session_auto_prepare": Mode({"auto_prepare": True, "backend_weight0": 0}, standby=True),
+    "transaction_quick": Mode(
+        {**_SHARED, **_BY_STATEMENT, "auto_prepare": True, "read_batching": True}, standby=True
+    ),
     "weak_hash": Mode(
         {**_SHARED, "backend_weight0": 0}, standby=True, env={"PGPROXY_TEST_WEAK_HASH": "1"}
     ),

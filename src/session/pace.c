@@ -1,0 +1,75 @@
+/*
+ * pace.c - how quick and small each shape of read has been
+ *
+ * A fixed table, by shape and database. A shape that loses its slot merely has to prove itself
+ * again.
+ */
+#include "session/quick.h"
+
+#define PACE_SLOTS 1024
+#define PROOF_RUNS 3
+#define COST_LIMIT (2 * MSEC)
+#define SLOW_RUN (20 * MSEC)
+#define FIRST_BAN (250 * MSEC)
+#define LONGEST_BAN (32 * SECOND)
+
+static struct pace {
+    uint64_t shape, database;
+    usec_t cost;
+    unsigned good_runs;
+    usec_t banned_until, ban;
+} paces[PACE_SLOTS];
+
+static struct pace *
+pace_of(const struct client *c, uint64_t shape)
+{
+    uint64_t database = c->route.database_id;
+    struct pace *p = &paces[(shape + database * 397) % PACE_SLOTS];
+
+    if (p->shape != shape || p->database != database)
+        *p = (struct pace){.shape = shape, .database = database};
+    return p;
+}
+
+void
+pace_record(const struct client *c, uint64_t shape, usec_t took, size_t reply_bytes)
+{
+    struct pace *p = pace_of(c, shape);
+
+    if (reply_bytes > PACE_REPLY_LIMIT || took > SLOW_RUN) {
+        p->good_runs = 0;
+        return;
+    }
+    /* A busy machine makes every run look slow, so quick runs are believed sooner than slow ones.
+     */
+    if (p->good_runs == 0)
+        p->cost = took;
+    else
+        p->cost += (took - p->cost) / (took < p->cost ? 2 : 16);
+    p->good_runs += p->good_runs < PROOF_RUNS;
+}
+
+usec_t
+pace_cost(const struct client *c, uint64_t shape)
+{
+    const struct pace *p = pace_of(c, shape);
+    bool fit =
+        p->good_runs == PROOF_RUNS && p->cost <= COST_LIMIT && c->active_at >= p->banned_until;
+
+    return fit ? MAX(p->cost, 1) : 0;
+}
+
+void
+pace_ban(const struct client *c, uint64_t shape)
+{
+    struct pace *p = pace_of(c, shape);
+    usec_t now = clock_now();
+
+    if (now < p->banned_until)
+        return;
+    /* One lapse may be the machine's. One soon after the last ban is the statement's. */
+    p->ban =
+        p->ban && now - p->banned_until < 4 * p->ban ? MIN(p->ban * 2, LONGEST_BAN) : FIRST_BAN;
+    p->banned_until = now + p->ban;
+    p->good_runs = 0;
+}
