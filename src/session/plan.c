@@ -81,9 +81,11 @@ add_statement(struct survey *s, const struct sql_facts *facts, const char *text,
 {
     struct verdict v;
 
-    plan_judge(s->c, facts, text, len, s->judged ? &v : &s->verdict);
+    plan_judge(s->c, facts, text, len, &v);
     if (s->judged)
         route_merge(&s->verdict, &v);
+    else
+        s->verdict = v;
     s->judged = true;
     return s->verdict.reason == REASON_BALANCED;
 }

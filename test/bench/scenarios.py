@@ -41,14 +41,49 @@ eight_children = balancing(num_init_children=8, clients_per_child=2, relcache_si
 many_children = pgproxy(num_init_children=900)
 pgproxy_pooling = pgproxy(pool_mode="transaction", pool_size=20)
 pgbouncer_pooling = pgbouncer(pool_mode="transaction", default_pool_size=20)
+preparing = pgproxy("auto_prepare", auto_prepare=True)
+tuned = pgproxy_pooling("tuned", auto_prepare=True, read_batching=True)
+DEFAULT_AND_TUNED = [direct, pgproxy, tuned, pgbouncer]
+
+
+def beats_direct(times):
+    return [
+        Target("tps", at_least=times, versus="direct", subject="pgproxy tuned"),
+        Target("p99", at_most=1, versus="direct", subject="pgproxy tuned"),
+    ]
+
 
 SCENARIOS = [
     Scenario(
         "select",
         "pgbench -S -M extended -c 16, one node",
         Pgbench("-S -M extended", latency=True),
-        EVERYONE,
-        [Target("tps", at_least=1, versus="pgbouncer")],
+        [*EVERYONE, preparing, tuned],
+        [
+            Target("tps", at_least=1, versus="pgbouncer"),
+            Target("cpu", at_most=1, versus="pgbouncer"),
+            Target("tps", at_least=1.15, versus="direct", subject="pgproxy auto_prepare"),
+            *beats_direct(1.5),
+        ],
+    ),
+    Scenario(
+        "select-64",
+        "pgbench -S -M extended -c 64, one node",
+        Pgbench("-S -M extended", clients=64, latency=True),
+        DEFAULT_AND_TUNED,
+        beats_direct(2.2),
+    ),
+    Scenario(
+        "select-1",
+        "pgbench -S -M extended -c 1, one node",
+        Pgbench("-S -M extended", clients=1, latency=True),
+        DEFAULT_AND_TUNED,
+    ),
+    Scenario(
+        "read-write",
+        "pgbench -M extended -c 16, its TPC-B-like load, one node",
+        Pgbench("-M extended", latency=True),
+        DEFAULT_AND_TUNED,
     ),
     Scenario(
         "balanced",
@@ -70,7 +105,7 @@ SCENARIOS = [
         "prepared",
         "pgbench -S -M prepared -c 16: pgproxy pools by transaction, PgBouncer by session",
         Pgbench("-S -M prepared"),
-        [direct, pgproxy_pooling, pgbouncer],
+        [direct, pgproxy_pooling, tuned, pgbouncer],
         [Target("tps", at_least=0.9, versus="pgbouncer")],
     ),
     Scenario(

@@ -63,7 +63,7 @@ class Relay:
         with near, suppress(OSError):
             header = _read_exactly(near, 8)
             first = header + _read_exactly(near, int.from_bytes(header[:4], "big") - 8)
-            watched = b"pgproxy monitor" not in first
+            watched = b"pgproxy monitor" not in first and first != wire.gss_request()
             if header[4:] == wire.i32(wire.CANCEL_CODE):
                 with self._lock:
                     self.cancels_seen += 1
