@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/param.h> /* MIN, MAX */
 
 #define MUST_CHECK __attribute__((warn_unused_result))
@@ -21,6 +22,15 @@ void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 void *xrealloc(void *old, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t len) __attribute__((returns_nonnull));
+
+/* strnlen(), which libpg_query replaces for the whole program with a loop over single bytes. */
+static inline size_t
+bounded_length(const char *text, size_t most)
+{
+    const char *end = memchr(text, '\0', most);
+
+    return end ? (size_t)(end - text) : most;
+}
 
 /* Copies at most size - 1 bytes and terminates. Returns false if the text was cut. */
 bool copy_text(char *dest, size_t size, const char *text);

@@ -106,7 +106,7 @@ read_u32(struct reader *r)
 static inline const char *
 read_string(struct reader *r, size_t *len)
 {
-    size_t found = r->left ? strnlen((const char *)r->next, r->left) : 0;
+    size_t found = r->left ? bounded_length((const char *)r->next, r->left) : 0;
     const char *text = (const char *)read_bytes(r, found + 1);
 
     if (len)

@@ -65,7 +65,7 @@ xstrndup(const char *text, size_t len)
 bool
 copy_text(char *dest, size_t size, const char *text)
 {
-    size_t len = strnlen(text, size - 1);
+    size_t len = bounded_length(text, size - 1);
 
     memcpy(dest, text, len);
     dest[len] = '\0';

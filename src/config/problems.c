@@ -72,7 +72,7 @@ static size_t
 edit_distance(const char *a, const char *b)
 {
     size_t row[NAME_SIZE + 1];
-    size_t len = strnlen(b, NAME_SIZE);
+    size_t len = bounded_length(b, NAME_SIZE);
 
     for (size_t j = 0; j <= NAME_SIZE; j++)
         row[j] = j;

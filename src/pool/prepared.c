@@ -13,7 +13,7 @@ prepared_init(struct prepared_set *set)
 struct prepared *
 prepared_find(struct prepared_set *set, const char *name)
 {
-    size_t len = strnlen(name, NAME_SIZE - 1);
+    size_t len = bounded_length(name, NAME_SIZE - 1);
     struct prepared *p;
 
     HASH_FIND(hh, set->by_name, name, len, p);

@@ -27,7 +27,7 @@ database_id(const char *database)
 {
     static uint64_t last_id;
     struct database_id *known;
-    size_t len = strnlen(database, NAME_SIZE - 1);
+    size_t len = bounded_length(database, NAME_SIZE - 1);
 
     HASH_FIND(hh, database_ids, database, len, known);
     if (known)

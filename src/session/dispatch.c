@@ -57,7 +57,7 @@ dispatch_abandon(struct client *c)
 static void
 scan_passing(struct client *c, const uint8_t *bytes, size_t len)
 {
-    size_t text_len = strnlen((const char *)bytes, len);
+    size_t text_len = bounded_length((const char *)bytes, len);
 
     sql_stream_feed(c->passing.scanner, (const char *)bytes, text_len);
     if (text_len < len) {

@@ -150,7 +150,7 @@ statement_has_shape(const struct statement *st, const struct buf *shape)
 struct name *
 names_find(struct names *names, const char *text)
 {
-    size_t len = strnlen(text, NAME_SIZE - 1);
+    size_t len = bounded_length(text, NAME_SIZE - 1);
     struct name *name = &names->unnamed;
 
     if (len > 0)

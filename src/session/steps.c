@@ -122,7 +122,7 @@ steps_bind(struct client *c, const struct request *bind, struct portal *portal)
         if (bind->streamed || len > SETTINGS_LIMIT / 8)
             c->pins |= PIN_OPAQUE;
         else if (name)
-            buf_append(&portal->bound, name, strnlen((const char *)name, len));
+            buf_append(&portal->bound, name, bounded_length((const char *)name, len));
         put_u8(&portal->bound, 0);
     }
 }

@@ -65,7 +65,7 @@ commits_create(void)
 static uint32_t
 name_hash(const char *name)
 {
-    return (uint32_t)hash_bytes(name, strnlen(name, NAME_SIZE - 1));
+    return (uint32_t)hash_bytes(name, bounded_length(name, NAME_SIZE - 1));
 }
 
 uint32_t
