@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import report
+import two_phase
 from contenders import DATABASE, EVERYONE
 from loads import PATIENCE, create_schema, reset_schema
 from pgproxy_setup import Cluster, SetupError, assignment, find_pgproxy, pg_bindir
@@ -22,6 +23,7 @@ SERVER_SETTINGS = {
     "max_connections": 200,
     "max_wal_size": "4GB",
     "autovacuum": False,
+    **two_phase.SERVER_SETTINGS,
 }
 PROXY_METRICS = ("cpu", "memory", "growth", "per_client")
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import two_phase
 from contenders import EVERYONE, direct, pgbouncer, pgpool2, pgproxy
 from loads import SMALL_TABLES, Bulk, Idle, Pgbench, big_insert, copy_in, copy_out
 
@@ -187,5 +188,15 @@ SCENARIOS = [
         [FLAT_MEMORY],
         standbys=1,
         once=True,
+    ),
+    *(
+        Scenario(
+            f"2pc-{clients}",
+            f"an insert in two-phase commit, {clients} clients on up to 20 connections",
+            two_phase.load(clients),
+            two_phase.contenders(clients),
+            [Target("tps", at_least=0.9, versus="pgbouncer", subject="pgproxy shared memory")],
+        )
+        for clients in two_phase.CLIENTS
     ),
 ]
