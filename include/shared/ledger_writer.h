@@ -33,7 +33,7 @@ struct record {
     /* Not in state files. */
     uint64_t id;       /* rises with each record and operation */
     uint64_t version;  /* differs after any change */
-    usec_t changed;    /* by clock_now(), when a session last changed it */
+    usec_t changed;    /* by clock_now(), when a session last changed it or it went missing */
     usec_t warned_age; /* its age at the last warning, or 0 */
 };
 

@@ -14,3 +14,8 @@ check_PROGRAMS += test/unit/test_command_line
 test_unit_test_command_line_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_cluster
 test_unit_test_cluster_LDADD = $(UNIT_LIBS)
+
+libpgproxy_a_SOURCES += src/monitor/audit.c src/monitor/bookkeeper.c src/monitor/ledger_file.c \
+	src/monitor/ledger_format.c src/monitor/reconcile.c src/monitor/work_file.c
+check_PROGRAMS += test/unit/test_ledger
+test_unit_test_ledger_LDADD = $(UNIT_LIBS)

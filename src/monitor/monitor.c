@@ -9,7 +9,9 @@
 #include <stdlib.h>
 
 #include "monitor/background.h"
+#include "monitor/bookkeeper.h"
 #include "monitor/command.h"
+#include "monitor/ledger_file.h"
 #include "monitor/status_file.h"
 #include "monitor/watch.h"
 #include "shared/cluster_writer.h"
@@ -55,6 +57,7 @@ monitor_create(bool discard_status)
         status_file_load(&topology);
     monitor_checkpoint();
     cluster_set_node_count(conf->node_count);
+    ledger_file_load();
 }
 
 static bool
@@ -259,6 +262,7 @@ monitor_start(void)
     publish_resume();
     monitor_reload();
     sampler_start();
+    bookkeeper_start();
     cluster_touch();
     on_wakeup(-1, 0, NULL);
 }
@@ -272,6 +276,7 @@ monitor_stop(void)
     event_del(&wakeup);
     sampler_stop();
     commands_stop();
+    bookkeeper_stop();
     for (int i = 0; i < topology.count; i++)
         stop_watching(i);
     do

@@ -14,3 +14,5 @@ check_PROGRAMS += test/unit/test_sql_source
 test_unit_test_sql_source_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_sql_command
 test_unit_test_sql_command_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_sql_two_phase
+test_unit_test_sql_two_phase_LDADD = $(UNIT_LIBS)

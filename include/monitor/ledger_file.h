@@ -1,0 +1,21 @@
+/* ledger_file.h - the records that outlive the daemon. doc/two-phase.md gives the format. */
+#pragma once
+
+#include "base/error.h"
+#include "shared/ledger_writer.h"
+
+#define LEDGER_FILE_VERSION 1
+
+/* ledger_format.c does no I/O. */
+void ledger_encode(const struct record *records, size_t count, struct buf *file);
+/* Appends a struct record for each; or nothing, unless the whole file is good. */
+MUST_CHECK bool ledger_decode(const uint8_t *file, size_t len, struct buf *records,
+                              struct error *err);
+
+/* Before forking. A file that cannot be used is set aside, and is never a reason not to start. */
+void ledger_file_load(void);
+/* Only while not busy. Writes in the background if anything differs, and then calls saved(). */
+void ledger_file_save(void (*saved)(void));
+bool ledger_file_busy(void);
+/* Whether the last write failed. */
+bool ledger_file_failing(void);
