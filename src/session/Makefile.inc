@@ -9,3 +9,6 @@ libpgproxy_a_SOURCES += \
 libpgproxy_a_SOURCES += src/session/twophase.c
 libpgproxy_a_SOURCES += src/session/batch.c src/session/lane.c src/session/pace.c \
 	src/session/promote.c src/session/quick.c
+
+check_PROGRAMS += test/unit/test_statement
+test_unit_test_statement_LDADD = $(UNIT_LIBS)

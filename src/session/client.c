@@ -137,6 +137,8 @@ client_fatal(struct client *c, const struct error *err)
         return;
     if (strcmp(err->sqlstate, SQLSTATE_ADMIN_SHUTDOWN) != 0)
         log_failure(LEVEL_LOG, &c->subject, err);
+    if (c->rider)
+        batch_leave(c);
     if (!mid_message)
         put_error(&c->stream.out, "FATAL", err);
     client_close(c);

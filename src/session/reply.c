@@ -316,6 +316,21 @@ lose_for_violation(struct client *c, struct server *s, const char *what)
     recover_from_loss(c, s, NULL);
 }
 
+/* Only what the proxy acts on is checked. The rest is the client's to read. */
+static bool
+is_well_formed(const struct message *m)
+{
+    struct reader r = message_body(m);
+
+    if (m->type == 'Z')
+        return memchr("ITE", read_u8(&r), 3) && read_finished(&r);
+    if (m->type != 'S' || m->have < m->size)
+        return true;
+    read_string(&r, NULL);
+    read_string(&r, NULL);
+    return read_finished(&r);
+}
+
 /* The server may be gone afterwards. */
 static void
 take(struct client *c, struct server *s, const struct message *m)
@@ -331,9 +346,8 @@ take(struct client *c, struct server *s, const struct message *m)
         lose_for_violation(c, s, "a reply that nothing asked for");
         return;
     }
-    if (m->type == 'Z' &&
-        (m->size != HEADER_SIZE + 1 || !memchr("ITE", m->bytes[HEADER_SIZE], 3))) {
-        lose_for_violation(c, s, "an unknown transaction status");
+    if (!is_well_formed(m)) {
+        lose_for_violation(c, s, "a malformed message");
         return;
     }
     if (m->type == 'E' && recover_from_error(c, head, m))

@@ -23,6 +23,7 @@ def test_one_connection_serves_64_clients_of_8_children(
 ):
     role = make_role("LOGIN CONNECTION LIMIT 1")  # The server itself would refuse a second.
     proxy = make_pool([relay], num_init_children=8, clients_per_child=8)
+    before = relay.logins
     clients = [connect(proxy, user=role) for _ in range(64)]
     finished = []
 
@@ -38,7 +39,7 @@ def test_one_connection_serves_64_clients_of_8_children(
 
     with ThreadPoolExecutor(64) as threads:
         assert len(set().union(*threads.map(work, range(64)))) == 1
-    assert relay.logins == 1, "a handover cost a login"
+    assert relay.logins - before == 1, "a handover cost a login"
 
 
 @pytest.mark.parametrize("settings", [{"num_init_children": 1}, APART], ids=["together", "apart"])

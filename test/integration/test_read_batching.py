@@ -1,0 +1,245 @@
+"""read_batching: clients' short reads share a connection, and nobody suffers for a neighbour."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from support import wire
+from support.servers import backends, paused_replay, wait_for_event, wait_until
+
+ECHO = "SELECT $1::int"
+LOCKABLE = "SELECT count(*) FROM locked"
+SLEEPY = "SELECT $1::int FROM pg_sleep($2)"
+WIDE = "SELECT $1::int, repeat('x', 1000) FROM generate_series(1, $2)"
+DIVIDE = "SELECT $1::int / $2::int"
+
+
+@pytest.fixture
+def database(make_database):
+    return make_database("CREATE TABLE locked (i int); CREATE TABLE t (i int)")
+
+
+@pytest.fixture
+def start(make_proxy, relay, database):
+    def make(nodes=(relay,), **settings):
+        settings = {"num_init_children": 1, "pool_size": 4, "min_pool_size": 4, **settings}
+        return make_proxy(nodes, read_batching=True, pool_mode="transaction", **settings)
+
+    return make
+
+
+def unit(text, *values):
+    return wire.statement(text, values) + wire.sync()
+
+
+@contextmanager
+def one_turn(proxy):
+    """All that is sent inside reaches the proxy in one turn of its loop, in order."""
+    proxy.freeze()
+    try:
+        yield
+    finally:
+        proxy.thaw()
+
+
+@pytest.fixture
+def send_as_batch(relay):
+    """Sends one unit for each client, and returns whether the server got them in one write."""
+
+    def send(proxy, clients, units):
+        before = len(relay.requests)
+        with one_turn(proxy):
+            for client, data in zip(clients, units, strict=True):
+                client.send(data)
+        first = wait_until(lambda: relay.requests[before:], "a request")[0]
+        ends = [m for m in wire.take_messages(bytearray(first)) if m.kind in "SQ"]
+        return len(ends) == len(units)
+
+    return send
+
+
+@pytest.fixture
+def warm(send_as_batch):
+    """Repeats these units until they travel together."""
+
+    def until_batched(proxy, clients, units):
+        def attempt():
+            together = send_as_batch(proxy, clients, units)
+            for client in clients:
+                wire.check(client.until_ready())
+            return together
+
+        wait_until(attempt, "the reads to be batched")
+
+    return until_batched
+
+
+@pytest.fixture
+def behind(start, connect, warm, send_as_batch):
+    """behind(harmless, harmful): three bystanders' reads are sent in one write behind harmful."""
+
+    def arrange(harmless, harmful, before=lambda: None, after=lambda: None, **settings):
+        proxy = start()
+        for _ in range(10):  # A busy machine can make a shape look slow just then.
+            clients = [connect(proxy, **settings) for _ in range(4)]
+            echoes = [unit(ECHO, n) for n in range(1, 4)]
+            warm(proxy, clients, [harmless, *echoes])
+            before()
+            if send_as_batch(proxy, clients, [harmful, *echoes]):
+                for n, client in enumerate(clients[1:], 1):
+                    assert wire.rows(wire.check(client.until_ready())) == [(str(n),)]
+                return clients[0]
+            for client in clients:
+                client.drop()
+            after()
+        pytest.fail("the reads were never batched")
+
+    return arrange
+
+
+@pytest.mark.parametrize("auto_prepare", [False, True])
+def test_every_protocol_shares_one_write(start, connect, warm, send_as_batch, auto_prepare):
+    proxy = start(auto_prepare=auto_prepare)
+    clients = [connect(proxy) for _ in range(6)]
+    for client in clients:
+        wire.check(client.exchange(wire.parse(ECHO, "s"), wire.sync()))
+
+    def units(n):
+        prepared = wire.bind([n], "s") + wire.execute() + wire.sync()
+        return (wire.query(f"SELECT {n}"), unit(ECHO, n), prepared)[n % 3]
+
+    warm(proxy, clients, [units(n) for n in range(6)])
+    send_as_batch(proxy, clients, [units(n) for n in range(6, 12)])
+    assert [wire.rows(c.until_ready()) for c in clients] == [[(str(n),)] for n in range(6, 12)]
+    rebind = wire.bind([42]) + wire.execute() + wire.sync()
+    assert wire.rows(clients[1].exchange(rebind)) == [("42",)]
+    assert wire.sqlstates(clients[0].exchange(rebind)) == ["26000"]
+
+
+def test_other_settings_travel_apart(start, connect):
+    proxy, text = start(), "SELECT current_setting('work_mem')"
+    clients = {size: connect(proxy, work_mem=size) for size in ("5MB", "6MB", "7MB")}
+    for _ in range(30):
+        with one_turn(proxy):
+            for client in clients.values():
+                client.send(wire.query(text))
+        assert all(wire.rows(c.until_ready()) == [(size,)] for size, c in clients.items())
+
+
+def test_lock_holds_up_only_its_reader(behind, primary, connect):
+    holder = connect(primary)
+    head = behind(
+        unit(LOCKABLE),
+        unit(LOCKABLE),
+        before=lambda: holder.query("BEGIN; LOCK locked"),
+        after=lambda: holder.query("COMMIT"),
+    )
+    assert not head.readable()
+    holder.query("INSERT INTO locked VALUES (1); COMMIT")
+    assert wire.rows(head.until_ready()) == [("1",)]
+
+
+@pytest.mark.parametrize("how", ["cancel", "drop"])
+def test_abandoned_read_is_stopped(behind, primary, database, how):
+    head = behind(unit(SLEEPY, 0, 0), unit(SLEEPY, 0, 600))
+    wait_for_event(primary, database, "PgSleep")
+    getattr(head, how)()
+    if how == "cancel":
+        assert wire.sqlstates(head.until_ready()) == ["57014"]
+        assert head.value("SELECT 5") == "5"
+    wait_until(lambda: not backends(primary, database, "wait_event = 'PgSleep'"))
+
+
+def test_timeout_is_its_owners(behind):
+    head = behind(unit(SLEEPY, 0, 0), unit(SLEEPY, 0, 600), statement_timeout="300ms")
+    assert wire.sqlstates(head.until_ready()) == ["57014"]
+
+
+def test_error_is_its_owners(behind, primary, connect):
+    head = behind(unit(DIVIDE, 1, 1), unit(DIVIDE, 1, 0))
+    assert head.until_ready() == connect(primary).exchange(unit(DIVIDE, 1, 0))
+
+
+def test_large_reply_runs_alone(behind):
+    head = behind(unit(WIDE, 7, 1), unit(WIDE, 7, 20_000))
+    assert wire.rows(head.until_ready()) == [("7", "x" * 1000)] * 20_000
+
+
+def test_lost_connection_is_hidden(behind, primary, database, connect):
+    head = behind(unit(SLEEPY, 9, 0), unit(SLEEPY, 9, 0.5))
+    pid = wait_for_event(primary, database, "PgSleep")
+    connect(primary).query(f"SELECT pg_terminate_backend({pid})")
+    assert wire.rows(wire.check(head.until_ready())) == [("9",)]
+
+
+def test_changed_result_is_still_an_error(start, connect, warm):
+    proxy = start()
+    clients = [connect(proxy) for _ in range(4)]
+    execute = wire.bind((), "s") + wire.execute() + wire.sync()
+    for client in clients:
+        wire.check(client.exchange(wire.parse("SELECT * FROM t", "s"), wire.sync()))
+    warm(proxy, clients, [execute] * 4)
+    clients[0].query("ALTER TABLE t ADD c int")
+    for _ in range(5):
+        with one_turn(proxy):
+            for client in clients:
+                client.send(execute)
+        assert [wire.sqlstates(c.until_ready()) for c in clients] == [["0A000"]] * 4
+
+
+def test_reads_see_their_writes(start, cluster, connect):
+    proxy = start(cluster.servers, backend_weight0=0)
+    clients = [connect(proxy) for _ in range(4)]
+    with paused_replay(cluster.standbys[0]):
+        for n in range(1, 20):
+            clients[n % 4].query("INSERT INTO t VALUES (1)")
+            with one_turn(proxy):
+                for client in clients:
+                    client.send(unit("SELECT count(*) FROM t"))
+            assert all(wire.rows(c.until_ready()) == [(str(n),)] for c in clients)
+
+
+def test_everyone_gets_their_own_among_troublemakers(start, primary, database, make_role, connect):
+    role = make_role("LOGIN CONNECTION LIMIT 6")  # The server itself would refuse a seventh.
+    proxy = start([primary], num_init_children=2, pool_size=6, auto_prepare=True)
+    done = []
+
+    def honest(n):
+        client = connect(proxy, user=role)
+        wire.check(client.exchange(wire.parse(ECHO, "s"), wire.sync()))
+        try:
+            for i in range(n * 1000, n * 1000 + 300):
+                data = (
+                    wire.query(f"SELECT {i}"),
+                    unit(ECHO, i),
+                    wire.bind([i], "s") + wire.execute() + wire.sync(),
+                    unit(SLEEPY, i, 0),
+                    unit(DIVIDE, i, 1),
+                    unit(WIDE, i, 1),
+                )[i % 6]
+                assert [row[0] for row in wire.rows(wire.check(client.exchange(data)))] == [str(i)]
+        finally:
+            done.append(n)
+
+    def troublesome(n):
+        rng = random.Random(n)
+        while len(done) < 16:
+            with wire.Client(proxy.port, database, role) as client:
+                assert wire.sqlstates(client.exchange(unit(DIVIDE, 1, 0))) == ["22012"]
+                client.send(rng.choice((unit(SLEEPY, -n, 0.05), unit(WIDE, -n, 300))))
+                if rng.random() < 0.5:
+                    client.cancel()
+                if rng.random() < 0.3:
+                    client.drop()
+                    continue
+                replies = client.until_ready()
+                assert wire.sqlstates(replies) in ([], ["57014"])
+                assert {row[0] for row in wire.rows(replies)} <= {str(-n)}
+
+    with ThreadPoolExecutor(20) as threads:
+        jobs = [threads.submit(honest, n) for n in range(16)]
+        jobs += [threads.submit(troublesome, n) for n in range(1, 5)]
+        for job in jobs:
+            job.result()
