@@ -101,8 +101,8 @@ transactions(void **state)
         {"COMMIT AND CHAIN", "OTHER"},
         {"COMMIT; COMMIT", "OTHER"},
         {"ROLLBACK TO s", "OTHER"},
-        {"PREPARE TRANSACTION 'x'", "OTHER"},
-        {"COMMIT PREPARED 'x'", "OTHER writes anything"},
+        {"PREPARE TRANSACTION 'x'", "OTHER 0:prepare-xact=x"},
+        {"COMMIT PREPARED 'x'", "OTHER writes anything 0:commit-xact=x"},
     };
 
     (void)state;
