@@ -24,10 +24,13 @@ include src/sql/Makefile.inc
 include src/net/Makefile.inc
 include src/shared/Makefile.inc
 include src/route/Makefile.inc
+include src/report/Makefile.inc
 include src/pool/Makefile.inc
 include src/session/Makefile.inc
 include src/monitor/Makefile.inc
+include src/admin/Makefile.inc
 include src/process/Makefile.inc
+include src/ctl/Makefile.inc
 include src/setup/Makefile.inc
 
 # Samples get a suffix, so that an installation never overwrites a configuration.

@@ -24,6 +24,7 @@ const char *process_name(void);
 void process_on_signal(int signal, void (*handler)(void));
 
 /* The bodies of the processes. Each returns when the process should exit. */
+void admin_main(void);
 void child_main(int child);
 void logger_main(void);
 void monitor_main(void);

@@ -10,6 +10,7 @@
 #include "net/socket.h"
 #include "pool/pool.h"
 #include "route/route.h"
+#include "session/oversight.h"
 #include "session/statement.h"
 #include "wire/request.h"
 
@@ -113,6 +114,7 @@ struct client {
     int port;
     bool is_local, logged_in, declined_tls, declined_gss;
     bool session_mode, dedicated, replication;
+    bool has_spoken;
     uint16_t minor;
     int entry; /* in the shared table, or -1 */
     struct account *account;
@@ -120,7 +122,9 @@ struct client {
     struct log_subject subject;
     struct route_client route;
     struct handshake *handshake; /* login.c's own */
-    struct buf startup_packet;   /* while a dedicated connection may be needed */
+    struct oversight oversight;
+    struct overrides overrides;
+    struct buf startup_packet; /* while a dedicated connection may be needed */
 
     /* Its connections. server is the one in conversation; primary is kept between conversations. */
     struct server *server, *primary;
@@ -132,6 +136,8 @@ struct client {
         int node;  /* NO_NODE means whichever is the primary */
         int asked; /* the node whose pool it is waiting in */
         unsigned attempts;
+        bool held;     /* by a pause, and so in no pool */
+        bool vouching; /* an admin user's login, on a connection outside the limits */
         struct waiter waiter;
         struct error *last_failure;
     } wait;
@@ -240,7 +246,8 @@ uint32_t client_pins(const struct client *c);
 /* As the client sees it. Meaningful while nothing is in flight. */
 char client_status(const struct client *c);
 struct client *client_by_entry(int entry);
-MUST_CHECK bool client_admit(struct client *c); /* within max_client_conn */
+/* Within max_client_conn. During a smart stop it refuses, and closes the client itself. */
+MUST_CHECK bool client_admit(struct client *c);
 
 /* login.c */
 void login_advance(struct client *c);

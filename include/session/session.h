@@ -20,6 +20,9 @@ unsigned session_count(void);
 /* The configuration has been replaced. */
 void session_reload(void);
 
+/* An operator has given an order: a pause, a resume, a kill or a smart stop. */
+void session_review(void);
+
 /* Fast stop: cancels what is running, tells each client 57P01 and closes everything at once. */
 void session_terminate(void);
 

@@ -38,6 +38,7 @@ struct child_slot {
     _Atomic unsigned servers;  /* as of its last departure or bell */
     _Atomic uint64_t accepted; /* connections, since it started */
     _Atomic time_t start_time;
+    _Atomic uint32_t obeyed; /* the last order that it has applied to all its clients */
     /* Set by the supervisor, cleared by the child: */
     _Atomic bool stalled; /* it sat on its turn */
     _Atomic bool surplus; /* it should exit if it is empty */
@@ -45,6 +46,7 @@ struct child_slot {
 
 struct children {
     _Atomic int turn; /* a child's number, or one of the above */
+    _Atomic uint32_t orders;
     int count;
     struct child_slot slots[];
 };
@@ -73,3 +75,8 @@ void children_ring(int child);
 bool children_serving(int child);
 unsigned children_in_state(enum child_state state);
 unsigned children_total_clients(void);
+
+/* Has every child look at its clients again: a pause, a kill or a stop is new. Returns a number. */
+uint32_t children_give_order(void);
+/* A serving child that has yet to apply that order, or -1. */
+int children_straggler(uint32_t order);

@@ -1,8 +1,8 @@
 /*
  * clients.h - the logged-in clients of all children
  *
- * The table's size is max_client_conn, so holding an entry is what admits a client. It also tells
- * whichever child receives a cancel request which child has the client.
+ * The table has max_client_conn entries and a few for admin_users, so holding an entry is what
+ * admits a client. It also tells whichever child receives a cancel request which child has it.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 #include "base/util.h"
 
 #define CLIENT_KEY_SIZE 32
+#define ADMIN_ENTRIES 3
 
 struct client_entry {
     _Atomic uint32_t holder; /* the child plus one, or 0 */
@@ -19,14 +20,16 @@ struct client_entry {
     uint8_t key[CLIENT_KEY_SIZE];
 };
 
-void clients_create(int count);
+void clients_create(int count); /* and ADMIN_ENTRIES more */
 void clients_reclaim(int child);
 
-/* Returns an index, or -1 if no more than spare entries are free. */
+/* Returns an index, or -1 if only the first spare entries are free. */
 int client_entry_take(int child, int spare);
 void client_entry_free(int index);
 struct client_entry *client_entry(int index);
 int client_entry_count(void);
+int client_entries_used(void); /* one more than the highest ever taken */
+unsigned client_entries_held(void);
 
 /* Compares keys in constant time. Returns an index, or -1. */
 int client_entry_find(uint32_t pid, const uint8_t *key, size_t key_len);

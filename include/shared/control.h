@@ -3,6 +3,7 @@
 
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/util.h"
 
 #define ROTATE_SIGNAL SIGUSR1
@@ -18,3 +19,13 @@ void control_rotate_log(void);
 /* Log records lost since the start, because the logger was behind or could not write. */
 uint64_t control_dropped_records(void);
 void control_count_dropped_record(void);
+
+usec_t control_started(void);
+
+/* A smart stop is under way. One load: for the path of every query. */
+bool control_stopping(void);
+void control_begin_stop(void);
+
+/* How many reloads the supervisor has tried, and whether the last was refused. */
+uint32_t control_reloads(bool *refused);
+void control_count_reload(bool refused);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "base/util.h"
 
 #define STAT_REASONS 48 /* room for enum route_reason */
@@ -27,18 +28,40 @@ enum stat_severity {
     STAT_SEVERITY_COUNT,
 };
 
+/* A row here is all that a counter needs to appear in SHOW POOL_COUNTERS and in /metrics. */
+#define STAT_EVENTS(X)                                                                             \
+    X(STAT_RELCACHE_HIT, "relcache_hits",                                                          \
+      "Statements whose names were all in the relation cache.")                                    \
+    X(STAT_RELCACHE_MISS, "relcache_misses", "Statements with a name that was not.")               \
+    X(STAT_RELCACHE_LOOKUP, "relcache_lookups", "Catalog queries to fill the relation cache.")     \
+    X(STAT_RELCACHE_LOOKUP_FAILURE, "relcache_lookup_failures", "Catalog queries that failed.")    \
+    X(STAT_RELCACHE_EVICTION, "relcache_evictions", "Relation cache entries dropped for room.")    \
+    X(STAT_PROMOTION, "auto_prepare_promotions", "Statements that auto_prepare has prepared.")     \
+    X(STAT_PROMOTED_RUN, "auto_prepare_hits", "Runs of those statements.")                         \
+    X(STAT_DEMOTION, "auto_prepare_demotions", "Statements that it has given up on.")              \
+    X(STAT_BATCHED_READ, "batched_reads", "Reads that were sent behind another client's.")         \
+    X(STAT_BATCH_RERUN, "batch_reruns", "Batched reads that had to be run again.")
+
 enum stat_event {
-    STAT_RELCACHE_HIT,  /* a statement whose names were all known */
-    STAT_RELCACHE_MISS, /* a statement with a name that was not */
-    STAT_RELCACHE_LOOKUP,
-    STAT_RELCACHE_LOOKUP_FAILURE,
-    STAT_RELCACHE_EVICTION,
-    STAT_PROMOTION,
-    STAT_PROMOTED_RUN,
-    STAT_DEMOTION,
-    STAT_BATCHED_READ, /* it was sent behind another client's */
-    STAT_BATCH_RERUN,
+#define X(event, name, help) event,
+    STAT_EVENTS(X)
+#undef X
     STAT_EVENT_COUNT,
+};
+
+enum stat_timing {
+    STAT_WAIT_TIME,  /* for a server connection */
+    STAT_QUERY_TIME, /* from the send to the last reply */
+    STAT_TIMING_COUNT,
+};
+
+/* Each bucket's bound is twice the one before, and the last has none. */
+#define STAT_BUCKETS 22
+#define STAT_FIRST_BOUND 32 /* microseconds */
+
+struct histogram {
+    uint64_t buckets[STAT_BUCKETS]; /* not cumulative */
+    uint64_t sum;                   /* microseconds */
 };
 
 struct node_stats {
@@ -57,7 +80,9 @@ void stats_count(int node, enum stat_kind kind, int reason);
 void stats_count_error(int node, enum stat_severity severity);
 void stats_count_retry(int node);
 void stats_count_event(enum stat_event event);
+void stats_observe(enum stat_timing timing, usec_t duration);
 
 /* For any process: totals since the daemon started. */
 void stats_read_node(int node, struct node_stats *totals);
 uint64_t stats_read_event(enum stat_event event);
+void stats_read_timing(enum stat_timing timing, struct histogram *totals);

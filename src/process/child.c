@@ -114,6 +114,17 @@ on_departure(void)
 }
 
 static void
+obey_orders(void)
+{
+    uint32_t order = children->orders;
+
+    if (slot->obeyed == order)
+        return;
+    session_review();
+    slot->obeyed = order;
+}
+
+static void
 on_bell(evutil_socket_t fd, short what, void *arg)
 {
     struct signalfd_siginfo ring;
@@ -122,6 +133,7 @@ on_bell(evutil_socket_t fd, short what, void *arg)
     (void)arg;
     if (read(fd, &ring, sizeof ring) < 0)
         return;
+    obey_orders();
     slot->stalled = false;
     slot->servers = session_server_count();
     if (slot->surplus) {
@@ -191,6 +203,7 @@ child_main(int child)
     process_on_signal(SIGTERM, on_leave);
     process_on_signal(STOP_SIGNAL, on_stop);
     process_on_signal(SIGQUIT, on_stop);
+    obey_orders();
     set_state(CHILD_ACCEPTING);
     loop_run();
 }

@@ -16,9 +16,20 @@
 #include "net/socket.h"
 
 #define BACKLOG 65535 /* the kernel caps it at net.core.somaxconn */
+#define DEFAULT_PCP_PORT 9898
 
+/* Where one service listens. */
+struct plan {
+    enum service service;
+    int port;
+    const char *hosts_setting;
+    const struct string_list *hosts, *directories;
+};
+
+/* Those for clients come first. */
 static struct listener {
     int fd;
+    enum service service;
     socklen_t len;
     union {
         struct sockaddr any;
@@ -26,7 +37,8 @@ static struct listener {
         struct sockaddr_storage storage;
     } address;
 } listeners[MAX_LISTENERS];
-static int count;
+static int count, client_count;
+static struct error pcp_failure; /* kept until there is a log */
 
 static void
 describe(const struct listener *listener, struct buf *out)
@@ -51,7 +63,7 @@ fail_to_listen(const struct listener *listener, struct error *err)
     error_set(err, SQLSTATE_SYSTEM_ERROR, "could not listen on %s: %s", buf_text(&where),
               strerror(cause));
     if (cause == EADDRINUSE)
-        error_hint(err, "Is another pgproxy or PostgreSQL using port %d?", conf->port);
+        error_hint(err, "Is another pgproxy or PostgreSQL using that port?");
     buf_free(&where);
     errno = cause;
     return false;
@@ -61,7 +73,7 @@ static bool
 already_open(const struct listener *listener)
 {
     for (int i = 0; i < count; i++)
-        if (listeners[i].len == listener->len &&
+        if (listeners[i].service == listener->service && listeners[i].len == listener->len &&
             memcmp(&listeners[i].address, &listener->address, listener->len) == 0)
             return true;
     return false;
@@ -107,21 +119,20 @@ add(struct listener listener, struct error *err)
 
 /* A name may have an address in a family that this machine lacks; one that works is enough. */
 static bool
-open_host(const char *host, struct error *err)
+open_host(const struct plan *plan, const char *host, struct error *err)
 {
     struct addrinfo hints = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM}, *found;
     char port[8];
     bool opened = false;
 
-    snprintf(port, sizeof port, "%d", conf->port);
+    snprintf(port, sizeof port, "%d", plan->port);
 
     int code = getaddrinfo(strcmp(host, "*") == 0 ? NULL : host, port, &hints, &found);
     if (code != 0)
-        return error_set(err, SQLSTATE_CONFIG_FILE_ERROR,
-                         "could not resolve \"%s\" in listen_addresses: %s", host,
-                         gai_strerror(code));
+        return error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "could not resolve \"%s\" in %s: %s",
+                         host, plan->hosts_setting, gai_strerror(code));
     for (const struct addrinfo *next = found; next; next = next->ai_next) {
-        struct listener listener = {.len = next->ai_addrlen};
+        struct listener listener = {.service = plan->service, .len = next->ai_addrlen};
 
         memcpy(&listener.address, next->ai_addr, next->ai_addrlen);
         if (already_open(&listener) || add(listener, err)) {
@@ -169,13 +180,13 @@ set_access(const char *path, struct error *err)
 }
 
 static bool
-open_directory(const char *directory, struct error *err)
+open_directory(const struct plan *plan, const char *directory, struct error *err)
 {
-    struct listener listener = {.len = sizeof(struct sockaddr_un)};
+    struct listener listener = {.service = plan->service, .len = sizeof(struct sockaddr_un)};
     struct sockaddr_un *local = &listener.address.local;
     bool absolute = directory[0] == '/';
     int len = snprintf(local->sun_path, sizeof local->sun_path, "%s%s%s/.s.PGSQL.%d",
-                       absolute ? "" : conf->directory, absolute ? "" : "/", directory, conf->port);
+                       absolute ? "" : conf->directory, absolute ? "" : "/", directory, plan->port);
 
     local->sun_family = AF_UNIX;
     if (len >= (int)sizeof local->sun_path)
@@ -193,33 +204,86 @@ open_directory(const char *directory, struct error *err)
 }
 
 static bool
-open_hosts(const struct string_list *hosts, struct error *err)
+open_hosts(const struct plan *plan, struct error *err)
 {
+    const struct string_list *hosts = plan->hosts;
+
     for (size_t i = 0; i < hosts->count; i++)
         if (strcmp(hosts->items[i], "*") == 0)
-            return open_host("*", err);
+            return open_host(plan, "*", err);
     for (size_t i = 0; i < hosts->count; i++)
-        if (!open_host(hosts->items[i], err))
+        if (!open_host(plan, hosts->items[i], err))
             return false;
     return true;
+}
+
+static void
+stop_from(int first)
+{
+    for (; count > first; count--) {
+        const struct listener *listener = &listeners[count - 1];
+
+        if (listener->address.any.sa_family == AF_UNIX)
+            unlink(listener->address.local.sun_path);
+        shutdown(listener->fd, SHUT_RDWR);
+        close(listener->fd);
+    }
+    client_count = MIN(client_count, count);
+}
+
+/* All of the service's sockets, or none. */
+static bool
+open_service(const struct plan *plan, struct error *err)
+{
+    int first = count;
+    bool opened = open_hosts(plan, err);
+
+    for (size_t i = 0; opened && plan->directories && i < plan->directories->count; i++)
+        opened = open_directory(plan, plan->directories->items[i], err);
+    if (!opened)
+        stop_from(first);
+    return opened;
 }
 
 bool
 listeners_open(struct error *err)
 {
-    bool opened = open_hosts(&conf->listen_addresses, err);
+    const struct plan clients = {SERVICE_CLIENTS, conf->port, "listen_addresses",
+                                 &conf->listen_addresses, &conf->unix_socket_directories};
+    const struct plan pcp = {SERVICE_PCP, conf->pcp_port, "pcp_listen_addresses",
+                             &conf->pcp_listen_addresses, &conf->pcp_socket_dir};
+    const struct plan http = {SERVICE_HTTP, conf->http_port, "http_listen_addresses",
+                              &conf->http_listen_addresses, NULL};
+    bool opened = open_service(&clients, err);
 
-    for (size_t i = 0; opened && i < conf->unix_socket_directories.count; i++)
-        opened = open_directory(conf->unix_socket_directories.items[i], err);
+    client_count = count;
+    opened = opened && (!http.port || open_service(&http, err));
+    /* A second proxy on one machine should start without having to think of this port. */
+    if (opened && pcp.port && !open_service(&pcp, err)) {
+        opened = pcp.port == DEFAULT_PCP_PORT;
+        error_set(&pcp_failure, err->sqlstate, "running with no PCP port: %s", err->message);
+        error_hint(&pcp_failure, "Set pcp_port to a free port, or to 0 for none.");
+    }
     if (!opened)
         listeners_stop();
     return opened;
 }
 
 int
+listeners_of(enum service service, int fds[MAX_LISTENERS])
+{
+    int found = 0;
+
+    for (int i = 0; i < count; i++)
+        if (listeners[i].service == service)
+            fds[found++] = listeners[i].fd;
+    return found;
+}
+
+int
 listeners_count(void)
 {
-    return count;
+    return client_count;
 }
 
 int
@@ -231,11 +295,16 @@ listeners_fd(int index)
 void
 listeners_log(void)
 {
+    static const char *const purposes[] = {
+        [SERVICE_CLIENTS] = "", [SERVICE_PCP] = " for PCP", [SERVICE_HTTP] = " for HTTP"};
+
+    if (pcp_failure.message[0])
+        log_failure(LEVEL_WARNING, NULL, &pcp_failure);
     for (int i = 0; i < count; i++) {
         struct buf where = {0};
 
         describe(&listeners[i], &where);
-        log_at(LEVEL_LOG, "listening on %s", buf_text(&where));
+        log_at(LEVEL_LOG, "listening%s on %s", purposes[listeners[i].service], buf_text(&where));
         buf_free(&where);
     }
 }
@@ -252,25 +321,28 @@ listeners_backlogged(void)
 {
     struct pollfd watched[MAX_LISTENERS];
 
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < client_count; i++)
         watched[i] = (struct pollfd){.fd = listeners[i].fd, .events = POLLIN};
-    return poll(watched, (nfds_t)count, 0) > 0;
+    return poll(watched, (nfds_t)client_count, 0) > 0;
 }
 
 void
 listeners_stop(void)
 {
-    for (int i = 0; i < count; i++) {
-        if (listeners[i].address.any.sa_family == AF_UNIX)
-            unlink(listeners[i].address.local.sun_path);
-        shutdown(listeners[i].fd, SHUT_RDWR);
-    }
-    listeners_close();
+    stop_from(0);
 }
 
 void
-listeners_close(void)
+listeners_keep(bool for_clients, bool for_admin)
 {
-    while (count > 0)
-        close(listeners[--count].fd);
+    int kept = 0;
+
+    for (int i = 0; i < count; i++) {
+        if (listeners[i].service == SERVICE_CLIENTS ? for_clients : for_admin)
+            listeners[kept++] = listeners[i];
+        else
+            close(listeners[i].fd);
+    }
+    count = kept;
+    client_count = for_clients ? client_count : 0;
 }

@@ -5,6 +5,8 @@
 
 #include "process/log_record.h"
 
+#include "base/text.h"
+
 #define WIDEST_FIELD 1000
 
 static const char *const level_names[] = {
@@ -13,32 +15,13 @@ static const char *const level_names[] = {
     [LEVEL_FATAL] = "FATAL",
 };
 
-/* The length of the well-formed multi-byte character at text, or 0. C1 controls count as none. */
-static size_t
-character_length(const uint8_t *text)
-{
-    static const uint32_t least[] = {[2] = 0xA0, [3] = 0x800, [4] = 0x10000};
-    size_t len = (size_t)__builtin_clz(~((uint32_t)text[0] << 24));
-
-    if (len < 2 || len > 4)
-        return 0;
-
-    uint32_t code = text[0] & (0x7FU >> len);
-    for (size_t i = 1; i < len; i++) {
-        if ((text[i] & 0xC0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3FU);
-    }
-    return code >= least[len] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? len : 0;
-}
-
 /* JSON has escapes of its own for ASCII's control characters. */
 static void
 append_escaped(struct buf *out, const char *text, bool for_json)
 {
     for (const uint8_t *next = (const uint8_t *)text; *next;) {
         bool plain = *next < 0x7F && (*next >= ' ' || for_json);
-        size_t len = plain ? 1 : character_length(next);
+        size_t len = plain ? 1 : utf8_length(next);
 
         if (len > 0)
             buf_append(out, next, len);

@@ -18,6 +18,7 @@
 #include "process/spares.h"
 #include "process/spawn.h"
 #include "process/workers.h"
+#include "shared/clients.h"
 #include "shared/control.h"
 
 #define TICK (100 * MSEC)
@@ -25,13 +26,14 @@
 #define FORKS_PER_TICK 32
 #define STALL_LIMIT (300 * MSEC)
 #define STOP_LIMIT (10 * SECOND)
+#define FAREWELL_LIMIT SECOND /* for the last words to clients, at the end of a smart stop */
 #define FLUSH_LIMIT (2 * SECOND)
 
 /* It only moves down this list. */
 enum phase {
     PHASE_STARTING,
     PHASE_RUNNING,
-    PHASE_DRAINING, /* a smart stop: waiting for the clients to leave */
+    PHASE_DRAINING, /* a smart stop: waiting for transactions to end */
     PHASE_STOPPING, /* waiting for all but the logger to exit */
     PHASE_FLUSHING, /* waiting for the logger */
     PHASE_DONE,
@@ -47,7 +49,10 @@ enter(enum phase next)
 {
     if (next <= phase)
         return;
-    if (next >= PHASE_DRAINING && phase < PHASE_DRAINING) {
+    if (next >= PHASE_DRAINING)
+        control_begin_stop();
+    /* Until now the listeners stay open, for cancel requests. */
+    if (next >= PHASE_STOPPING && phase < PHASE_STOPPING) {
         children->turn = TURN_CLOSED;
         listeners_stop();
     }
@@ -56,6 +61,10 @@ enter(enum phase next)
     case PHASE_RUNNING:
         log_at(LEVEL_LOG, "pgproxy %s is ready to accept connections", PACKAGE_VERSION);
         daemon_ready();
+        break;
+    case PHASE_DRAINING:
+        children_give_order();
+        deadline = conf->shutdown_timeout ? clock_now() + conf->shutdown_timeout : INT64_MAX;
         break;
     case PHASE_STOPPING:
         workers_signal(GROUP_SERVING, STOP_SIGNAL);
@@ -80,6 +89,7 @@ reload(void)
     log_apply_settings();
     problems_log(&problems);
     problems_free(&problems);
+    control_count_reload(!reloaded);
     if (!reloaded) {
         log_at(LEVEL_LOG, "the configuration was not reloaded: it has errors, so nothing changed");
         return;
@@ -100,7 +110,8 @@ obey(int signal)
     } else if (signal == ROTATE_SIGNAL) {
         workers_signal(GROUP_LOGGING, ROTATE_SIGNAL);
     } else if (signal == SIGTERM) {
-        log_at(LEVEL_LOG, "smart stop: waiting for %u clients to leave", children_total_clients());
+        log_at(LEVEL_LOG, "smart stop: closing %u clients as their transactions end",
+               client_entries_held());
         enter(PHASE_DRAINING);
     } else if (signal == SIGINT || signal == SIGQUIT) {
         log_at(LEVEL_LOG, "fast stop: disconnecting %u clients", children_total_clients());
@@ -176,8 +187,22 @@ mend_turn(usec_t now)
         children->slots[holder].stalled = true;
         children_ring(holder); /* it clears the mark when it next runs */
     }
-    placement.can_wait = !stuck;
+    placement.can_wait = !stuck && phase < PHASE_DRAINING;
     children_pass_turn(holder, children_pick(children, &placement));
+}
+
+static void
+watch_drain(usec_t now)
+{
+    unsigned left = client_entries_held();
+
+    if (left == 0)
+        deadline = MIN(deadline, now + FAREWELL_LIMIT);
+    if (now < deadline && children_total_clients() > 0)
+        return;
+    if (left > 0)
+        log_at(LEVEL_LOG, "shutdown_timeout has passed: disconnecting %u clients", left);
+    enter(PHASE_STOPPING);
 }
 
 /* Returns whether to come back soon. */
@@ -188,8 +213,8 @@ keep_running(usec_t now)
 
     bool more = start_children(now);
     if (phase == PHASE_DRAINING) {
-        if (children_total_clients() == 0)
-            enter(PHASE_STOPPING);
+        mend_turn(now);
+        watch_drain(now);
         return false;
     }
     retire_surplus(now);

@@ -33,6 +33,7 @@ static const struct singleton {
 } singletons[] = {
     {"logger", logger_main, GROUP_LOGGING, SIGALRM},
     {"monitor", monitor_main, GROUP_SERVING, STOP_SIGNAL},
+    {"admin", admin_main, GROUP_SERVING, STOP_SIGNAL},
 };
 
 static struct worker singleton_workers[ARRAY_LEN(singletons)];
@@ -76,7 +77,7 @@ workers_start_singletons(usec_t now)
 
         if (due(worker, now) &&
             start(worker, singletons[i].name, singletons[i].death_signal, now) == 0) {
-            listeners_close();
+            listeners_keep(false, singletons[i].main == admin_main);
             singletons[i].main();
             exit(EXIT_SUCCESS);
         }
@@ -97,6 +98,7 @@ workers_start_child(int child, usec_t now)
 
     pid_t pid = start(&child_workers[child], name, STOP_SIGNAL, now);
     if (pid == 0) {
+        listeners_keep(true, false);
         child_main(child);
         exit(EXIT_SUCCESS);
     }

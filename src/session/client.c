@@ -7,6 +7,7 @@
 #include "session/quick.h"
 #include "session/session.h"
 #include "shared/clients.h"
+#include "shared/control.h"
 #include "shared/slots.h"
 #include "wire/startup.h"
 
@@ -50,10 +51,21 @@ client_by_entry(int entry)
 bool
 client_admit(struct client *c)
 {
-    c->entry = client_entry_take(slots_own_child(), conf->reserved_connections);
-    if (c->entry >= 0)
-        by_entry[c->entry] = c;
-    return c->entry >= 0;
+    struct error err;
+
+    if (control_stopping()) {
+        error_set(&err, SQLSTATE_CANNOT_CONNECT_NOW, "the database system is shutting down");
+        client_fatal(c, &err);
+        return false;
+    }
+    c->entry = client_entry_take(slots_own_child(), ADMIN_ENTRIES + conf->reserved_connections);
+    if (c->entry < 0 && orders_is_admin(c))
+        c->entry = client_entry_take(slots_own_child(), 0);
+    if (c->entry < 0)
+        return false;
+    by_entry[c->entry] = c;
+    card_open(c);
+    return true;
 }
 
 static void
@@ -89,6 +101,7 @@ withdraw(struct client *c)
     c->phase = PHASE_CLOSING;
     lease_end_all(c);
     if (c->entry >= 0) {
+        card_close(c);
         by_entry[c->entry] = NULL;
         client_entry_free(c->entry);
     }
@@ -160,7 +173,9 @@ deadline(const struct client *c, struct error *err)
     if (c->phase == PHASE_STARTUP || (c->phase == PHASE_LOGIN && !c->wait.purpose)) {
         since = c->phase == PHASE_STARTUP ? c->connected_at : since;
         limit = conf->authentication_timeout;
-        cause = "the login was not completed within authentication_timeout";
+        /* A probe that never says a word is dropped without one. */
+        if (c->has_spoken)
+            cause = "the login was not completed within authentication_timeout";
     } else if (c->phase == PHASE_CLOSING) {
         limit = FAREWELL_LIMIT;
     } else if (c->phase != PHASE_READY) {
@@ -170,8 +185,8 @@ deadline(const struct client *c, struct error *err)
     } else if (c->starved) {
         limit = conf->client_stall_timeout;
         cause = "the rest of a message did not arrive within client_stall_timeout";
-    } else if (conf->client_idle_limit && is_idle(c)) {
-        limit = conf->client_idle_limit;
+    } else if (SESSION_SETTING(c, client_idle_limit) && is_idle(c)) {
+        limit = SESSION_SETTING(c, client_idle_limit);
         sqlstate = SQLSTATE_IDLE_SESSION_TIMEOUT;
         cause = "terminating connection due to client_idle_limit";
     }
@@ -265,16 +280,21 @@ converse(struct client *c)
 static void
 advance(struct client *c)
 {
-    if (c->phase == PHASE_STARTUP)
+    if (c->phase == PHASE_STARTUP) {
+        c->has_spoken |= buf_len(&c->stream.in) > 0;
         login_advance(c);
+    }
     if (c->phase == PHASE_LOGIN || c->phase == PHASE_READY)
         converse(c);
     if (c->phase == PHASE_RELAY)
         relay(c);
+    if (control_stopping())
+        orders_obey(c);
     if (c->phase == PHASE_CLOSING && buf_len(&c->stream.out) == 0)
         client_end(c);
     if (c->phase == PHASE_GONE)
         return;
+    card_update(c);
     stream_consumed(&c->stream);
     stream_send(&c->stream);
     if (c->server)
@@ -365,6 +385,17 @@ session_reload(void)
             route_client_refresh(&c->route);
         if (due)
             client_wake_at(c, due);
+    }
+}
+
+void
+session_review(void)
+{
+    for (struct client *c = LIST_FIRST(&clients), *next; c; c = next) {
+        next = LIST_NEXT(c, link);
+        if (c->wait.purpose)
+            client_wake_at(c, clock_now());
+        orders_obey(c);
     }
 }
 

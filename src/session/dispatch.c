@@ -108,7 +108,7 @@ start_passing(struct client *c, const struct request *r, bool wanted)
 void
 dispatch_consume(struct client *c, const struct request *r, bool sent)
 {
-    if (conf->log_client_messages)
+    if (SESSION_SETTING(c, log_client_messages))
         log_about(LEVEL_LOG, &c->subject, "message from frontend: type %c, %u bytes", r->m.type,
                   r->m.size);
     if (r->streamed) {

@@ -146,7 +146,8 @@ stat_kind_of(const struct sql_facts *facts)
 void
 effects_log_statement(struct client *c, const char *text, size_t len)
 {
-    if (conf->log_statement)
+    card_note_statement(c, text, len);
+    if (SESSION_SETTING(c, log_statement))
         log_about(LEVEL_LOG, &c->subject, "statement: %.*s", (int)MIN(len, LOGGED_TEXT_LIMIT),
                   text);
 }
@@ -159,11 +160,11 @@ effects_count(struct client *c, const struct server *s, const struct sql_facts *
 
     stats_count(s->node, stat_kind_of(facts), (int)reason);
     effects_log_statement(c, text, len);
-    if (conf->log_per_node_statement)
+    if (SESSION_SETTING(c, log_per_node_statement))
         log_about(LEVEL_LOG, &c->subject,
                   "DB node id: %d backend pid: %u reason: %s statement: %.*s", s->node,
                   server_pid(s), route_reason_name(reason), shown, text);
-    if (conf->notice_per_node_statement && s->reply_left == 0) {
+    if (SESSION_SETTING(c, notice_per_node_statement) && s->reply_left == 0) {
         struct error notice;
 
         error_set(&notice, "00000", "DB node id: %d statement: %.*s", s->node, shown, text);

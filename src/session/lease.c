@@ -15,9 +15,24 @@ lease_stop_waiting(struct client *c)
 {
     pool_leave(&c->wait.waiter);
     c->wait.purpose = PURPOSE_NONE;
+    c->wait.held = c->wait.vouching = false;
     if (c->wait.last_failure) {
         free(c->wait.last_failure);
         c->wait.last_failure = NULL;
+    }
+}
+
+/* The server has accepted an admin user's own startup packet, and that is all it was for. */
+static void
+take_voucher(struct client *c, struct server *s)
+{
+    c->server = s;
+    c->dedicated = true;
+    login_granted(c);
+    c->dedicated = false;
+    if (c->server == s) {
+        lease_drop(c, s);
+        server_close(s);
     }
 }
 
@@ -25,12 +40,18 @@ static void
 grant(struct client *c, struct server *s)
 {
     enum purpose purpose = c->wait.purpose;
+    bool vouching = c->wait.vouching;
 
     lease_stop_waiting(c);
     if (purpose == PURPOSE_INQUEST) {
         recover_inquest_done(c, s);
         return;
     }
+    if (vouching) {
+        take_voucher(c, s);
+        return;
+    }
+    card_note_loan(s);
     s->borrower = c;
     s->stream.handler = reply_on_server_event;
     c->server = s;
@@ -80,6 +101,62 @@ wants_node(const struct client *c, int node)
     return view.readable && (c->wait.node == node || c->wait.purpose == PURPOSE_LOGIN);
 }
 
+static bool
+is_admin_login(const struct client *c)
+{
+    return c->wait.purpose == PURPOSE_LOGIN && orders_is_admin(c);
+}
+
+/*
+ * An admin user's login does not wait behind a pause or a full pool: it is put to the server on a
+ * connection of its own, which counts against no limit and is closed at once.
+ */
+static void
+start_vouching(struct client *c)
+{
+    struct waiter *w = &c->wait.waiter;
+
+    if (!is_admin_login(c) || c->wait.vouching || c->dedicated ||
+        !(pool_is_full(w) || orders_paused_until(c, NO_NODE)))
+        return;
+    pool_leave(w);
+    w->startup = &c->startup_packet;
+    w->replication = c->wait.vouching = true;
+}
+
+/* Returns whether a pause keeps the client from the node that it wants. */
+static bool
+hold(struct client *c)
+{
+    if (c->wait.purpose == PURPOSE_INQUEST || !orders_paused_until(c, c->wait.node) ||
+        is_admin_login(c))
+        return false;
+    if (c->wait.node != NO_NODE && !orders_paused_until(c, NO_NODE)) {
+        shun_standby(c);
+        return true;
+    }
+
+    usec_t until = orders_held_until(c, c->wait.node);
+    if (!until)
+        return false;
+    pool_leave(&c->wait.waiter);
+    c->wait.held = true;
+    client_wake_at(c, MIN(until, c->active_at + REVIEW_PERIOD));
+    return true;
+}
+
+/* Anything may have happened during the pause, even to a kept connection, so start afresh. */
+static void
+release_hold(struct client *c)
+{
+    enum purpose purpose = c->wait.purpose;
+
+    lease_stop_waiting(c);
+    c->segment_left = 0;
+    if (purpose == PURPOSE_LOGIN)
+        lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
+}
+
 static void
 on_answer(struct waiter *w, struct server *s, const struct refusal *why)
 {
@@ -89,6 +166,8 @@ on_answer(struct waiter *w, struct server *s, const struct refusal *why)
     if (s && c->wait.node == NO_NODE && !wants_node(c, s->node)) {
         server_release(s);
         client_wake_at(c, c->active_at);
+    } else if (s && hold(c)) {
+        server_release(s);
     } else if (s) {
         grant(c, s);
     } else if (c->wait.node != NO_NODE) {
@@ -171,7 +250,8 @@ lease_acquire(struct client *c, enum purpose purpose, int node)
     c->wait.purpose = purpose;
     c->wait.node = node;
     if (node == NO_NODE && c->primary) {
-        grant(c, c->primary);
+        if (!hold(c))
+            grant(c, c->primary);
         return;
     }
     if (purpose == PURPOSE_INQUEST && buf_len(&c->startup_packet) == 0)
@@ -183,7 +263,11 @@ lease_acquire(struct client *c, enum purpose purpose, int node)
                                      .keeps = c->session_mode && node == NO_NODE,
                                      .startup = own_packet ? &c->startup_packet : NULL,
                                      .replication = c->replication};
-    try_acquire(c);
+    start_vouching(c);
+    if (!hold(c))
+        try_acquire(c);
+    if (is_admin_login(c))
+        client_wake_at(c, c->active_at + POLL_PERIOD);
 }
 
 static void
@@ -218,6 +302,13 @@ lease_check_wait(struct client *c, usec_t now)
 {
     struct waiter *w = &c->wait.waiter;
 
+    if (hold(c))
+        return;
+    if (c->wait.held) {
+        release_hold(c);
+        return;
+    }
+    start_vouching(c);
     if (w->pool && !wants_node(c, c->wait.asked)) {
         if (c->wait.node != NO_NODE) {
             shun_standby(c);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "session/client.h"
+#include "shared/cluster.h"
 
 #define TEXT_TYPE 25
 
@@ -28,7 +29,7 @@ static bool
 is_held_boundary(struct client *c, const struct sql_facts *facts)
 {
     if (facts->kind == SQL_BEGIN)
-        return client_status(c) == 'I' && early_can_hold(c, facts);
+        return client_status(c) == 'I' && !orders_restrain(c, NO_NODE) && early_can_hold(c, facts);
     return (facts->kind == SQL_COMMIT || facts->kind == SQL_ROLLBACK) && c->early.begin;
 }
 

@@ -165,7 +165,7 @@ may_follow(struct client *c, const struct order *o)
     struct choice choice;
 
     if (c->preambles_owed || !pending_head(&c->server->pending) || c->run == RUN_ASIDE ||
-        should_yield(c))
+        should_yield(c) || orders_restrain(c, c->server->node))
         return false;
     if (c->run != RUN_STANDBY) {
         c->reason = c->reason == REASON_RETRY ? REASON_PROTOCOL : c->reason;
@@ -190,7 +190,8 @@ place(struct client *c, const struct order *o)
         return true;
     if (s)
         return may_follow(c, o);
-    if (!choose(c, o, &choice))
+    orders_steer(c);
+    if (orders_forbid_start(c) || !choose(c, o, &choice))
         return false;
     c->run = choice.run;
     c->reason = choice.reason;

@@ -525,7 +525,12 @@ class Proxy(Daemon):
     def __init__(self, servers: Sequence[Daemon], settings: Settings | None = None) -> None:
         super().__init__("pgproxy")
         self.conf_path = self.directory / "pgproxy.conf"
+        self.pcp_port = self.extra_port()
         self.settings: dict[str, Value] = {
+            "pcp_listen_addresses": self.host,
+            "pcp_port": self.pcp_port,
+            "pcp_socket_dir": self.directory,
+            "http_listen_addresses": self.host,
             "listen_addresses": self.host,
             "port": self.port,
             "unix_socket_directories": self.directory,
@@ -554,6 +559,12 @@ class Proxy(Daemon):
         if changes:
             self.configure(changes)
         self.send_signal(signal.SIGHUP)
+
+    def serve_http(self) -> str:
+        """Before start(): gives it an http_port unless it has one, and returns the address."""
+        if "http_port" not in self.settings:
+            self.configure({"http_port": self.extra_port()})
+        return f"http://{self.host}:{self.settings['http_port']}"
 
     def nodes(self) -> list[dict[str, str]]:
         """The rows of SHOW POOL_NODES."""
@@ -619,6 +630,7 @@ def serve(arguments: argparse.Namespace, stack: ExitStack) -> int:
     front: Daemon = cluster.primary
     if not arguments.no_proxy:
         front = proxy = stack.enter_context(Proxy(cluster.servers, dict(arguments.set)))
+        page = proxy.serve_http()
         proxy.start()
         proxy.wait_for_nodes()
         daemons.append(proxy)
@@ -629,6 +641,10 @@ def serve(arguments: argparse.Namespace, stack: ExitStack) -> int:
         return status if status >= 0 else 128 - status
     for daemon in daemons:
         print(f"{daemon.name:8} {HOST}:{daemon.port}  log: {daemon.log_path}")
+    if not arguments.no_proxy:
+        control = find_pgproxy().with_name("pgproxyctl")
+        print(f"\nStatus page: {page}/")
+        print(f"Control:     {control} -h {proxy.directory} -p {proxy.settings['pcp_port']} status")
     if arguments.demo:
         demonstrate(cluster, proxy)
     print(f"\nConnect with:\n  psql -h {HOST} -p {front.port} -U {SUPERUSER}\n", flush=True)

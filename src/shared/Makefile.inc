@@ -9,3 +9,4 @@ libpgproxy_a_SOURCES += src/shared/ledger.c src/shared/ledger_text.c
 
 check_PROGRAMS += test/unit/test_slots
 test_unit_test_slots_LDADD = $(UNIT_LIBS)
+libpgproxy_a_SOURCES += src/shared/activity.c src/shared/pauses.c

@@ -126,3 +126,22 @@ children_total_clients(void)
         count += children->slots[i].clients;
     return count;
 }
+
+uint32_t
+children_give_order(void)
+{
+    uint32_t order = ++children->orders;
+
+    for (int i = 0; i < children->count; i++)
+        children_ring(i);
+    return order;
+}
+
+int
+children_straggler(uint32_t order)
+{
+    for (int i = 0; i < children->count; i++)
+        if (children_serving(i) && (int32_t)(children->slots[i].obeyed - order) < 0)
+            return i;
+    return -1;
+}

@@ -3,23 +3,27 @@
 
 #include <openssl/crypto.h>
 
+#include "shared/activity.h"
 #include "shared/segment.h"
 
 static struct client_entry *entries;
+static _Atomic int *used;
 static int entry_count;
 static int cursor; /* where this process expects a free entry */
 
 void
 clients_create(int count)
 {
-    entries = shared_alloc((size_t)count * sizeof *entries);
-    entry_count = count;
+    entry_count = count + ADMIN_ENTRIES;
+    entries = shared_alloc((size_t)entry_count * sizeof *entries);
+    used = shared_alloc(sizeof *used);
+    activity_create(entry_count);
 }
 
 void
 clients_reclaim(int child)
 {
-    for (int i = 0; i < entry_count; i++) {
+    for (int i = 0; i < *used; i++) {
         if (entries[i].holder == (uint32_t)child + 1)
             client_entry_free(i);
     }
@@ -29,7 +33,10 @@ static bool
 try_take(int index, int child)
 {
     uint32_t nobody = 0;
+    int seen = *used;
 
+    while (seen <= index && !atomic_compare_exchange_weak(used, &seen, index + 1))
+        continue;
     return entries[index].holder == 0 &&
            atomic_compare_exchange_strong(&entries[index].holder, &nobody, (uint32_t)child + 1);
 }
@@ -37,11 +44,11 @@ try_take(int index, int child)
 int
 client_entry_take(int child, int spare)
 {
-    /* The spare entries are the last ones. */
     int usable = entry_count - spare;
+    int start = MAX(cursor - spare, 0);
 
     for (int step = 0; step < usable; step++) {
-        int index = (cursor + step) % usable;
+        int index = spare + (start + step) % usable;
 
         if (try_take(index, child)) {
             cursor = index + 1;
@@ -54,6 +61,7 @@ client_entry_take(int child, int spare)
 void
 client_entry_free(int index)
 {
+    activity_clear(index);
     entries[index].pid = 0;
     entries[index].holder = 0;
     cursor = MIN(cursor, index);
@@ -72,9 +80,25 @@ client_entry_count(void)
 }
 
 int
+client_entries_used(void)
+{
+    return *used;
+}
+
+unsigned
+client_entries_held(void)
+{
+    unsigned count = 0;
+
+    for (int i = 0; i < *used; i++)
+        count += entries[i].holder != 0;
+    return count;
+}
+
+int
 client_entry_find(uint32_t pid, const uint8_t *key, size_t key_len)
 {
-    for (int i = 0; pid != 0 && i < entry_count; i++) {
+    for (int i = 0; pid != 0 && i < *used; i++) {
         const struct client_entry *e = &entries[i];
 
         if (e->pid == pid && e->key_len == key_len && CRYPTO_memcmp(e->key, key, key_len) == 0)

@@ -1,19 +1,27 @@
-/* control.c - the supervisor's pid and the count of dropped log records */
+/* control.c - the state of the daemon as a whole */
 #include "shared/control.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "shared/pauses.h"
 #include "shared/segment.h"
 
 static pid_t supervisor;
-static _Atomic uint64_t *dropped_records;
+static usec_t started;
+static struct {
+    _Atomic bool stopping;
+    _Atomic uint32_t reloads; /* twice the count, plus one if the last was refused */
+    _Alignas(64) _Atomic uint64_t dropped_records;
+} * shared;
 
 void
 control_create(void)
 {
     supervisor = getpid();
-    dropped_records = shared_alloc(sizeof *dropped_records);
+    started = clock_now();
+    shared = shared_alloc(sizeof *shared);
+    pauses_create();
 }
 
 pid_t
@@ -38,11 +46,44 @@ control_rotate_log(void)
 uint64_t
 control_dropped_records(void)
 {
-    return *dropped_records;
+    return shared->dropped_records;
 }
 
 void
 control_count_dropped_record(void)
 {
-    ++*dropped_records;
+    shared->dropped_records++;
+}
+
+usec_t
+control_started(void)
+{
+    return started;
+}
+
+bool
+control_stopping(void)
+{
+    return atomic_load_explicit(&shared->stopping, memory_order_acquire);
+}
+
+void
+control_begin_stop(void)
+{
+    shared->stopping = true;
+}
+
+uint32_t
+control_reloads(bool *refused)
+{
+    uint32_t reloads = shared->reloads;
+
+    *refused = reloads % 2;
+    return reloads / 2;
+}
+
+void
+control_count_reload(bool refused)
+{
+    shared->reloads = (shared->reloads / 2 + 1) * 2 + refused;
 }

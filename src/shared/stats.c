@@ -16,6 +16,9 @@ struct node_counters {
 
 struct block {
     _Alignas(64) counter events[STAT_EVENT_COUNT];
+    struct {
+        counter sum, buckets[STAT_BUCKETS];
+    } timings[STAT_TIMING_COUNT];
     struct node_counters nodes[MAX_NODES];
 };
 
@@ -87,6 +90,17 @@ stats_count_event(enum stat_event event)
     bump(&mine->events[event]);
 }
 
+void
+stats_observe(enum stat_timing timing, usec_t duration)
+{
+    uint64_t time = (uint64_t)MAX(duration, 0);
+    int bucket = time <= STAT_FIRST_BOUND ? 0 : 64 - __builtin_clzll((time - 1) / STAT_FIRST_BOUND);
+    counter *sum = &mine->timings[timing].sum;
+
+    bump(&mine->timings[timing].buckets[MIN(bucket, STAT_BUCKETS - 1)]);
+    atomic_store_explicit(sum, peek(sum) + time, memory_order_relaxed);
+}
+
 static void
 add(uint64_t *totals, const counter *values, size_t count)
 {
@@ -120,4 +134,16 @@ stats_read_event(enum stat_event event)
         if (shared->used[child])
             total += peek(&shared->blocks[child].events[event]);
     return total;
+}
+
+void
+stats_read_timing(enum stat_timing timing, struct histogram *totals)
+{
+    *totals = (struct histogram){0};
+    for (int child = 0; child < MAX_CHILDREN; child++) {
+        if (!shared->used[child])
+            continue;
+        add(totals->buckets, shared->blocks[child].timings[timing].buckets, STAT_BUCKETS);
+        add(&totals->sum, &shared->blocks[child].timings[timing].sum, 1);
+    }
 }

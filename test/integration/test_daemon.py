@@ -49,13 +49,15 @@ def test_background_start_reports_failure(make_proxy):
     assert f"port {running.port}: Address already in use" in done.stderr
 
 
-def test_smart_stop_waits_for_clients(make_proxy, connect):
+def test_smart_stop_waits_for_transactions(make_proxy, connect):
     proxy = start(make_proxy(start=False))
     client = connect(proxy)
+    client.query("BEGIN")
     proxy.send_signal(signal.SIGTERM)
-    wait_until(lambda: not proxy.ready())
+    proxy.wait_for_log("smart stop")
     assert client.value("SELECT 1") == "1"
-    client.close()
+    client.query("COMMIT")
+    assert client.recv().sqlstate == "57P01"
     assert proxy.process.wait(20) == 0
 
 

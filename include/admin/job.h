@@ -1,0 +1,31 @@
+/* job.h - commands that change something, and may have to wait for it */
+#pragma once
+
+#include "admin/petition.h"
+#include "shared/pauses.h"
+
+struct job;
+
+/* Neither is called from inside job_start(). */
+struct job_listener {
+    void (*progress)(void *context, const char *text);
+    /* One of result and err is NULL. The job is over. */
+    void (*done)(void *context, const char *result, const struct error *err);
+    void *context;
+};
+
+struct job *job_start(const struct petition *petition, struct job_listener listener);
+/* Nobody is listening any more. A drain is called off; anything else runs to its end. */
+void job_abandon(struct job *job);
+
+/* pausing.c: the writer's side of shared/pauses.h */
+
+/* Replaces any pause of the same scope and kind, and gives this one its serial. */
+MUST_CHECK bool pausing_begin(struct pause *pause, struct error *err);
+/* Moves its end; 0 lifts it. False if it has lapsed, or been lifted or replaced. */
+bool pausing_move_end(const struct pause *pause, usec_t until);
+bool pausing_in_force(const struct pause *pause);
+/* Lifts the pauses of this scope, or all if it is NULL. Returns how many they were. */
+int pausing_lift(const struct pause *scope);
+/* Whether every child and the monitor know of the last change; if not, says who does not. */
+bool pausing_known(struct buf *laggard);

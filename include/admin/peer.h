@@ -1,0 +1,43 @@
+/*
+ * peer.h - connections to the admin process
+ *
+ * Nothing waits for a peer. Each port has at most MAX_PEERS, and a newcomer takes the place of the
+ * least deserving, so slow ones cannot keep an operator out. A peer has one reply at a time.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "net/socket.h"
+#include "net/stream.h"
+
+#define MAX_PEERS 64
+#define PEER_INPUT_LIMIT 8192
+
+struct peer {
+    struct stream stream;
+    TAILQ_ENTRY(peer) link;
+    struct protocol *protocol;
+    struct timer timer;
+    struct deferred later;
+    char host[ADDRESS_TEXT_SIZE];
+    bool logged_in;
+    bool busy;    /* its command is still running */
+    bool closing; /* once its output has been written */
+};
+
+struct protocol {
+    size_t peer_size; /* of a structure that starts with struct peer */
+    /* Answers the request at the head of the input. False if there is no whole one. */
+    bool (*answer)(struct peer *peer);
+    void (*forget)(struct peer *peer); /* may be NULL */
+
+    TAILQ_HEAD(, peer) peers; /* least recently answered first */
+    unsigned count;
+};
+
+extern struct protocol pcp_protocol, http_protocol;
+
+void peers_listen(struct protocol *protocol, int fd);
+/* After adding to its output, or clearing busy, outside answer(). */
+void peer_wake(struct peer *peer);

@@ -1,0 +1,50 @@
+/* views.h - the functions behind the table's views, and what they share */
+#pragma once
+
+#include "report/report.h"
+#include "shared/activity.h"
+#include "shared/cluster.h"
+#include "shared/pauses.h"
+
+typedef void view_filler(const struct viewer *viewer, struct table *t);
+
+/* nodes.c */
+view_filler view_node_count, view_nodes, view_cluster, view_backend_stats, view_health_checks,
+    view_routing, view_reasons;
+double node_weight_share(int node);
+const char *node_check_name(const struct node_details *details);
+const char *node_role_name(enum node_role role);
+
+/* clients.c */
+view_filler view_clients, view_pins, view_pauses;
+/* Appends a description of the first few clients that a pause waits for, and counts them all. */
+unsigned pause_blockers(const struct pause *pause, const struct viewer *viewer, struct buf *out);
+/* Idle clients whose state would be lost if the pause's servers were restarted. */
+unsigned pause_pinned(const struct pause *pause);
+void pause_describe(const struct pause *pause, struct buf *out);
+
+/* pools.c */
+view_filler view_usage, view_processes, view_pools, view_children;
+
+/* daemon.c */
+view_filler view_summary, view_settings, view_version, view_counters, view_latency, view_relcache;
+/* "ready", or why the proxy takes no clients. */
+const char *daemon_state(void);
+
+/* xacts.c */
+view_filler view_xacts, view_xact_states, view_xact_counters, view_xact_space;
+
+/* cells.c */
+void cell_text(struct table *t, const char *text); /* may be anything */
+void cell_statement(struct table *t, char *text);  /* puts it on one line, in place */
+void cell_address(struct table *t, const char *host, int port);
+void put_address(struct buf *out, const char *host, int port);
+void cell_count(struct table *t, uint64_t count);
+void cell_seconds(struct table *t, usec_t duration);
+void cell_flag(struct table *t, bool flag);
+void cell_date(struct table *t, time_t when);     /* empty for 0 */
+void cell_moment(struct table *t, usec_t moment); /* the same, from clock_now() */
+void cells_empty(struct table *t, int count);
+bool viewer_sees(const struct viewer *viewer, const char *user);
+/* The connection that a client is using or keeping, or NO_SLOT. */
+int sighting_slot(const struct sighting *seen);

@@ -1,0 +1,102 @@
+/*
+ * activity.h - what each client is doing, for operators to look at
+ *
+ * Each entry of shared/clients.h has a card, written only by the child that holds the entry, with
+ * plain stores. Readers copy a card and never hold its writer up.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/util.h"
+
+#define STATEMENT_SHOWN 256 /* bytes of the latest statement, with its NUL */
+#define NO_SLOT (-1)
+
+enum activity_state {
+    ACTIVITY_LOGIN,
+    ACTIVITY_IDLE,
+    ACTIVITY_IN_TRANSACTION,
+    ACTIVITY_ACTIVE,
+    ACTIVITY_WAITING, /* for a server connection */
+    ACTIVITY_HELD,    /* by a pause */
+    ACTIVITY_REPLICATION,
+    ACTIVITY_STATE_COUNT,
+};
+
+struct identity {
+    uint64_t serial; /* no other client has it; 0 until the card is filled in */
+    usec_t connected_at;
+    int port, minor;
+    bool session_mode;
+    char database[NAME_SIZE], user[NAME_SIZE], application[NAME_SIZE], host[NAME_SIZE];
+};
+
+struct activity {
+    enum activity_state state;
+    bool needs_primary; /* its transaction is, or may yet be, open there */
+    uint32_t pins;
+    int wait_node;            /* the node in whose pool it waits, or -1 */
+    int slot, kept_slot;      /* of the connection in conversation, and of the kept primary */
+    usec_t since;             /* when the state began */
+    usec_t transaction_since; /* 0 outside a transaction */
+};
+
+struct card {
+    /* Odd while the rest is being written. */
+    _Alignas(64) _Atomic uint32_t version;
+    struct activity activity;
+    char statement[STATEMENT_SHOWN];
+    struct identity identity;
+    _Atomic uint64_t doomed; /* the serial of a client that an operator wants gone */
+};
+
+/* What borrowers note of the connection in a slot of shared/slots.h. */
+struct loan_record {
+    _Alignas(64) _Atomic usec_t born;
+    _Atomic uint64_t loans;
+    _Atomic uint32_t pid; /* the record is about the slot's connection only if this matches */
+};
+
+/* Before forking. */
+void activity_create(int entries);
+struct card *activity_card(int entry);
+struct loan_record *activity_loans(int slot);
+uint64_t activity_new_serial(void);
+/* Before an entry is freed, by its holder or for a dead one. */
+void activity_clear(int entry);
+
+/* The holder's writes go between these two. */
+static inline void
+card_begin(struct card *card)
+{
+    uint32_t version = atomic_load_explicit(&card->version, memory_order_relaxed);
+
+    atomic_store_explicit(&card->version, version | 1, memory_order_relaxed);
+    atomic_thread_fence(memory_order_release);
+}
+
+static inline void
+card_end(struct card *card)
+{
+    uint32_t version = atomic_load_explicit(&card->version, memory_order_relaxed);
+
+    atomic_store_explicit(&card->version, version + 1, memory_order_release);
+}
+
+/* A reader's copy. */
+struct sighting {
+    int entry, child;
+    uint32_t pid; /* as told to the client; 0 until then */
+    struct identity identity;
+    struct activity activity;
+    char statement[STATEMENT_SHOWN];
+};
+
+/* False if the entry has no client. One caught in mid-write appears active, with no statement. */
+MUST_CHECK bool activity_read(int entry, struct sighting *seen);
+/* Steps through all clients. Start with seen->entry at -1. */
+MUST_CHECK bool activity_next(struct sighting *seen);
+
+const char *activity_state_name(enum activity_state state);

@@ -1,0 +1,37 @@
+/*
+ * pauses.h - where new transactions are being held back
+ *
+ * The admin process is the only writer. Every pause has an end, so one outlives a dead admin
+ * process only by so long.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/util.h"
+
+#define MAX_PAUSES 16
+
+/* One node, one database, or with neither everything. */
+struct pause {
+    int node; /* or NO_NODE */
+    char database[NAME_SIZE];
+    usec_t until;           /* it is over, and its place free, from this moment */
+    bool suspends_failover; /* false for the drain of a graceful detach or promotion */
+    uint64_t serial;        /* the writer's own */
+};
+
+struct pause_list {
+    struct pause items[MAX_PAUSES];
+};
+
+/* Before forking. */
+void pauses_create(void);
+/* One load: for the path of every query. */
+bool pauses_any(usec_t now);
+void pauses_read(struct pause_list *list);
+void pauses_write(const struct pause_list *list);
+
+/* A node of NO_NODE is a primary that is away, which any pause of a node may be about. */
+bool pause_covers(const struct pause *pause, int node, const char *database);
+/* When the pauses that cover this node and database end, or 0 if none does now. */
+usec_t pauses_end(int node, const char *database, usec_t now);

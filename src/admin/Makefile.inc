@@ -1,0 +1,11 @@
+libpgproxy_a_SOURCES += src/admin/http.c src/admin/job.c src/admin/metrics.c src/admin/pausing.c \
+	src/admin/pcp.c src/admin/pcp_login.c src/admin/pcp_reply.c src/admin/peer.c \
+	src/admin/petition.c
+
+nodist_libpgproxy_a_SOURCES = status_page.c
+CLEANFILES += status_page.c
+
+status_page.c: src/admin/page.html
+	$(AM_V_GEN){ echo 'const unsigned char status_page[] = {' && \
+		od -An -v -tu1 $(srcdir)/src/admin/page.html | sed 's/[0-9][0-9]*/&,/g' && \
+		echo '0};'; } >$@.tmp && mv $@.tmp $@

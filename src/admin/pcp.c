@@ -1,0 +1,292 @@
+/* pcp.c - the PCP port: logins, and requests turned into petitions */
+#include "admin/pcp.h"
+
+#include <openssl/rand.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "config/config.h"
+#include "shared/children.h"
+#include "shared/cluster.h"
+#include "wire/message.h"
+
+#define REQUEST_LIMIT 1024
+
+/* Pgpool-II's requests. The letter is the option that the first field gives. */
+static const struct classic {
+    const char *verb;
+    char type, reply, letter;
+    bool gracefully;
+} classics[] = {
+    {"node_count", 'L', 'l', 0, false},
+    {"node_info", 'I', 'i', 'n', false},
+    {"health_check_stats", 'H', 'h', 'n', false},
+    {"proc_count", 'N', 'n', 0, false},
+    {"proc_info", 'P', 'p', 'P', false},
+    {"pool_status", 'B', 'b', 0, false},
+    {"attach_node", 'C', 'c', 'n', false},
+    {"detach_node", 'D', 'd', 'n', false},
+    {"detach_node", 'd', 'd', 'n', true},
+    {"promote_node", 'J', 'd', 'n', false},
+    {"promote_node", 'j', 'd', 'n', true},
+    {"reload_config", 'Z', 'z', 's', false},
+    {"log_rotate", 'V', 'v', 's', false},
+    {"stop", 'T', 't', 'm', false},
+    {"stop", 't', 't', 'm', false},
+};
+
+static void
+put_field(struct buf *out, char code, const char *text)
+{
+    if (!text[0])
+        return;
+    put_u8(out, (uint8_t)code);
+    put_printable(out, text);
+    put_u8(out, 0);
+}
+
+/* Pgpool-II's programs know no hints, and misread a text that starts with a field's code. */
+static void
+put_failure(struct pcp_peer *p, bool fatal, const struct error *err)
+{
+    struct buf *out = &p->peer.stream.out, detail = {0};
+    size_t mark = put_begin(out, 'E');
+
+    buf_printf(&detail, "%s%s%s", err->detail, err->detail[0] && err->hint[0] ? " " : "",
+               err->hint);
+    if (buf_len(&detail) > 0 && strchr("SMD", *buf_head(&detail)))
+        buf_prepend(&detail, " ", 1);
+    put_field(out, 'S', fatal ? "FATAL" : "ERROR");
+    put_field(out, 'C', "XX000");
+    put_field(out, 'M', err->message);
+    put_field(out, 'D', buf_text(&detail));
+    put_u8(out, 0);
+    put_end(out, mark);
+    buf_free(&detail);
+    p->peer.closing |= fatal;
+}
+
+static void
+violation(struct pcp_peer *p, const char *what)
+{
+    struct error err;
+
+    error_set(&err, SQLSTATE_PROTOCOL_VIOLATION, "%s", what);
+    log_at(LEVEL_LOG, "PCP connection from %s: %s", p->peer.host, what);
+    put_failure(p, true, &err);
+}
+
+static void
+put_line(struct pcp_peer *p, const char *tag, const char *text)
+{
+    struct buf *out = &p->peer.stream.out;
+
+    /* The second test bounds the output of a peer that is not reading. */
+    if (p->reply_type != 'q' || buf_len(out) >= STREAM_BACKLOG)
+        return;
+
+    size_t mark = put_begin(out, 'q');
+    put_string(out, tag);
+    put_printable(out, text);
+    put_u8(out, 0);
+    put_end(out, mark);
+}
+
+static void
+on_progress(void *context, const char *text)
+{
+    struct pcp_peer *p = context;
+
+    put_line(p, "Progress", text);
+    peer_wake(&p->peer);
+}
+
+static void
+on_done(void *context, const char *result, const struct error *err)
+{
+    struct pcp_peer *p = context;
+
+    if (err) {
+        put_failure(p, false, err);
+    } else {
+        put_line(p, "Result", result);
+        put_text(&p->peer.stream.out, p->reply_type, PCP_COMPLETE);
+    }
+    p->job = NULL;
+    p->peer.busy = false;
+    peer_wake(&p->peer);
+}
+
+static bool
+read_classic(struct pcp_peer *p, const struct classic *classic, struct reader r,
+             struct petition *petition, struct error *err)
+{
+    char value[32];
+    size_t len = 0;
+
+    petition_init(petition, verb_named(classic->verb, strlen(classic->verb)));
+    p->reply_type = classic->reply;
+    petition->gracefully = classic->gracefully;
+    petition->all = classic->type == 'P';
+    /* The first field ends with a space, a NUL or the message. */
+    while (len < sizeof value - 1 && r.left > 0 && *r.next != ' ' && *r.next != '\0')
+        value[len++] = (char)read_u8(&r);
+    value[len] = '\0';
+    if (petition->verb->action == ACTION_PROMOTE)
+        petition->switchover = r.left > 0 && memchr(r.next, 's', r.left);
+    if (!classic->letter || (classic->type == 'I' && strcmp(value, "-1") == 0))
+        return true;
+    return petition_set(petition, classic->letter, value, err);
+}
+
+static bool
+read_own(struct pcp_peer *p, struct reader r, struct petition *petition, struct error *err)
+{
+    size_t len;
+    const char *name = read_string(&r, &len);
+    const struct verb *verb = verb_named(name, len);
+
+    p->reply_type = 'q';
+    if (!verb) {
+        error_set(err, SQLSTATE_SYNTAX_ERROR, "there is no command \"%s\"", name);
+        return false;
+    }
+    petition_init(petition, verb);
+    while (r.left > 0) {
+        const char *option = read_string(&r, &len);
+
+        if (!petition_set(petition, option[0], option + (len > 0), err))
+            return false;
+    }
+    return true;
+}
+
+static bool
+subjects_exist(const struct petition *petition, struct error *err)
+{
+    int node = petition->node;
+
+    if (node != NO_NODE && (node >= conf->node_count || !conf->nodes[node].configured))
+        return error_set(err, SQLSTATE_INVALID_PARAMETER_VALUE, "there is no node %d", node);
+    for (int child = 0; child < children->count; child++)
+        if (!petition->process || children->slots[child].pid == petition->process)
+            return true;
+    return error_set(err, SQLSTATE_INVALID_PARAMETER_VALUE, "no child has the pid %d",
+                     petition->process);
+}
+
+static void
+carry_out(struct pcp_peer *p, const struct petition *petition)
+{
+    struct error err;
+
+    if (!petition_check(petition, &err) || !subjects_exist(petition, &err)) {
+        put_failure(p, false, &err);
+    } else if (petition->verb->action == ACTION_NONE) {
+        pcp_put_view(&p->peer.stream.out, p->reply_type, petition);
+    } else {
+        log_at(LEVEL_LOG, "PCP user \"%s\" at %s asks for %s", p->user, p->peer.host,
+               petition->verb->name);
+        p->job = job_start(petition, (struct job_listener){on_progress, on_done, p});
+        p->peer.busy = true;
+    }
+}
+
+static void
+take_command(struct pcp_peer *p, const struct message *m)
+{
+    const struct classic *classic = NULL;
+    struct petition petition;
+    struct error err;
+
+    for (size_t i = 0; i < ARRAY_LEN(classics); i++)
+        classic = classics[i].type == m->type ? &classics[i] : classic;
+    if (classic || m->type == 'Q') {
+        if (classic ? read_classic(p, classic, message_body(m), &petition, &err)
+                    : read_own(p, message_body(m), &petition, &err))
+            carry_out(p, &petition);
+        else
+            put_failure(p, false, &err);
+    } else if (m->type && strchr("OWGA", m->type)) {
+        error_set(&err, SQLSTATE_FEATURE_NOT_SUPPORTED, "pgproxy does not have this command");
+        error_detail(&err, "It has no online recovery, watchdog or query cache, and takes its "
+                           "settings only from its file.");
+        put_failure(p, false, &err);
+    } else {
+        violation(p, "unknown request type");
+    }
+}
+
+static void
+send_salt(struct pcp_peer *p)
+{
+    size_t mark = put_begin(&p->peer.stream.out, 'm');
+
+    if (RAND_bytes(p->salt, sizeof p->salt) != 1)
+        abort();
+    p->salted = true;
+    buf_append(&p->peer.stream.out, p->salt, sizeof p->salt);
+    put_end(&p->peer.stream.out, mark);
+}
+
+static void
+log_in(struct pcp_peer *p, struct reader r)
+{
+    const char *user = read_string(&r, NULL);
+    const char *token = read_string(&r, NULL);
+    struct error err;
+
+    if (r.bad) {
+        violation(p, "malformed login");
+    } else if (!pcp_check_login(p, user, token, &err)) {
+        log_at(LEVEL_LOG, "PCP connection from %s: %s", p->peer.host, err.message);
+        put_failure(p, true, &err);
+    } else {
+        p->peer.logged_in = true;
+        copy_text(p->user, sizeof p->user, user);
+        put_text(&p->peer.stream.out, 'r', "AuthenticationOK");
+        if (conf->log_pcp_processes)
+            log_at(LEVEL_LOG, "PCP connection from %s: user \"%s\" logged in", p->peer.host, user);
+    }
+}
+
+static bool
+answer(struct peer *peer)
+{
+    struct pcp_peer *p = CONTAINER_OF(peer, struct pcp_peer, peer);
+    struct message m;
+    enum frame frame = message_peek(&peer->stream.in, &m);
+
+    if (frame == FRAME_BAD || (frame != FRAME_SHORT && m.size > REQUEST_LIMIT)) {
+        violation(p, "invalid request length");
+        return true;
+    }
+    if (frame != FRAME_WHOLE)
+        return false;
+    if (m.type == 'X')
+        peer->closing = true;
+    else if (peer->logged_in)
+        take_command(p, &m);
+    else if (m.type == 'Y')
+        put_text(&peer->stream.out, 'y', pcp_needs_password() ? "password" : "trust");
+    else if (m.type == 'M')
+        send_salt(p);
+    else if (m.type == 'R')
+        log_in(p, message_body(&m));
+    else
+        violation(p, "a request came before the login");
+    buf_consume(&peer->stream.in, m.size);
+    return true;
+}
+
+static void
+forget(struct peer *peer)
+{
+    struct pcp_peer *p = CONTAINER_OF(peer, struct pcp_peer, peer);
+
+    if (p->job)
+        job_abandon(p->job);
+}
+
+struct protocol pcp_protocol = {
+    .peer_size = sizeof(struct pcp_peer), .answer = answer, .forget = forget};

@@ -1,0 +1,144 @@
+/* peer.c - accepting, bounding and timing out the admin process's connections */
+#include "admin/peer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define STRANGER_LIMIT (10 * SECOND) /* for a whole login, or a whole HTTP exchange */
+#define IDLE_LIMIT (600 * SECOND)
+#define ACCEPT_PAUSE (100 * MSEC)
+
+/* They last as long as the process. */
+static struct door {
+    struct door *next;
+    struct protocol *protocol;
+    struct event event;
+    struct timer pause;
+} * doors;
+
+static void
+drop(struct peer *peer)
+{
+    struct protocol *protocol = peer->protocol;
+
+    if (protocol->forget)
+        protocol->forget(peer);
+    stream_close(&peer->stream);
+    timer_stop(&peer->timer);
+    defer_cancel(&peer->later);
+    TAILQ_REMOVE(&protocol->peers, peer, link);
+    protocol->count--;
+    free(peer);
+}
+
+static void
+on_timeout(struct timer *t)
+{
+    struct peer *peer = CONTAINER_OF(t, struct peer, timer);
+
+    if (peer->busy)
+        timer_start(t, IDLE_LIMIT, on_timeout);
+    else
+        drop(peer);
+}
+
+static void
+advance(struct peer *peer)
+{
+    struct stream *stream = &peer->stream;
+
+    stream_send_now(stream);
+    while (!peer->busy && !peer->closing && buf_len(&stream->out) == 0 &&
+           peer->protocol->answer(peer)) {
+        stream_send_now(stream);
+        TAILQ_REMOVE(&peer->protocol->peers, peer, link);
+        TAILQ_INSERT_TAIL(&peer->protocol->peers, peer, link);
+        if (peer->logged_in)
+            timer_start(&peer->timer, IDLE_LIMIT, on_timeout);
+    }
+    if (stream->broken || ((peer->closing || stream->ended) && buf_len(&stream->out) == 0))
+        drop(peer);
+    else
+        stream_consumed(stream);
+}
+
+static void
+on_event(struct stream *stream)
+{
+    advance(CONTAINER_OF(stream, struct peer, stream));
+}
+
+static void
+on_later(struct deferred *d)
+{
+    advance(CONTAINER_OF(d, struct peer, later));
+}
+
+void
+peer_wake(struct peer *peer)
+{
+    defer(&peer->later, on_later);
+}
+
+/* A stranger goes before someone who is idle, and those before someone whose command runs. */
+static struct peer *
+least_deserving(struct protocol *protocol)
+{
+    struct peer *worst = TAILQ_FIRST(&protocol->peers), *peer;
+
+    TAILQ_FOREACH (peer, &protocol->peers, link)
+        if (peer->logged_in + peer->busy < worst->logged_in + worst->busy)
+            worst = peer;
+    return worst;
+}
+
+static void
+on_pause_end(struct timer *t)
+{
+    event_add(&CONTAINER_OF(t, struct door, pause)->event, NULL);
+}
+
+static void
+on_connection(evutil_socket_t listener, short what, void *arg)
+{
+    struct door *door = arg;
+    struct protocol *protocol = door->protocol;
+    struct sockaddr_storage address;
+    socklen_t len = sizeof address;
+    int fd = accept4(listener, (struct sockaddr *)&address, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    (void)what;
+    if (fd < 0) {
+        /* The listener stays readable after such a failure, so pause rather than spin. */
+        if (errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) {
+            event_del(&door->event);
+            timer_start(&door->pause, ACCEPT_PAUSE, on_pause_end);
+        }
+        return;
+    }
+    if (protocol->count == MAX_PEERS)
+        drop(least_deserving(protocol));
+
+    struct peer *peer = xcalloc(1, protocol->peer_size);
+    peer->protocol = protocol;
+    address_text((struct sockaddr *)&address, peer->host);
+    stream_open(&peer->stream, fd, on_event);
+    peer->stream.input_limit = PEER_INPUT_LIMIT;
+    timer_start(&peer->timer, STRANGER_LIMIT, on_timeout);
+    TAILQ_INSERT_TAIL(&protocol->peers, peer, link);
+    protocol->count++;
+}
+
+void
+peers_listen(struct protocol *protocol, int fd)
+{
+    struct door *door = xcalloc(1, sizeof *door);
+
+    if (protocol->count == 0)
+        TAILQ_INIT(&protocol->peers);
+    door->protocol = protocol;
+    door->next = doors;
+    doors = door;
+    event_assign(&door->event, loop_base, fd, EV_READ | EV_PERSIST, on_connection, door);
+    event_add(&door->event, NULL);
+}

@@ -1,0 +1,169 @@
+/* petition.c - the commands' options and the login token, which both ends of PCP share */
+#include "admin/petition.h"
+
+#include <limits.h>
+#include <openssl/evp.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "config/settings.h"
+#include "shared/cluster.h"
+
+#define DEFAULT_TIMEOUT (30 * SECOND)
+#define DEFAULT_HOLD (120 * SECOND)
+#define LONGEST_SECONDS 86400
+
+const struct petition_option petition_options[] = {
+    {'n', 'n', "node-id", "ID", "the node"},
+    {'a', 'a', "all", NULL, "all nodes; or empty rows too"},
+    {'P', 'P', "process-id", "PID", "only this child"},
+    {'g', 'g', "gracefully", NULL, "let transactions finish first"},
+    {'S', 's', "switchover", NULL, "detach the primary, and let failover_command promote"},
+    {'s', 's', "scope", "local", "there is no watchdog, so cluster means the same"},
+    {'m', 'm', "mode", "MODE", "smart (the default), fast or immediate"},
+    {'k', 0, NULL, "PID", NULL},
+    {'c', 0, "client-pid", "PID", "the pid that the client was told at login"},
+    {'B', 0, "server-pid", "PID", "the pid of the backend that it is using"},
+    {'D', 'D', "database", "NAME", "only this database"},
+    {'t', 't', "timeout", "SECONDS", "give up if transactions are still open then (30)"},
+    {'H', 0, "hold", "SECONDS", "resume by itself this long after they have ended (120)"},
+    {0},
+};
+
+void
+petition_init(struct petition *petition, const struct verb *verb)
+{
+    *petition = (struct petition){.verb = verb,
+                                  .node = NO_NODE,
+                                  .stop_signal = SIGTERM,
+                                  .timeout = DEFAULT_TIMEOUT,
+                                  .hold = DEFAULT_HOLD};
+}
+
+static bool
+invalid(const char *what, const char *value, struct error *err)
+{
+    return error_set(err, SQLSTATE_INVALID_PARAMETER_VALUE, "\"%s\" is not %s", value, what);
+}
+
+static bool
+set_pid(const char *value, int least, int *pid, struct error *err)
+{
+    return parse_integer(value, least, INT_MAX, pid, err) || invalid("a process id", value, err);
+}
+
+static bool
+set_seconds(const char *value, usec_t *duration, struct error *err)
+{
+    double seconds;
+
+    if (!parse_real(value, 0, LONGEST_SECONDS, &seconds, err) || seconds < 0.001)
+        return invalid("a number of seconds from 0.001 to 86400", value, err);
+    *duration = (usec_t)(seconds * SECOND);
+    return true;
+}
+
+static bool
+abbreviates(const char *value, const char *word)
+{
+    return value[0] && strncmp(value, word, strlen(value)) == 0;
+}
+
+static bool
+set_mode(struct petition *petition, const char *value, struct error *err)
+{
+    if (abbreviates(value, "smart"))
+        petition->stop_signal = SIGTERM;
+    else if (abbreviates(value, "fast") || abbreviates(value, "immediate"))
+        petition->stop_signal = SIGINT;
+    else
+        return invalid("smart, fast or immediate", value, err);
+    return true;
+}
+
+bool
+petition_set(struct petition *petition, char letter, const char *value, struct error *err)
+{
+    const struct verb *verb = petition->verb;
+
+    if (!letter || !verb->options || !strchr(verb->options, letter))
+        return error_set(err, SQLSTATE_SYNTAX_ERROR, "%s has no such option", verb->name);
+    petition->all |= letter == 'a';
+    petition->gracefully |= letter == 'g';
+    petition->switchover |= letter == 'S';
+    switch (letter) {
+    case 'n':
+        return parse_integer(value, 0, INT_MAX, &petition->node, err) ||
+               invalid("a node id", value, err);
+    case 'P':
+        return set_pid(value, 0, &petition->process, err);
+    case 'k':
+        return set_pid(value, 1, &petition->client_pid, err) &&
+               set_pid(value, 1, &petition->server_pid, err);
+    case 'c':
+        return set_pid(value, 1, &petition->client_pid, err);
+    case 'B':
+        return set_pid(value, 1, &petition->server_pid, err);
+    case 't':
+        return set_seconds(value, &petition->timeout, err);
+    case 'H':
+        return set_seconds(value, &petition->hold, err);
+    case 'm':
+        return set_mode(petition, value, err);
+    case 's':
+        return abbreviates(value, "local") || abbreviates(value, "cluster") ||
+               invalid("local or cluster", value, err);
+    case 'D':
+        return (value[0] && copy_text(petition->database, sizeof petition->database, value)) ||
+               invalid("a database's name", value, err);
+    default:
+        return true;
+    }
+}
+
+bool
+petition_check(const struct petition *petition, struct error *err)
+{
+    enum action action = petition->verb->action;
+    bool has_node = petition->node != NO_NODE;
+    const char *complaint = NULL;
+
+    if (!has_node &&
+        (action == ACTION_ATTACH || action == ACTION_DETACH || action == ACTION_PROMOTE))
+        complaint = "needs a node id";
+    else if (action == ACTION_KILL && !petition->client_pid && !petition->server_pid)
+        complaint = "needs a process id";
+    else if (has_node && petition->database[0])
+        complaint = "takes a node or a database, not both";
+    else if (has_node && petition->all)
+        complaint = "takes a node or --all, not both";
+    return !complaint ||
+           error_set(err, SQLSTATE_SYNTAX_ERROR, "%s %s", petition->verb->name, complaint);
+}
+
+void
+pcp_digest(const char *text, const void *more, size_t more_len, char hex[MD5_HEX_SIZE])
+{
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    struct buf input = {0};
+
+    buf_printf(&input, "%s", text);
+    buf_append(&input, more, more_len);
+    hex[0] = '\0';
+    if (EVP_Digest(buf_head(&input), buf_len(&input), digest, NULL, EVP_md5(), NULL) == 1) {
+        for (size_t i = 0; i < MD5_HEX_SIZE / 2; i++)
+            snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+    }
+    OPENSSL_cleanse(buf_head(&input), buf_len(&input));
+    buf_free(&input);
+}
+
+void
+pcp_token(const char *stored, const char *user, const uint8_t salt[PCP_SALT_SIZE],
+          char token[MD5_HEX_SIZE])
+{
+    char personal[MD5_HEX_SIZE];
+
+    pcp_digest(stored, user, strlen(user), personal);
+    pcp_digest(personal, salt, PCP_SALT_SIZE, token);
+}

@@ -1,0 +1,35 @@
+/* admin_main.c - the process behind the PCP and HTTP ports */
+#include "admin/peer.h"
+#include "config/load.h"
+#include "process/listeners.h"
+#include "process/log_channel.h"
+#include "process/spawn.h"
+
+static void
+on_reload(void)
+{
+    if (config_refresh())
+        log_apply_settings();
+}
+
+static void
+serve(enum service service, struct protocol *protocol)
+{
+    int fds[MAX_LISTENERS];
+
+    for (int i = listeners_of(service, fds); i > 0; i--)
+        peers_listen(protocol, fds[i - 1]);
+}
+
+void
+admin_main(void)
+{
+    loop_init();
+    process_on_signal(SIGHUP, on_reload);
+    process_on_signal(SIGTERM, loop_stop);
+    process_on_signal(STOP_SIGNAL, loop_stop);
+    process_on_signal(SIGQUIT, loop_stop);
+    serve(SERVICE_PCP, &pcp_protocol);
+    serve(SERVICE_HTTP, &http_protocol);
+    loop_run();
+}

@@ -1,0 +1,193 @@
+/* clients.c - views of the clients, their pins, and the pauses that wait for them */
+#include <inttypes.h>
+
+#include "report/views.h"
+#include "shared/slots.h"
+#include "sql/facts.h"
+
+#define BLOCKERS_NAMED 3
+
+static const struct {
+    enum pin pin;
+    const char *name;
+} pins[] = {
+    {PIN_TEMP, "temp_table"},          {PIN_ADVISORY_LOCK, "advisory_lock"},
+    {PIN_CURSOR, "held_cursor"},       {PIN_LISTEN, "listen"},
+    {PIN_OPAQUE, "unknown_state"},     {PIN_LIBRARY, "loaded_library"},
+    {PIN_STATEMENT, "long_statement"},
+};
+
+static void
+add_pins(struct table *t, uint32_t held)
+{
+    struct buf names = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(pins); i++)
+        if (held & pins[i].pin)
+            buf_printf(&names, "%s%s", buf_len(&names) ? "," : "", pins[i].name);
+    cell_text(t, buf_text(&names));
+    buf_free(&names);
+}
+
+static void
+add_server(struct table *t, const struct sighting *seen)
+{
+    int slot = sighting_slot(seen);
+
+    if (seen->activity.wait_node != NO_NODE) {
+        table_cell(t, "%d", seen->activity.wait_node);
+        cells_empty(t, 1);
+    } else if (slot != NO_SLOT) {
+        cell_count(t, server_slot(slot)->node);
+        cell_count(t, server_slot(slot)->pid);
+    } else {
+        cells_empty(t, 2);
+    }
+}
+
+static void
+add_client(struct table *t, struct sighting *seen, usec_t now)
+{
+    const struct activity *a = &seen->activity;
+
+    if (seen->pid)
+        cell_count(t, seen->pid);
+    else
+        cells_empty(t, 1);
+    cell_address(t, seen->identity.host, seen->identity.port);
+    cell_text(t, seen->identity.database);
+    cell_text(t, seen->identity.user);
+    cell_text(t, seen->identity.application);
+    cell_text(t, seen->identity.session_mode ? "session" : "transaction");
+    cell_text(t, activity_state_name(a->state));
+    cell_seconds(t, now - a->since);
+    if (a->transaction_since)
+        cell_seconds(t, now - a->transaction_since);
+    else
+        cells_empty(t, 1);
+    add_server(t, seen);
+    add_pins(t, a->pins);
+    cell_statement(t, seen->statement);
+}
+
+void
+view_clients(const struct viewer *viewer, struct table *t)
+{
+    usec_t now = clock_now();
+
+    for (struct sighting seen = {.entry = -1}; activity_next(&seen);)
+        if (viewer_sees(viewer, seen.identity.user))
+            add_client(t, &seen, now);
+}
+
+void
+view_pins(const struct viewer *viewer, struct table *t)
+{
+    uint64_t counts[ARRAY_LEN(pins)] = {0};
+
+    (void)viewer;
+    for (struct sighting seen = {.entry = -1}; activity_next(&seen);)
+        for (size_t i = 0; i < ARRAY_LEN(pins); i++)
+            counts[i] += (seen.activity.pins & pins[i].pin) != 0;
+    for (size_t i = 0; i < ARRAY_LEN(pins); i++) {
+        cell_text(t, pins[i].name);
+        cell_count(t, counts[i]);
+    }
+}
+
+static bool
+covers_slot(const struct pause *pause, const struct sighting *seen, int slot)
+{
+    return slot != NO_SLOT && pause_covers(pause, server_slot(slot)->node, seen->identity.database);
+}
+
+static bool
+blocks(const struct pause *pause, const struct sighting *seen)
+{
+    const struct activity *a = &seen->activity;
+
+    if (a->state == ACTIVITY_REPLICATION)
+        return false;
+    return covers_slot(pause, seen, a->slot) ||
+           (a->needs_primary && pause_covers(pause, cluster_primary(), seen->identity.database));
+}
+
+static void
+describe_blocker(const struct sighting *seen, struct buf *out)
+{
+    const struct activity *a = &seen->activity;
+    usec_t since = a->transaction_since ? a->transaction_since : a->since;
+
+    buf_printf(out, "client %" PRIu32 " (%s", seen->pid, seen->identity.user);
+    if (seen->identity.application[0])
+        buf_printf(out, ", %s", seen->identity.application);
+    buf_printf(out, ", from ");
+    put_address(out, seen->identity.host, seen->identity.port);
+    buf_printf(out, ", %s, %" PRId64 " s)", activity_state_name(a->state),
+               (clock_now() - since) / SECOND);
+}
+
+unsigned
+pause_blockers(const struct pause *pause, const struct viewer *viewer, struct buf *out)
+{
+    unsigned count = 0, named = 0;
+
+    for (struct sighting seen = {.entry = -1}; activity_next(&seen);) {
+        if (!blocks(pause, &seen))
+            continue;
+        count++;
+        if (named == BLOCKERS_NAMED || !viewer_sees(viewer, seen.identity.user))
+            continue;
+        buf_printf(out, "%s", named++ ? "; " : "");
+        describe_blocker(&seen, out);
+    }
+    if (named > 0 && count > named)
+        buf_printf(out, "; and %u more", count - named);
+    return count;
+}
+
+unsigned
+pause_pinned(const struct pause *pause)
+{
+    unsigned count = 0;
+
+    for (struct sighting seen = {.entry = -1}; activity_next(&seen);)
+        count += seen.activity.pins && covers_slot(pause, &seen, seen.activity.kept_slot);
+    return count;
+}
+
+void
+pause_describe(const struct pause *pause, struct buf *out)
+{
+    if (pause->database[0])
+        buf_printf(out, "database %s", pause->database);
+    else if (pause->node != NO_NODE)
+        buf_printf(out, "node %d", pause->node);
+    else
+        buf_printf(out, "everything");
+}
+
+void
+view_pauses(const struct viewer *viewer, struct table *t)
+{
+    struct pause_list list;
+    usec_t now = clock_now();
+
+    pauses_read(&list);
+    for (const struct pause *pause = list.items; pause < list.items + MAX_PAUSES; pause++) {
+        struct buf scope = {0}, who = {0};
+
+        if (pause->until <= now)
+            continue;
+
+        unsigned count = pause_blockers(pause, viewer, &who);
+        pause_describe(pause, &scope);
+        cell_text(t, buf_text(&scope));
+        cell_text(t, count > 0 ? "draining" : "paused");
+        cell_seconds(t, pause->until - now);
+        cell_count(t, count);
+        cell_text(t, buf_text(&who));
+        buf_free(&scope);
+        buf_free(&who);
+    }
+}
