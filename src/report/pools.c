@@ -47,15 +47,16 @@ usage_of_slot(struct usage **all, int slot)
     return usage_of(all, server_slot(slot)->node, pool->database, pool->user);
 }
 
+/* Several clients may be sharing a connection. */
 static void
-count_client(struct usage **all, const struct sighting *seen, usec_t now)
+count_client(struct usage **all, bool *lent, const struct sighting *seen, usec_t now)
 {
     const struct activity *a = &seen->activity;
 
     if (a->slot != NO_SLOT)
-        usage_of_slot(all, a->slot)->busy++;
-    if (a->kept_slot != NO_SLOT && a->kept_slot != a->slot)
-        usage_of_slot(all, a->kept_slot)->busy++;
+        lent[a->slot] = true;
+    if (a->kept_slot != NO_SLOT)
+        lent[a->kept_slot] = true;
     if (a->wait_node != NO_NODE) {
         struct usage *u = usage_of(all, a->wait_node, seen->identity.database, seen->identity.user);
 
@@ -78,7 +79,6 @@ add_usage(struct table *t, const struct usage *u)
 {
     enum pool_mode mode = config_pool_mode(u->key.database, u->key.user, NULL);
     int size = config_pool_size(u->key.database, u->key.user, mode);
-    unsigned busy = MIN(u->busy, u->connections); /* they were counted at different moments */
 
     table_cell(t, "%d", u->key.node);
     cell_text(t, u->key.database);
@@ -89,8 +89,8 @@ add_usage(struct table *t, const struct usage *u)
     else
         cells_empty(t, 1);
     cell_count(t, u->connections);
-    cell_count(t, busy);
-    cell_count(t, u->connections - busy);
+    cell_count(t, u->busy);
+    cell_count(t, u->connections - u->busy);
     cell_count(t, u->waiting);
     cell_seconds(t, u->longest_wait);
 }
@@ -99,13 +99,20 @@ void
 view_usage(const struct viewer *viewer, struct table *t)
 {
     struct usage *all = NULL;
+    bool *lent = xcalloc(MAX_SERVER_SLOTS, sizeof *lent);
     usec_t now = clock_now();
 
-    for (int slot = 0; slot < server_slot_count(); slot++)
-        if (slot_holder(slot) != NO_CHILD)
-            usage_of_slot(&all, slot)->connections++;
     for (struct sighting seen = {.entry = -1}; activity_next(&seen);)
-        count_client(&all, &seen, now);
+        count_client(&all, lent, &seen, now);
+    for (int slot = 0; slot < server_slot_count(); slot++) {
+        if (slot_holder(slot) == NO_CHILD)
+            continue;
+
+        struct usage *u = usage_of_slot(&all, slot);
+        u->connections++;
+        u->busy += lent[slot];
+    }
+    free(lent);
     HASH_SORT(all, compare_usage);
 
     struct usage *u = all;

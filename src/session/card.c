@@ -1,5 +1,6 @@
 /* card.c - keeping a client's card true, and timing its waits and queries by the changes */
 #include "session/client.h"
+#include "session/lane.h"
 #include "shared/cluster.h"
 #include "shared/stats.h"
 
@@ -70,7 +71,7 @@ state_of(const struct client *c)
         return c->wait.held ? ACTIVITY_HELD : ACTIVITY_WAITING;
     if (c->phase != PHASE_READY)
         return ACTIVITY_LOGIN;
-    if (c->server && (pending_head(&c->server->pending) || c->passing.left > 0))
+    if (c->rider || (c->server && (pending_head(&c->server->pending) || c->passing.left > 0)))
         return ACTIVITY_ACTIVE;
     return c->server || client_status(c) != 'I' ? ACTIVITY_IN_TRANSACTION : ACTIVITY_IDLE;
 }
@@ -110,6 +111,7 @@ card_update(struct client *c)
         return;
 
     struct activity *a = &card->activity;
+    const struct server *s = c->rider ? c->rider->lane->server : c->server;
     enum activity_state state = state_of(c);
     bool in_block = client_status(c) != 'I';
     bool in_transaction = state == ACTIVITY_ACTIVE || state == ACTIVITY_IN_TRANSACTION || in_block;
@@ -124,7 +126,7 @@ card_update(struct client *c)
     a->needs_primary = in_block && !(c->server && c->run == RUN_SNAPSHOT);
     a->pins = client_pins(c);
     a->wait_node = c->wait.waiter.pool ? c->wait.asked : NO_NODE;
-    a->slot = c->server ? c->server->traits.slot : NO_SLOT;
+    a->slot = s ? s->traits.slot : NO_SLOT;
     a->kept_slot = c->primary ? c->primary->traits.slot : NO_SLOT;
     if (c->oversight.told != c->told) {
         c->oversight.told = c->told;

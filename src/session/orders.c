@@ -62,7 +62,7 @@ is_between_transactions(const struct client *c)
 {
     if (c->phase == PHASE_LOGIN)
         return true;
-    return c->phase == PHASE_READY && !c->server && client_status(c) == 'I' &&
+    return c->phase == PHASE_READY && !c->server && !c->rider && client_status(c) == 'I' &&
            (c->wait.held || (c->wait.purpose != PURPOSE_UNIT && orders_forbid_start(c)));
 }
 

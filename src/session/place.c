@@ -195,7 +195,7 @@ place(struct client *c, const struct order *o)
         return false;
     c->run = choice.run;
     c->reason = choice.reason;
-    if (batch_join(c, o, choice.node))
+    if (!orders_restrain(c, choice.node) && batch_join(c, o, choice.node))
         return false;
     c->segment_left = choice.len;
     lease_acquire(c, PURPOSE_UNIT, choice.node);
