@@ -16,7 +16,7 @@ any_node_serves(void)
 
     for (int node = 0; node < cluster_node_count(); node++) {
         cluster_node(node, &view);
-        if (view.readable || node == cluster_primary())
+        if (view.status == NODE_UP && (view.readable || node == cluster_primary()))
             return true;
     }
     return false;
