@@ -144,7 +144,7 @@ forward_query(struct client *c, struct order *o)
     if (o->r.streamed)
         return true;
     effects_of_running(c, o->facts, o->r.text, o->r.text_len);
-    if (steps_matter(o->facts))
+    if (o->facts->step_count > 0 && o->facts->kind != SQL_EXECUTE)
         progress = steps_send_query(c, o);
     else
         copy(c, &o->r);

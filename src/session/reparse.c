@@ -11,6 +11,7 @@
 #include "config/config.h"
 #include "session/client.h"
 
+#define EXECUTE_DEPTH_LIMIT 3
 /* A placeholder that has the right text and types. */
 #define LISTED_ID (PLACEHOLDER_ID - 1)
 
@@ -268,25 +269,53 @@ reparse_for_parse(struct client *c, const struct order *o)
     return true;
 }
 
-static void
-send_for_step(struct client *c, const struct sql_step *step)
-{
-    const struct name *name = names_find(&c->names, step->name);
-    struct statement *st = name ? name->statement : NULL;
-
-    if (!st)
-        return;
-    if (step->action == STEP_EXECUTE && st->movable && !has(c->server, step->name, st))
-        send_reparse(c, step->name, st);
-    else if (!prepared_find(&c->server->prepared, step->name))
-        send_placeholder(c, step->name, NULL);
-}
-
 static bool
 names_a_statement(const struct sql_step *step)
 {
     return step->action == STEP_EXECUTE || step->action == STEP_PREPARE ||
            step->action == STEP_DEALLOCATE;
+}
+
+/*
+ * Finds a step whose name the server may lack, or whose state is not yet known. A Parse can make a
+ * statement of an EXECUTE, so what such a one needs in turn comes first.
+ */
+static const struct sql_step *
+unmet_step(struct client *c, const struct sql_facts *facts,
+           unsigned depth) // NOLINT(misc-no-recursion)
+{
+    for (uint32_t i = 0; i < facts->step_count && depth < EXECUTE_DEPTH_LIMIT; i++) {
+        const struct sql_step *step = &facts->steps[i];
+        const struct name *name =
+            names_a_statement(step) ? names_find(&c->names, step->name) : NULL;
+
+        if (!name)
+            continue;
+        if (name->in_flight)
+            return step;
+
+        bool runs = step->action == STEP_EXECUTE && name->statement->movable;
+        const struct sql_step *inner =
+            runs ? unmet_step(c, name->statement->facts, depth + 1) : NULL;
+
+        if (inner)
+            return inner;
+        if (runs ? !has(c->server, step->name, name->statement)
+                 : !prepared_find(&c->server->prepared, step->name))
+            return step;
+    }
+    return NULL;
+}
+
+static void
+send_for_step(struct client *c, const struct sql_step *step)
+{
+    struct statement *st = names_find(&c->names, step->name)->statement;
+
+    if (step->action == STEP_EXECUTE && st->movable)
+        send_reparse(c, step->name, st);
+    else
+        send_placeholder(c, step->name, NULL);
 }
 
 /* For text that may see any name: the client's own, up to the bound, and no others. */
@@ -316,28 +345,13 @@ send_all_names(struct client *c, bool only_from_sql)
     }
 }
 
-/* Whether the server may lack a name that the facts use, or its state is not yet known. */
-static bool
-may_lack_names(struct client *c, const struct sql_facts *facts)
-{
-    for (uint32_t i = 0; i < facts->step_count; i++) {
-        const struct sql_step *step = &facts->steps[i];
-        const struct name *name =
-            names_a_statement(step) ? names_find(&c->names, step->name) : NULL;
-
-        if (name && (name->in_flight || !has(c->server, step->name, name->statement)))
-            return true;
-    }
-    return false;
-}
-
 bool
 reparse_for_sql(struct client *c, const struct sql_facts *facts, bool is_query)
 {
     bool lists = facts->flags & SQL_LISTS_STATEMENTS;
     bool unread = facts->flags & SQL_UNPARSED && c->names.count > 0 && is_query;
 
-    if (!lists && !unread && !may_lack_names(c, facts))
+    if (!lists && !unread && !unmet_step(c, facts, 0))
         return true;
     if (!drained(c))
         return false;
@@ -345,10 +359,10 @@ reparse_for_sql(struct client *c, const struct sql_facts *facts, bool is_query)
     bool unit_open = c->server->unsynced && c->unit_started;
     if (lists || unread)
         send_all_names(c, !lists);
-    for (uint32_t i = 0; i < facts->step_count && !c->barrier; i++) {
-        if (names_a_statement(&facts->steps[i]))
-            send_for_step(c, &facts->steps[i]);
-    }
+
+    const struct sql_step *step = c->barrier ? NULL : unmet_step(c, facts, 0);
+    if (step)
+        send_for_step(c, step);
     if (!c->barrier)
         return true;
     /* The Query may begin with a statement that must be its transaction's first. */

@@ -81,6 +81,17 @@ put_restore(const struct client *c, const struct sql_step *step, struct buf *sql
     }
 }
 
+/* A Parse can make a statement of a RESET, which an EXECUTE then runs. */
+static const struct sql_step *
+step_that_runs(struct client *c, const struct sql_step *step)
+{
+    const struct statement *st = NULL;
+
+    if (step->action == STEP_EXECUTE)
+        st = names_view(&c->names, step->name, c->unit).statement;
+    return st && st->facts->step_count == 1 ? st->facts->steps : step;
+}
+
 struct progress *
 steps_send_query(struct client *c, const struct order *o)
 {
@@ -93,7 +104,7 @@ steps_send_query(struct client *c, const struct order *o)
         const struct sql_step *step = &o->facts->steps[i];
         struct buf sql = {0};
 
-        put_restore(c, step, &sql);
+        put_restore(c, step_that_runs(c, step), &sql);
         if (buf_len(&sql) > 0) {
             buf_append(out, o->r.text + done, step->end - done);
             buf_printf(out, "\n;%s", buf_text(&sql));

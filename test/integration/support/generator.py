@@ -144,10 +144,10 @@ WITH_PARAMETER = (
     "SELECT $1",
     "SELECT * FROM t WHERE i >= $1 ORDER BY i",
     "SELECT * FROM w WHERE i > $1 ORDER BY i",
-    "SELECT 12 / $1",
+    "SELECT 12 / (one * $1) FROM generate_series(1, 1) one",
     "UPDATE t SET s = 'bound' WHERE i = $1 RETURNING *",
     "INSERT INTO w (i) VALUES ($1) ON CONFLICT DO NOTHING",
-    "SELECT set_config('app.tenant', $1::text, false)",
+    "SELECT set_config('app.tenant', concat($1::int8), false)",
 )
 
 
