@@ -78,7 +78,8 @@ warn_of_old_ones(void)
         struct record *r = &records[i];
         usec_t age = xact_age(&r->xact);
 
-        if (r->xact.state == XACT_MISSING || !(r->flags & RECORD_WAS_PREPARED) ||
+        if (r->xact.state == XACT_MISSING || record_awaits_reply(r) ||
+            !(r->flags & RECORD_WAS_PREPARED) ||
             age < MAX(conf->prepared_xact_warn_age, 2 * r->warned_age))
             continue;
         r->warned_age = age;

@@ -6,7 +6,7 @@ from loads import Pgbench
 CLIENTS = (2, 10, 50, 100)
 SERVER_SETTINGS = {"max_prepared_transactions": 2 * max(CLIENTS)}
 
-WORK = "\\set id random(1, 1000000000000)\nBEGIN;\nINSERT INTO inserted VALUES (:client_id, 'row');\n"
+WORK = "\\set id random(1, 1000000000000)\nBEGIN;\nINSERT INTO inserted VALUES (1, 'row');\n"
 ONE_PHASE = WORK + "COMMIT;\n"
 TWO_PHASES = WORK + "PREPARE TRANSACTION ':client_id-:id';\nCOMMIT PREPARED ':client_id-:id';\n"
 
