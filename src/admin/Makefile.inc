@@ -9,3 +9,6 @@ status_page.c: src/admin/page.html
 	$(AM_V_GEN){ echo 'const unsigned char status_page[] = {' && \
 		od -An -v -tu1 $(srcdir)/src/admin/page.html | sed 's/[0-9][0-9]*/&,/g' && \
 		echo '0};'; } >$@.tmp && mv $@.tmp $@
+
+check_PROGRAMS += test/unit/test_admin
+test_unit_test_admin_LDADD = $(UNIT_LIBS)

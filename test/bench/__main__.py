@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from contenders import DATABASE, EVERYONE
 from loads import PATIENCE, create_schema, reset_schema
 from pgproxy_setup import Cluster, SetupError, assignment, find_pgproxy, pg_bindir
 from scenarios import SCENARIOS
+from scraper import scraping
 
 SERVER_SETTINGS = {
     "shared_buffers": "512MB",
@@ -72,6 +74,7 @@ def parse_arguments():
         metavar="NAME=VALUE",
         help="a setting for pgproxy",
     )
+    add("--scrape", type=positive, metavar="N", help="poll pgproxy's /metrics N times a second")
     add("--markdown", action="store_true", help="print Markdown")
     return parser.parse_args()
 
@@ -98,11 +101,15 @@ def measure(scenario, contender, arguments):
     load = contender.load or scenario.load
     settings = contender.settings | (dict(arguments.set) if contender.program == "pgproxy" else {})
     with contender.run(cluster.servers, load.clients, settings) as daemon:
+        scraper = nullcontext()
+        if arguments.scrape and contender.program == "pgproxy":
+            scraper = scraping(daemon.settings["http_port"], arguments.scrape)
         # The only way to interrupt libpq's blocking calls is to end what they wait for.
         watchdog = threading.Timer(2 * arguments.seconds + 3 * PATIENCE, daemon.kill)
         watchdog.start()
         try:
-            figures = load.measure(daemon, arguments.seconds)
+            with scraper:
+                figures = load.measure(daemon, arguments.seconds)
         except (SetupError, subprocess.TimeoutExpired):
             print(f"The end of {daemon.name}'s log:\n{daemon.log()[-2000:]}", file=sys.stderr)
             raise
@@ -147,6 +154,8 @@ def describe_run(arguments):
             program = find_pgproxy() if name == "pgproxy" else name.removesuffix("2")
             versions.append(f"{name} {version(program, '-V' if name == 'pgbouncer' else '-v')}")
     changes = "".join(f" pgproxy has {name} = {value}." for name, value in arguments.set)
+    if arguments.scrape:
+        changes += f" /metrics is polled {arguments.scrape} times a second."
     return (
         f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else os.uname().machine}); "
         f"{', '.join(versions)}.\nRounds: {arguments.rounds} of {arguments.seconds} s. "

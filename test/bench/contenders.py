@@ -20,6 +20,7 @@ def run_direct(servers, clients, settings):
 @contextmanager
 def run_pgproxy(servers, clients, settings):
     with Proxy(servers, {"max_client_conn": 2 * clients + 100, **settings}) as proxy:
+        proxy.serve_http()
         proxy.start()
         proxy.wait_for_nodes()
         yield proxy
