@@ -4,8 +4,8 @@ import re
 import subprocess
 
 import pytest
-from pgproxy_setup import clean_environment, pg_bindir
 
+from pgproxy_setup import clean_environment, pg_bindir
 from support import servers, wire
 from support.admin import ask, begin, client_row, ctl, pgproxyctl, run, wait_for_state
 from support.servers import backends, fatal_sqlstate, wait_until
@@ -187,7 +187,9 @@ def test_restart_under_load(make_cluster, make_proxy, tmp_path, mode, scope):
     servers.sql(cluster.primary, "CREATE TABLE t(i int)")
     servers.catch_up(cluster)
     failed_over, script = tmp_path / "failed_over", tmp_path / "script"
-    script.write_text("BEGIN;\nSELECT count(*) FROM t;\nINSERT INTO t VALUES (1);\nEND;\nSELECT 1;\n")
+    script.write_text(
+        "BEGIN;\nSELECT count(*) FROM t;\nINSERT INTO t VALUES (1);\nEND;\nSELECT 1;\n"
+    )
     proxy = make_proxy(
         cluster.servers,
         pool_mode=mode,

@@ -40,7 +40,9 @@ def test_views(proxy, connect, primary, standby):
     client = connect(proxy)
     assert pcp(proxy, "node_count").stdout == "2\n"
     first, second = pcp(proxy, "node_info", "-a").stdout.splitlines()
-    assert first.startswith(f"127.0.0.1 {primary.port} 2 0.500000 up up primary primary 0 none none")
+    assert first.startswith(
+        f"127.0.0.1 {primary.port} 2 0.500000 up up primary primary 0 none none"
+    )
     assert second.startswith(f"127.0.0.1 {standby.port} 2 0.500000 up up standby standby ")
     assert set(map(int, pcp(proxy, "proc_count").stdout.split())) == set(children(proxy).values())
     assert re.search(rf"Backend PID +: {client.pid}\n", pcp(proxy, "proc_info", "-v").stdout)

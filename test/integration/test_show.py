@@ -97,7 +97,9 @@ def test_prepared_xacts(make_proxy, make_role, database, connect):
 
 def test_admin_users_have_reserved_slots(make_proxy, make_role, connect):
     user = make_role()
-    proxy = make_proxy(wait=False, admin_users="postgres", max_client_conn=3, reserved_connections=1)
+    proxy = make_proxy(
+        wait=False, admin_users="postgres", max_client_conn=3, reserved_connections=1
+    )
     for _ in range(2):
         connect(proxy, user=user)
     assert try_login(proxy, user=user) == "53300"
