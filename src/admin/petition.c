@@ -55,7 +55,7 @@ set_pid(const char *value, int least, int *pid, struct error *err)
 static bool
 set_seconds(const char *value, usec_t *duration, struct error *err)
 {
-    double seconds;
+    double seconds = 0;
 
     if (!parse_real(value, 0, LONGEST_SECONDS, &seconds, err) || seconds < 0.001)
         return invalid("a number of seconds from 0.001 to 86400", value, err);

@@ -1,6 +1,7 @@
 bin_PROGRAMS += pgproxyctl
 pgproxyctl_SOURCES = src/ctl/arguments.c src/ctl/main.c src/ctl/password.c src/ctl/print.c \
-	src/ctl/print_pcp.c src/ctl/talk.c
+	src/ctl/print_pcp.c src/ctl/talk.c src/report/verbs.c
+pgproxyctl_CPPFLAGS = $(AM_CPPFLAGS) -DVERBS_FOR_CTL
 
 # Under libexec, so that they do not clash with Pgpool-II's own.
 PCP_LINKS = pcp_attach_node pcp_detach_node pcp_health_check_stats pcp_log_rotate pcp_node_count \

@@ -1,6 +1,13 @@
 /* verbs.c - the table */
 #include "report/views.h"
 
+/* pgproxyctl has no shared memory, so its copy of the table leaves out the code that reads it. */
+#ifdef VERBS_FOR_CTL
+#define FILL(function) .fill = NULL
+#else
+#define FILL(function) .fill = (function)
+#endif
+
 #define NODE_IDENTITY "#node_id hostname #port "
 
 const struct viewer operator_view = {.read_node = NO_NODE};
@@ -9,95 +16,95 @@ const struct viewer operator_view = {.read_node = NO_NODE};
 const struct verb verbs[] = {
     {"status", .parts = "summary cluster pauses",
      .help = "the cluster at a glance"},
-    {"summary", "pool_summary", .fill = view_summary, .single = true,
+    {"summary", "pool_summary", FILL(view_summary), .single = true,
      .columns = "version state #uptime_seconds #children #clients #max_client_conn #active "
                 "#idle_in_transaction #waiting #paused #pinned #server_connections "
                 "#dropped_log_records",
      .help = "the proxy's state and totals"},
-    {"cluster", "pool_cluster", "n", .fill = view_cluster,
+    {"cluster", "pool_cluster", "n", FILL(view_cluster),
      .columns = NODE_IDENTITY "status role #lag_seconds #lag_bytes #reads #read_share #retries "
                 "#connections paused note",
      .help = "each node's role, lag and share of the reads"},
-    {"pools", "pool_usage", "n", .fill = view_usage,
+    {"pools", "pool_usage", "n", FILL(view_usage),
      .columns = "#node_id database user mode #size #connections #busy #idle #waiting "
                 "#longest_wait_seconds",
      .help = "each pool's connections and waiters"},
-    {"clients", "pool_clients", .fill = view_clients,
+    {"clients", "pool_clients", FILL(view_clients),
      .columns = "#client_pid address database user application mode state #state_seconds "
                 "#transaction_seconds #node_id #server_pid pinned_by statement",
      .help = "each client, what it is doing and why it is pinned"},
-    {"pins", "pool_pins", .fill = view_pins,
+    {"pins", "pool_pins", FILL(view_pins),
      .columns = "reason #clients",
      .help = "how many clients are pinned, by reason"},
-    {"pauses", "pool_pauses", .fill = view_pauses,
+    {"pauses", "pool_pauses", FILL(view_pauses),
      .columns = "scope state #seconds_left #transactions waiting_for",
      .help = "the pauses in force, and whom they wait for"},
-    {"relcache", "pool_relcache", .fill = view_relcache,
+    {"relcache", "pool_relcache", FILL(view_relcache),
      .columns = "database name kind reads cause #age_seconds",
      .help = "what the relation cache knows"},
-    {"routing_stats", "pool_routing_stats", "n", .fill = view_routing,
+    {"routing_stats", "pool_routing_stats", "n", FILL(view_routing),
      .columns = "#node_id reason #count",
      .help = "statements by node and reason"},
-    {"routing_reasons", "pool_routing_reasons", .fill = view_reasons,
+    {"routing_reasons", "pool_routing_reasons", FILL(view_reasons),
      .columns = "reason #count description",
      .help = "statements by reason, with what each reason means"},
-    {"backend_stats", "pool_backend_stats", "n", .fill = view_backend_stats,
+    {"backend_stats", "pool_backend_stats", "n", FILL(view_backend_stats),
      .columns = NODE_IDENTITY "status role #select_cnt #insert_cnt #update_cnt #delete_cnt "
                 "#ddl_cnt #other_cnt #panic_cnt #fatal_cnt #error_cnt",
      .help = "statements and errors by node"},
-    {"counters", "pool_counters", .fill = view_counters,
+    {"counters", "pool_counters", FILL(view_counters),
      .columns = "name #count description",
      .help = "what the caches and fast paths have done"},
-    {"latency", "pool_latency", .fill = view_latency,
+    {"latency", "pool_latency", FILL(view_latency),
      .columns = "timing #up_to_seconds #count #total_seconds",
      .help = "histograms of wait and query times"},
-    {"prepared_xacts", "pool_prepared_xacts", .fill = view_xacts,
+    {"prepared_xacts", "pool_prepared_xacts", FILL(view_xacts),
      .columns = "gid state #age_seconds prepared_at #node_id database user application address "
                 "storage",
      .help = "open two-phase transactions"},
-    {"prepared_xact_states", "pool_prepared_xact_states", .fill = view_xact_states,
+    {"prepared_xact_states", "pool_prepared_xact_states", FILL(view_xact_states),
      .columns = "state #count",
      .help = "how many of them are in each state"},
-    {"prepared_xact_stats", "pool_prepared_xact_stats", .fill = view_xact_counters,
+    {"prepared_xact_stats", "pool_prepared_xact_stats", FILL(view_xact_counters),
      .columns = "event #count",
      .help = "what has become of two-phase transactions"},
-    {"prepared_xact_space", "pool_prepared_xact_space", .fill = view_xact_space, .single = true,
+    {"prepared_xact_space", "pool_prepared_xact_space", FILL(view_xact_space), .single = true,
      .columns = "#in_memory #on_disk #capacity #oldest_seconds",
      .help = "where their records are kept, and the oldest one's age"},
-    {"version", "pool_version", .fill = view_version, .single = true,
+    {"version", "pool_version", FILL(view_version), .single = true,
      .columns = "pool_version",
      .help = "the daemon's version"},
 
     /* Pgpool-II's */
-    {"node_count", .fill = view_node_count, .single = true,
+    {"node_count", FILL(view_node_count), .single = true,
      .columns = "#node_count",
      .help = "the number of nodes"},
-    {"node_info", "pool_nodes", "na", .fill = view_nodes,
+    {"node_info", "pool_nodes", "na", FILL(view_nodes),
      .columns = NODE_IDENTITY "status pg_status #lb_weight role pg_role #select_cnt "
                 "load_balance_node replication_delay replication_state replication_sync_state "
                 "last_status_change",
      .help = "one node, or all"},
-    {"health_check_stats", "pool_health_check_stats", "n", .fill = view_health_checks,
+    {"health_check_stats", "pool_health_check_stats", "n", FILL(view_health_checks),
      .columns = NODE_IDENTITY "status role last_status_change #total_count #success_count "
                 "#fail_count #skip_count #retry_count #average_retry_count #max_retry_count "
                 "#max_duration #min_duration #average_duration last_health_check "
                 "last_successful_health_check last_skip_health_check last_failed_health_check",
      .help = "how the health checks have gone"},
-    {"proc_count", "pool_children", .fill = view_children,
+    {"proc_count", "pool_children", FILL(view_children),
      .columns = "#pool_pid #child start_time #clients #connections_accepted",
      .help = "the children"},
-    {"processes", "pool_processes", "P", .fill = view_processes,
+    {"processes", "pool_processes", "P", FILL(view_processes),
      .columns = "#pool_pid start_time #client_connection_count database username "
                 "backend_connection_time #pool_counter status",
      .help = "each child's clients"},
-    {"proc_info", "pool_pools", "Pa", .fill = view_pools,
+    {"proc_info", "pool_pools", "Pa", FILL(view_pools),
      .columns = "#pool_pid start_time #client_connection_count #pool_id #backend_id database "
                 "username backend_connection_time client_connection_time "
                 "client_disconnection_time #client_idle_duration #majorversion #minorversion "
                 "#pool_counter #pool_backendpid #pool_connected status #load_balance_node "
                 "client_host client_port statement",
      .help = "each child's server connections and clients"},
-    {"pool_status", "pool_status", .fill = view_settings,
+    {"pool_status", "pool_status", FILL(view_settings),
      .columns = "item value description",
      .help = "the settings in force"},
 
