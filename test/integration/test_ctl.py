@@ -224,3 +224,16 @@ def test_restart_under_load(make_cluster, make_proxy, tmp_path, mode, scope):
     assert load.returncode == 0, output
     assert rows() == 900
     assert not failed_over.exists()
+
+
+def test_idle_sessions_and_a_restart(make_cluster, make_proxy, connect):
+    cluster = make_cluster(0)
+    proxy = make_proxy(cluster.servers)
+    plain, pinned = connect(proxy), connect(proxy)
+    plain.query("SET work_mem = '7MB'; PREPARE seven AS SELECT 7")
+    pinned.query("CREATE TEMP TABLE t()")
+    assert "would not survive a restart: 1" in ctl(proxy, "pause").stderr
+    cluster.primary.restart()
+    ask(proxy, "resume")
+    assert (plain.value("SHOW work_mem"), plain.value("EXECUTE seven")) == ("7MB", "7")
+    assert fatal_sqlstate(pinned) == "57P01"
