@@ -342,6 +342,7 @@ void carry_tell(struct client *c, const char *name, const char *value);
 
 /* forward.c: one message to the server */
 bool forward(struct client *c, struct order *o);
+void forward_tail(struct client *c, const uint8_t *bytes, struct tail tail);
 void forward_streamed_end(struct client *c);
 struct statement *forward_new_statement(struct client *c, const struct order *o);
 /* Whether the client may have one more named statement, of this length. */

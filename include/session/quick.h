@@ -12,10 +12,10 @@
 struct simple_unit {
     uint32_t len;
     const struct order *first;
-    struct request bind;   /* unless it is a Query */
-    const uint8_t *tail;   /* all after the Bind */
+    struct request bind; /* unless it is a Query */
+    struct tail tail;
+    const uint8_t *tail_bytes;
     bool is_query, parses; /* if neither, first->view has the statement */
-    bool describes;
     const char *text;
     size_t text_len;
 };

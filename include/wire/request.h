@@ -29,5 +29,13 @@ enum request_status {
 enum request_status request_read(const uint8_t *bytes, size_t len, struct request *r,
                                  struct error *err);
 
+/* "[Describe] Execute [Sync]" of the unnamed portal, with no row limit. */
+struct tail {
+    uint32_t len; /* 0 if the bytes begin with anything else */
+    bool describes, syncs;
+};
+
+struct tail request_tail(const uint8_t *bytes, size_t len);
+
 /* Value n, from 1, of a Bind that is not streamed. NULL if it is absent or SQL's NULL. */
 const uint8_t *request_value(const struct request *bind, unsigned n, size_t *len);

@@ -156,8 +156,8 @@ board(struct lane *lane, struct client *c, const struct simple_unit *u, const st
         lane_expect(rider, 'Q', FATE_FORWARD, EFFECT_NONE, NULL);
     } else {
         put_bind_values(out, "", write_source(rider, u, t), u->bind.rest.next, u->bind.rest.left);
-        buf_append(out, u->tail, (size_t)(bytes + u->len - u->tail));
-        for (const char *kind = u->describes ? "BDES" : "BES"; *kind; kind++)
+        buf_append(out, u->tail_bytes, u->tail.len);
+        for (const char *kind = u->tail.describes ? "BDES" : "BES"; *kind; kind++)
             lane_expect(rider, *kind, FATE_FORWARD, EFFECT_NONE, NULL);
     }
     /* The ordinary path evicts statements, so the connection has to pass through it. */

@@ -222,6 +222,27 @@ has_room(struct client *c, const struct request *r)
     return !stream_backlogged(&s->stream);
 }
 
+/* Nearly every Bind is followed by the same few messages, which then need no second look. */
+static void
+dispatch_tail(struct client *c)
+{
+    size_t len = buf_len(&c->stream.in);
+    struct request all;
+    struct tail tail;
+
+    if (c->portals || c->barrier || SESSION_SETTING(c, log_client_messages))
+        return;
+    if (c->run != RUN_PRIMARY)
+        len = MIN(len, c->segment_left);
+    tail = request_tail(buf_head(&c->stream.in), len);
+    if (tail.len == 0)
+        return;
+    forward_tail(c, buf_head(&c->stream.in), tail);
+    all.m = (struct message){tail.syncs ? 'S' : 'E', tail.len, tail.len, buf_head(&c->stream.in)};
+    all.streamed = false;
+    dispatch_consume(c, &all, true);
+}
+
 static bool
 dispatch_order(struct client *c, struct order *o)
 {
@@ -241,6 +262,8 @@ dispatch_order(struct client *c, struct order *o)
     if (!forward(c, o))
         return false;
     dispatch_consume(c, &o->r, true);
+    if (o->r.m.type == 'B' && !o->r.streamed && !o->r.portal[0])
+        dispatch_tail(c);
     return true;
 }
 
@@ -292,7 +315,7 @@ pass_barrier(struct client *c)
 static bool
 dispatch_one(struct client *c)
 {
-    struct order o = {0};
+    struct order o;
     struct error err;
 
     if (c->passing.left > 0)
@@ -300,6 +323,9 @@ dispatch_one(struct client *c)
     if (!pass_barrier(c) || c->leaving)
         return false;
 
+    o.facts = NULL;
+    o.view = (struct name_view){0};
+    o.portal = NULL;
     switch (request_read(buf_head(&c->stream.in), buf_len(&c->stream.in), &o.r, &err)) {
     case REQUEST_READY:
         if (dispatch_request(c, &o))

@@ -156,6 +156,9 @@ forward_query(struct client *c, struct order *o)
 static bool
 may_move(const struct client *c, const struct name *name, const struct statement *st)
 {
+    /* Describing an EXECUTE checks the statement that it names, which its Parse does not. */
+    if (st->facts->kind == SQL_EXECUTE)
+        return false;
     return st->movable && (name->text[0] || !c->session_mode || c->timing.promotion ||
                            (st->facts->kind == SQL_READ && cluster_node_count() > 1));
 }
@@ -376,6 +379,26 @@ calls_large_object(const struct request *call)
     return false;
 }
 
+static void
+expect_sync(struct client *c)
+{
+    send_entry(c, (struct pending){.kind = 'S'});
+    c->unit_started = false;
+    if (c->ghost.statement && !c->ghost.in_block)
+        early_forget_portal(c);
+}
+
+void
+forward_tail(struct client *c, const uint8_t *bytes, struct tail tail)
+{
+    buf_append(&c->server->stream.out, bytes, tail.len);
+    if (tail.describes)
+        send_entry(c, (struct pending){.kind = 'D'});
+    send_entry(c, (struct pending){.kind = 'E'});
+    if (tail.syncs)
+        expect_sync(c);
+}
+
 bool
 forward(struct client *c, struct order *o)
 {
@@ -386,10 +409,8 @@ forward(struct client *c, struct order *o)
         return true;
     }
     if (type == 'S') {
-        copy_and_expect(c, &o->r);
-        c->unit_started = false;
-        if (c->ghost.statement && !c->ghost.in_block)
-            early_forget_portal(c);
+        copy(c, &o->r);
+        expect_sync(c);
         return true;
     }
     carry_settings(c); /* after DISCARD ALL */

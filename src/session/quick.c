@@ -6,20 +6,9 @@
 
 #define SIMPLE_UNIT_LIMIT (16 * 1024)
 
-static bool
-next_is(const uint8_t **at, const uint8_t *end, const uint8_t *message, size_t size)
-{
-    if ((size_t)(end - *at) < size || memcmp(*at, message, size) != 0)
-        return false;
-    *at += size;
-    return true;
-}
-
 bool
 quick_unit(const struct client *c, const struct order *o, struct simple_unit *u)
 {
-    static const uint8_t describe[] = {'D', 0, 0, 0, 6, 'P', 0};
-    static const uint8_t execute_sync[] = {'E', 0, 0, 0, 9, 0, 0, 0, 0, 0, 'S', 0, 0, 0, 4};
     const struct request *r = &o->r;
     size_t len = buf_len(&c->stream.in);
     const uint8_t *end = r->m.bytes + len;
@@ -48,9 +37,9 @@ quick_unit(const struct client *c, const struct order *o, struct simple_unit *u)
         return false;
     }
 
-    const uint8_t *at = u->tail = u->bind.m.bytes + u->bind.m.size;
-    u->describes = next_is(&at, end, describe, sizeof describe);
-    return !u->bind.portal[0] && next_is(&at, end, execute_sync, sizeof execute_sync) && at == end;
+    u->tail_bytes = u->bind.m.bytes + u->bind.m.size;
+    u->tail = request_tail(u->tail_bytes, (size_t)(end - u->tail_bytes));
+    return !u->bind.portal[0] && u->tail.syncs && u->tail_bytes + u->tail.len == end;
 }
 
 /* All of the reply is held until the Bind has succeeded, so that the original can still be run. */
@@ -75,9 +64,8 @@ send_promoted(struct client *c, const struct simple_unit *u, struct statement *s
     effects_of_running(c, st->facts, st->text, st->text_len);
     early_note_portal(c, &bind);
     put_bind_values(out, "", promotion_name(p), u->bind.rest.next, u->bind.rest.left);
-    buf_append(out, u->tail, (size_t)(whole.m.bytes + u->len - u->tail));
-    for (const char *kind = u->describes ? "BDES" : "BES"; *kind; kind++)
-        send_entry(c, (struct pending){.kind = *kind});
+    send_entry(c, (struct pending){.kind = 'B'});
+    forward_tail(c, u->tail_bytes, u->tail);
     whole.m.type = 'S';
     whole.m.size = u->len;
     dispatch_consume(c, &whole, true);

@@ -199,6 +199,18 @@ check_values(struct client *c, const struct request *bind, const struct statemen
     send_close(c, 'P', OWN_NAME, EFFECT_NONE);
 }
 
+/* That complaint comes before any other, and needs no text. */
+static void
+send_types_only(struct client *c, const char *name, const struct statement *st)
+{
+    if (name[0])
+        reparse_evict(c, name);
+    else
+        c->server->unnamed = PLACEHOLDER_ID;
+    put_parse(&c->server->stream.out, name, "", st->types, st->type_count);
+    send_about(c, 'P', EFFECT_REPARSE, name, NULL);
+}
+
 static void
 fail_immovable(struct client *c)
 {
@@ -232,7 +244,9 @@ reparse_for_use(struct client *c, const struct order *o, const char **name)
 
     /* The server's complaint about a wrong number of values names the statement. */
     bool fits = o->r.m.type == 'D' || (!o->r.streamed && o->r.count == st->type_count);
-    if (**name && st->alias[0] && fits && !o->r.malformed && !is_clients_own(c)) {
+    bool lists = st->facts->flags & SQL_LISTS_STATEMENTS; /* and would show an alias */
+
+    if (**name && st->alias[0] && fits && !lists && !is_clients_own(c)) {
         *name = st->alias;
         if (has(s, *name, st))
             return true;
@@ -241,7 +255,11 @@ reparse_for_use(struct client *c, const struct order *o, const char **name)
         fail_immovable(c);
         return false;
     }
-    if (o->r.m.type == 'B' && fits && st->type_count > 0 && !o->r.malformed)
+    if (!fits && !o->r.streamed && st->described) {
+        send_types_only(c, *name, st);
+        return true;
+    }
+    if (o->r.m.type == 'B' && fits && st->type_count > 0)
         check_values(c, &o->r, st);
     if (**name)
         reparse_trim(c, 1);

@@ -372,24 +372,49 @@ take(struct client *c, struct server *s, const struct message *m)
     }
 }
 
-/* The bulk of all traffic: a run of whole rows that go to the client as they are. */
+/* Whether a reply that is owed to the client changes nothing that the proxy follows. */
 static bool
-take_rows(struct client *c, struct server *s)
+is_plain(const struct pending *entry, const struct message *m)
 {
-    const struct pending *head = pending_head(&s->pending);
+    switch (m->type) {
+    case 'D':
+    case 'd':
+    case 'T':
+        return !entry->object;
+    case '2':
+    case 'n':
+        return entry->effect == EFFECT_NONE;
+    case 'C':
+        /* SELECT, INSERT and UPDATE, and others that take_tag() would pass over. */
+        return entry->kind == 'E' && entry->effect == EFFECT_NONE && m->size > HEADER_SIZE &&
+               memchr("SIU", m->bytes[HEADER_SIZE], 3);
+    default:
+        return false;
+    }
+}
+
+/* The bulk of all traffic: a run of whole replies that go to the client as they are. */
+static bool
+take_plain(struct client *c, struct server *s)
+{
     const uint8_t *bytes = buf_head(&s->stream.in);
     size_t len = buf_len(&s->stream.in), at = 0;
+    const struct pending *head;
     struct message m;
 
-    if (!head || head->fate != FATE_FORWARD || head->object ||
-        (head->kind != 'E' && head->kind != 'Q'))
-        return false;
-    while (message_frame(bytes + at, len - at, &m) == FRAME_WHOLE &&
-           (m.type == 'D' || m.type == 'd'))
+    while ((head = pending_head(&s->pending)) && head->fate == FATE_FORWARD &&
+           message_frame(bytes + at, len - at, &m) == FRAME_WHOLE && is_plain(head, &m)) {
+        enum match match = pending_match(head->kind, m.type);
+
+        if (match == MATCH_VIOLATION)
+            break;
+        if (match == MATCH_DONE)
+            pending_pop(&s->pending);
+        c->saw_result |= m.type == 'D' || m.type == 'd' || m.type == 'C';
         at += m.size;
+    }
     buf_append(&c->stream.out, bytes, at);
     buf_consume(&s->stream.in, at);
-    c->saw_result |= at > 0;
     c->timing.reply_bytes += at;
     return at > 0;
 }
@@ -440,7 +465,7 @@ take_next(struct client *c, struct server *s)
             return true;
         }
         if (frame != FRAME_SHORT && is_enough(s, &m)) {
-            if ((m.type != 'D' && m.type != 'd') || !take_rows(c, s))
+            if (!take_plain(c, s))
                 take(c, s, &m);
             return true;
         }

@@ -91,9 +91,14 @@ read_streamed(struct request *r, struct error *err)
 enum request_status
 request_read(const uint8_t *bytes, size_t len, struct request *r, struct error *err)
 {
-    *r = (struct request){.statement = "", .portal = "", .text = ""};
     if (len == 0)
         return REQUEST_INCOMPLETE;
+    /* Field by field, since clearing the whole is slow enough to show in a profile. */
+    r->streamed = r->malformed = false;
+    r->what = '\0';
+    r->statement = r->portal = r->text = "";
+    r->text_len = r->max_rows = r->count = 0;
+    r->rest = (struct reader){0};
 
     uint32_t limit = length_limit((char)bytes[0]);
     enum frame frame = message_frame(bytes, len, &r->m);
@@ -123,6 +128,28 @@ request_read(const uint8_t *bytes, size_t len, struct request *r, struct error *
         return REQUEST_INVALID;
     }
     return REQUEST_READY;
+}
+
+static bool
+take_if_next(struct reader *r, const uint8_t *message, size_t size)
+{
+    return r->left >= size && memcmp(r->next, message, size) == 0 && read_bytes(r, size);
+}
+
+struct tail
+request_tail(const uint8_t *bytes, size_t len)
+{
+    static const uint8_t describe[] = {'D', 0, 0, 0, 6, 'P', 0};
+    static const uint8_t execute[] = {'E', 0, 0, 0, 9, 0, 0, 0, 0, 0};
+    static const uint8_t sync[] = {'S', 0, 0, 0, 4};
+    struct reader r = {bytes, len, false};
+    struct tail tail = {.describes = take_if_next(&r, describe, sizeof describe)};
+
+    if (take_if_next(&r, execute, sizeof execute)) {
+        tail.syncs = take_if_next(&r, sync, sizeof sync);
+        tail.len = (uint32_t)(len - r.left);
+    }
+    return tail;
 }
 
 const uint8_t *
