@@ -16,6 +16,7 @@ enum effect {
     EFFECT_USER_FUNCTION = 1 << 7,
     EFFECT_CHANGES_LOGINS = 1 << 8,
     EFFECT_IN_DOUBT = 1 << 9, /* a name is not known yet, so the other flags may be too few */
+    EFFECT_ADVANCES_SEQUENCE = 1 << 10,
 };
 
 /* What a function or catalog that comes with PostgreSQL does. */

@@ -105,6 +105,7 @@ struct verdict {
     uint32_t pins;          /* enum pin: the text's own, and those of the functions it reaches */
     bool may_unpin;         /* as SQL_MAY_UNPIN, through a function */
     bool read;              /* certain to write nothing, leave nothing and use no sequence state */
+    bool advances_sequence; /* it may leave a value for currval and lastval */
     bool missed;            /* the relation cache lacks one of its names */
     bool shows_transaction; /* it, or something it reaches, depends on the transaction's start */
     bool indirect;          /* may read relations that it does not name */

@@ -44,8 +44,8 @@ static const struct {
     {"transaction_timestamp", {REASON_BALANCED, TIMED, 0}},
     {"age", {REASON_BALANCED, TIMED, 0}},
 
-    {"nextval", {REASON_SEQUENCE, STATEFUL, 0}},
-    {"setval", {REASON_SEQUENCE, STATEFUL, 0}},
+    {"nextval", {REASON_SEQUENCE, STATEFUL | EFFECT_ADVANCES_SEQUENCE, 0}},
+    {"setval", {REASON_SEQUENCE, STATEFUL | EFFECT_ADVANCES_SEQUENCE, 0}},
     {"currval", {REASON_SEQUENCE, STATEFUL, 0}},
     {"lastval", {REASON_SEQUENCE, STATEFUL, 0}},
 

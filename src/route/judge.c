@@ -48,6 +48,8 @@ route_judge(struct route_client *client, const struct sql_facts *facts, const ch
         .pins = digest->pins,
         .may_unpin = digest->flags & EFFECT_MAY_UNPIN,
         .read = !(digest->flags & EFFECT_NOT_A_READ),
+        .advances_sequence = digest->flags & (EFFECT_ADVANCES_SEQUENCE | EFFECT_USER_FUNCTION |
+                                              EFFECT_WRITES_ANYTHING | EFFECT_IN_DOUBT),
         .missed = digest->missed,
         .shows_transaction = digest->flags & EFFECT_SHOWS_TRANSACTION,
         .indirect = digest->flags & EFFECT_INDIRECT,
@@ -83,6 +85,7 @@ route_merge(struct verdict *unit, const struct verdict *next)
     unit->pins |= next->pins;
     unit->may_unpin |= next->may_unpin;
     unit->read &= next->read;
+    unit->advances_sequence |= next->advances_sequence;
     unit->missed |= next->missed;
     unit->shows_transaction |= next->shows_transaction;
     unit->indirect |= next->indirect;

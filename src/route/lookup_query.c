@@ -25,6 +25,7 @@
 
 #define FIRST_USER_OID "16384"
 #define PG_CATALOG_OID "11"
+#define NEXTVAL_OID "1574" /* which an identity column calls in all but name */
 #define IN_C "p.prolang IN (12, 13)"
 /* Anything but ASCII's punctuation and spaces, as in an identifier. */
 #define WORD "[^\\x01-\\x23\\x25-\\x2f\\x3a-\\x40\\x5b-\\x5e\\x60\\x7b-\\x7f]+"
@@ -75,6 +76,8 @@ static const char expression_steps[] =
     "   WHERE x.kind = 'r' AND polrelid = x.oid AND (x.writing OR polcmd IN ('r', '*'))"
     "  UNION ALL SELECT adbin::text FROM pg_catalog.pg_attrdef"
     "   WHERE x.kind = 'r' AND x.writing AND adrelid = x.oid"
+    "  UNION ALL SELECT ':funcid " NEXTVAL_OID "' FROM pg_catalog.pg_attribute"
+    "   WHERE x.kind = 'r' AND x.writing AND attrelid = x.oid AND attidentity <> ''"
     "  UNION ALL SELECT conbin::text FROM pg_catalog.pg_constraint"
     "   WHERE x.kind = 'r' AND x.writing AND conrelid = x.oid"
     "  UNION ALL SELECT tgqual::text FROM pg_catalog.pg_trigger"

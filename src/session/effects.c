@@ -58,6 +58,15 @@ is_inert(const struct sql_facts *facts)
            facts->kind == SQL_ROLLBACK;
 }
 
+/* These use no sequence, and fail before anything else runs unless they stand alone. */
+static bool
+finishes_prepared(const struct sql_facts *facts)
+{
+    return facts->step_count > 0 && facts->steps[0].statement == 0 &&
+           (facts->steps[0].action == STEP_COMMIT_PREPARED ||
+            facts->steps[0].action == STEP_ROLLBACK_PREPARED);
+}
+
 static void
 note_verdict(struct client *c, const struct sql_facts *facts, const struct verdict *v)
 {
@@ -78,6 +87,8 @@ note_verdict(struct client *c, const struct sql_facts *facts, const struct verdi
                      (c->pins & PIN_TEMP && !is_plain_dml(facts->kind));
     c->changed_logins |= (facts->flags & SQL_CHANGES_LOGINS) != 0;
     c->plain_transaction &= is_plain_dml(facts->kind) && !v->pins;
+    if (!v->advances_sequence || finishes_prepared(facts))
+        return;
     if (s->sequence_mark != c->sequence_mark || !s->traits.used_sequences)
         s->sequence_mark = c->sequence_mark = unique_id();
     s->traits.used_sequences = true;

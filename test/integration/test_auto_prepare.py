@@ -96,9 +96,8 @@ def test_old_parameter_types_do_not_last(start, primary, connect, promote, bypas
 def test_write_needs_declared_types(start, primary, database, connect, promote, was_cached):
     client, text = connect(start()), "UPDATE t SET d = $1 WHERE i = $2"
     for types in ((), (0, INT4), (DATE,)):
-        assert not any(
-            was_cached(lambda t=types: run(client, text, "2021-01-01", 1, types=t)) for _ in range(8)
-        )
+        for _ in range(8):
+            assert not was_cached(lambda t=types: run(client, text, "2021-01-01", 1, types=t))
     promote(client, text, "2021-01-01", 1, types=(DATE, INT4))
     sql(primary, "ALTER TABLE t ALTER d TYPE timestamp", database)
     client.extended(text, "2022-02-02 12:34", 1)

@@ -151,7 +151,10 @@ def test_pinned_state_goes_when_its_client_does(make_pool, primary, connect):
 def test_currval_is_right_or_an_error(make_pool, connect):
     proxy = make_pool()
     x, y, z = (connect(proxy) for _ in range(3))
-    for advance, read in (
+    x.query("CREATE TABLE numbered (i int GENERATED ALWAYS AS IDENTITY)")
+    for advance, read in 2 * (  # The second time, the relation cache knows the names.
+        ("INSERT INTO numbered DEFAULT VALUES RETURNING i", "SELECT lastval()"),
+        ("SELECT setval('seq', 7 + floor(random() * 1e9)::int)", "SELECT currval('seq')"),
         ("SELECT nextval('seq')", "SELECT currval('seq')"),
         ("SELECT nextval('seq')", "SELECT lastval()"),
         ("INSERT INTO t DEFAULT VALUES RETURNING i", "SELECT currval('t_i_seq')"),
