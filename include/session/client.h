@@ -224,6 +224,8 @@ struct client {
     bool check_pins, temp_unnamed;
     const struct settings *temp_names;
     uint64_t sequence_mark;
+    const struct sql_facts *explained; /* its names are to be looked up, though it has not run */
+    bool explain_ready;
     struct buf missed; /* references to the facts that the relation cache could not judge */
 
     struct {
@@ -434,6 +436,8 @@ void local_ready(struct client *c);
 /* command.c: SHOW POOL_... and its like. Without execute, only the columns are filled in. */
 bool command_run(struct client *c, const char *text, size_t len, bool execute, struct table *result,
                  const char **tag, struct error *err);
+/* Returns false if the command has to wait for a look-up, which this starts. */
+bool command_is_ready(struct client *c, const char *text, size_t len);
 
 /* settle.c: the chores */
 bool settle(struct client *c); /* returns true once there are none left */

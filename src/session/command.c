@@ -62,6 +62,34 @@ show(struct client *c, const char *name, bool execute, struct table *result, str
 }
 
 bool
+command_is_ready(struct client *c, const char *text, size_t len)
+{
+    struct sql_command command;
+    struct verdict verdict;
+    struct error err;
+    bool tried = c->explain_ready;
+
+    c->explain_ready = false;
+    if (tried || c->explained || c->server || client_status(c) != 'I' ||
+        cluster_primary() == NO_NODE || !sql_command_parse(text, len, c->dialect, &command, &err) ||
+        command.verb != COMMAND_EXPLAIN)
+        return true;
+
+    const struct sql_facts *facts =
+        sql_analyze(text + command.statement_start, len - command.statement_start, c->dialect);
+    route_judge(&c->route, facts, "", 0, &verdict);
+    if (!verdict.missed) {
+        sql_facts_unref(facts);
+        return true;
+    }
+    c->explained = facts;
+    c->explain_ready = c->barrier = true;
+    c->run = RUN_PRIMARY;
+    lease_acquire(c, PURPOSE_UNIT, NO_NODE);
+    return false;
+}
+
+bool
 command_run(struct client *c, const char *text, size_t len, bool execute, struct table *result,
             const char **tag, struct error *err)
 {

@@ -178,6 +178,8 @@ run_command(struct client *c, const struct statement *st, bool execute, struct p
     struct error err;
 
     table_free(&p->result);
+    if (execute && !command_is_ready(c, st->text, st->text_len))
+        return false;
     if (execute)
         effects_log_statement(c, st->text, st->text_len);
     if (command_run(c, st->text, st->text_len, execute, &p->result, &p->tag, &err))

@@ -128,7 +128,9 @@ place_granted(struct client *c)
     c->unit_is_first = conf->auto_prepare || conf->read_batching;
     c->unit_started = false;
     carry_state(c);
-    if (c->run == RUN_PRIMARY || c->run == RUN_SNAPSHOT)
+    if (c->explained && c->segment_left == 0)
+        send_sync(c, EFFECT_NONE);
+    else if (c->run == RUN_PRIMARY || c->run == RUN_SNAPSHOT)
         early_open(c);
     else if (c->run == RUN_STANDBY)
         early_clear(c);

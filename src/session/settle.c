@@ -239,16 +239,11 @@ judge_missed(struct client *c)
 }
 
 static bool
-ask_relations(struct client *c)
+ask_relations(struct client *c, const struct sql_facts *const *facts, size_t count)
 {
-    size_t count;
-
-    judge_missed(c);
-
-    const struct sql_facts **missed = missed_facts(c, &count);
     if (count == 0)
         return false;
-    c->chore.lookup = lookup_begin(&c->route, missed, count);
+    c->chore.lookup = lookup_begin(&c->route, facts, count);
     if (c->chore.lookup) {
         ask(c, CHORE_LOOKUP, lookup_query(c->chore.lookup));
     } else {
@@ -256,6 +251,32 @@ ask_relations(struct client *c)
         client_wake_at(c, clock_now() + LOOKUP_POLL);
     }
     return true;
+}
+
+static bool
+ask_missed(struct client *c)
+{
+    size_t count;
+
+    /* The end of a transaction that wrote is what makes the relation cache right again. */
+    route_forget_writes(&c->route);
+    judge_missed(c);
+
+    const struct sql_facts **missed = missed_facts(c, &count);
+    return ask_relations(c, missed, count);
+}
+
+static bool
+ask_explained(struct client *c)
+{
+    struct verdict v;
+
+    route_judge(&c->route, c->explained, "", 0, &v);
+    if (v.missed)
+        return ask_relations(c, &c->explained, 1);
+    sql_facts_unref(c->explained);
+    c->explained = NULL;
+    return false;
 }
 
 bool
@@ -277,12 +298,8 @@ settle(struct client *c)
     }
     if (c->server != c->primary)
         return true;
-    /* The end of a transaction that wrote is what makes the relation cache right again. */
-    if (buf_len(&c->missed) > 0) {
-        route_forget_writes(&c->route);
-        if (ask_relations(c))
-            return false;
-    }
+    if ((buf_len(&c->missed) > 0 && ask_missed(c)) || (c->explained && ask_explained(c)))
+        return false;
     if (c->check_pins && c->pins & PROVABLE_PINS) {
         c->check_pins = false;
         ask_pins(c);
@@ -328,6 +345,8 @@ settle_abandon(struct client *c)
     for (size_t i = 0; i < count; i++)
         sql_facts_unref(missed[i]);
     buf_free(&c->missed);
+    sql_facts_unref(c->explained);
+    c->explained = NULL;
     if (c->chore.lookup)
         lookup_end(c->chore.lookup, false);
     settings_unref(c->chore.found);

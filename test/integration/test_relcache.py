@@ -171,3 +171,15 @@ def test_statements_that_all_differ_leave_memory_flat(make_proxy, standby, datab
 
     before = run(range(3000))
     assert run(range(3000, 9000)) - before < 1 << 20
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_explain_looks_names_up_and_runs_nothing(make_proxy, primary, database, connect, mode):
+    direct = connect(primary)
+    direct.query("CREATE UNLOGGED TABLE fleeting (i int)")
+    direct.query("CREATE FUNCTION seize() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(1)'")
+    client = connect(make_proxy(pool_mode=mode, backend_weight0=0), work_mem="5MB")
+    (row,) = client.records("PGPROXY EXPLAIN SELECT * FROM fleeting")
+    assert row["reason"] == "unlogged_table"
+    assert client.extended("PGPROXY EXPLAIN SELECT seize()")[0][4] == "session_state"
+    assert direct.value("SELECT pg_try_advisory_lock(1)") == "t"
