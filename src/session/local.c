@@ -178,8 +178,6 @@ run_command(struct client *c, const struct statement *st, bool execute, struct p
     struct error err;
 
     table_free(&p->result);
-    if (execute && !command_is_ready(c, st->text, st->text_len))
-        return false;
     if (execute)
         effects_log_statement(c, st->text, st->text_len);
     if (command_run(c, st->text, st->text_len, execute, &p->result, &p->tag, &err))
@@ -317,6 +315,13 @@ answer_close(struct client *c, const struct order *o)
 bool
 local_answer(struct client *c, struct order *o)
 {
+    const struct statement *st = o->view.statement;
+
+    if ((o->r.m.type == 'Q' && o->facts->kind == SQL_PROXY &&
+         !command_is_ready(c, o->r.text, o->r.text_len)) ||
+        (o->r.m.type == 'B' && o->facts->kind == SQL_PROXY &&
+         !command_is_ready(c, st->text, st->text_len)))
+        return false;
     switch (o->r.m.type) {
     case 'Q':
         return answer_query(c, o);
