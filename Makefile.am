@@ -25,6 +25,7 @@ include src/net/Makefile.inc
 include src/shared/Makefile.inc
 include src/route/Makefile.inc
 include src/report/Makefile.inc
+include src/auth/Makefile.inc
 include src/pool/Makefile.inc
 include src/session/Makefile.inc
 include src/monitor/Makefile.inc

@@ -17,4 +17,5 @@ const char *arena_dirname(struct arena *arena, const char *path);
 /* Compiles expression, and remembers text as its spelling. NULL if it is not valid. */
 const struct pattern *arena_pattern(struct arena *arena, const char *text, const char *expression,
                                     struct error *err);
+void arena_on_free(struct arena *arena, void (*release)(void *), void *object);
 void arena_free(struct arena *arena);

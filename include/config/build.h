@@ -6,6 +6,15 @@
 /* What the command line names, for every configuration built from now on. NULL means default. */
 void config_name_files(const char *pcp_file, const char *hba_file, const char *key_file);
 
+/* Reads the files that higher layers understand, at the end of every build from now on. */
+typedef void config_extension(struct reading *reading, struct config *config);
+void config_extend(config_extension *read_more);
+/* Where a setting was assigned, or just the main file if it was not. */
+struct place config_place(const struct reading *reading, const struct config *config,
+                          const char *name);
+/* Warns if a file of secrets is open to other users. */
+void config_check_private(struct reading *reading, const char *path);
+
 /*
  * Always returns a configuration, but if problems gained an error it is not fit to serve with.
  * On a reload, running supplies the settings that need a restart; otherwise it is NULL.

@@ -104,6 +104,15 @@ struct node_config {
     usec_t connect_timeout;
 };
 
+enum sslmode {
+    SSLMODE_DISABLE,
+    SSLMODE_ALLOW,
+    SSLMODE_PREFER,
+    SSLMODE_REQUIRE,
+    SSLMODE_VERIFY_CA,
+    SSLMODE_VERIFY_FULL,
+};
+
 enum process_mode {
     PROCESS_STATIC,
     PROCESS_DYNAMIC,
@@ -194,6 +203,26 @@ struct config {
     usec_t client_stall_timeout;
     int max_client_statements;
     int64_t max_client_statement_bytes;
+
+    /* Passwords */
+    bool enable_pool_hba;
+    const char *pool_passwd;
+    bool allow_clear_text_frontend_auth;
+    const char *auth_user;
+    struct secret auth_password;
+    const char *auth_database;
+    const char *auth_query;
+    const struct login_files *logins; /* what the files say */
+
+    /* TLS */
+    bool ssl;
+    const char *ssl_cert, *ssl_key, *ssl_ca_cert, *ssl_ca_cert_dir, *ssl_crl_file;
+    struct secret ssl_passphrase_command;
+    const char *ssl_ciphers, *ssl_ecdh_curve, *ssl_dh_params_file;
+    bool ssl_prefer_server_ciphers;
+    enum sslmode backend_sslmode;
+    const char *backend_sslrootcert, *backend_sslcrl, *backend_sslcert, *backend_sslkey;
+    const struct tls_contexts *tls;
 
     /* Pooling */
     enum pool_mode pool_mode;

@@ -18,6 +18,7 @@ struct pq_handler {
 /* A zeroed one is closed. */
 struct pq {
     const struct pq_handler *handler;
+    int sslmode; /* backend_sslmode, when it was opened */
     PGconn *conn;
     PGresult *last;
     bool logged_in, busy, watching;

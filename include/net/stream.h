@@ -10,6 +10,7 @@
 
 #include "base/buf.h"
 #include "net/loop.h"
+#include "net/tls.h"
 
 #define STREAM_INPUT_LIMIT (256 * 1024)
 /* Writers stop adding to an output buffer of this size until the handler runs again. */
@@ -18,6 +19,7 @@
 struct stream {
     int fd; /* -1 once closed */
     struct buf in, out;
+    struct tls *tls; /* NULL on a plain connection; in and out are never encrypted */
     void (*handler)(struct stream *);
     uint32_t input_limit;
     uint32_t hold_at; /* while holding, only this much of out may be written */
@@ -38,6 +40,19 @@ void stream_close(struct stream *s);
 int stream_detach(struct stream *s);
 /* Ends it as a lost connection would: the handler runs at the end of the turn. */
 void stream_abort(struct stream *s);
+
+/* Ends the output, dropping what has not been written. The input goes on. */
+void stream_shut(struct stream *s);
+/* Gives the connection, with its buffers and its TLS, to another stream. from is left closed. */
+void stream_move(struct stream *to, struct stream *from, void (*handler)(struct stream *));
+
+/*
+ * Takes tls and starts its handshake. What is in out goes first, unencrypted; what is in in belongs
+ * to the handshake. Later output waits for that, and the handler runs when it is over.
+ */
+void stream_encrypt(struct stream *s, struct tls *tls);
+/* For a process about to exit: waits for the socket once, and does what the loop would. */
+void stream_wait(struct stream *s, usec_t deadline);
 
 /* Call after appending to out. */
 void stream_send(struct stream *s);

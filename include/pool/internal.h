@@ -58,6 +58,25 @@ void server_forget(struct server *s); /* its slot now belongs to another child *
 void server_open(struct pool *pool, int slot, struct waiter *dedicated_to);
 void opening_free(struct server *s);
 
+/* encrypt.c */
+enum encryption {
+    ENCRYPTION_AWAITED,
+    ENCRYPTION_SETTLED, /* go on: output is encrypted, or need not be */
+    ENCRYPTION_MISSING,
+    ENCRYPTION_GARBLED,
+};
+bool node_may_encrypt(int node);
+void encrypt_ask(struct stream *stream);
+enum encryption encrypt_take_answer(struct stream *stream, int node);
+
+/* password.c */
+void account_challenge_guests(struct account *account, int node);
+MUST_CHECK bool account_credential(struct account *account, struct credential *out);
+
+/* conduit.c */
+void conduit_open(struct server *s, int fd); /* takes the server's stream, and relays it to fd */
+void conduit_take_out(struct server *s);     /* it has come back to the child that relays it */
+
 /* cancel.c */
 void cancel_orphan(int slot);
 void cancels_flush(void); /* blocks briefly: for a process about to exit */

@@ -1,7 +1,15 @@
 /* pool.h - borrowing server connections */
 #pragma once
 
+#include "auth/credential.h"
 #include "pool/server.h"
+
+/* A client that has shown no password. password.c keeps it from connections that needed one. */
+struct guest {
+    LIST_ENTRY(guest) link;
+    /* The node wants a password. A guest that is only waiting to log in there may leave. */
+    void (*challenged)(struct guest *, int node);
+};
 
 /* One database and user: this child's pools for them, by node. */
 struct account {
@@ -12,15 +20,22 @@ struct account {
     unsigned refs;
     bool snapshots_need_primary; /* a standby has refused one of its READ ONLY transactions */
     struct pool *pools[MAX_NODES];
+
+    struct credential credential; /* what a client of this child has proved, if any has */
+    LIST_HEAD(, guest) guests;
+    unsigned password_count; /* of this child's pooled connections, those that needed one */
 };
 
 struct account *account_get(const char *database, const char *user);
 void account_put(struct account *account);
+/* A guest leaves by LIST_REMOVE. */
+MUST_CHECK bool account_admit_guest(struct account *account, struct guest *guest);
 
 /* Why there is no connection. */
 struct refusal {
     bool unreachable;   /* the node is not serving, as opposed to refusing this login */
     bool authenticated; /* the server had already said AuthenticationOk */
+    bool challenged;    /* it had asked for a password */
     struct error error;
     struct message reply; /* the server's own ErrorResponse; size is 0 if there was none */
 };
@@ -34,6 +49,9 @@ struct waiter {
     bool keeps;                /* it will keep the connection, so one is worth fetching from afar */
     const struct buf *startup; /* if set, a dedicated connection is opened with this packet */
     bool replication;          /* and that one speaks no SQL and counts against no limit */
+    /* How a dedicated connection answers a server that wants a password; by default as the pool. */
+    const struct credential *credential;
+    bool (*relay)(struct waiter *, const struct message *request, struct error *);
 
     struct pool *pool; /* NULL unless it is waiting */
     struct server *opening;
@@ -59,7 +77,9 @@ bool server_is_wanted(const struct server *s);
 void server_retire_pool(const struct server *s);
 
 void pools_start(int child);
-unsigned pools_server_count(void);
+unsigned pools_server_count(void); /* with those that it relays */
+/* TLS connections that this child relays for others. It does not exit while there are any. */
+unsigned pools_relay_count(void);
 /* Gives away or closes the idle connections, and calls done once none is left. */
 void pools_retire(void (*done)(void));
 /* Closes everything at once, cancelling what is running. Lent connections must be back first. */

@@ -42,6 +42,9 @@ struct server_traits {
     uint64_t postmaster;   /* differs after the server has restarted */
     uint64_t login_digest; /* 0 if the server would not say */
     bool settings_unknown, statements_unknown;
+    bool with_password, encrypted;
+    uint8_t sslmode;     /* backend_sslmode, when it was opened */
+    int relayed_by;      /* the child that has its TLS state, if that is another; or NO_CHILD */
     bool used_sequences; /* currval and lastval may have values */
 };
 
@@ -69,6 +72,8 @@ struct server {
     uint32_t reply_left; /* of a reply that is passing through in pieces */
     bool reply_wanted;   /* whether those pieces go to a client */
     void *borrower;
+    void (*on_gone)(
+        struct server *); /* for a borrower that may still have it when the pools stop */
 
     /* The pool's own. */
     TAILQ_ENTRY(server) link, idle_link;

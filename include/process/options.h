@@ -1,7 +1,7 @@
 /* options.h - the command line */
 #pragma once
 
-#include "base/util.h"
+#include "process/set_password.h"
 
 #define EXIT_USAGE 2
 
@@ -11,6 +11,7 @@ enum command {
     COMMAND_RELOAD,
     COMMAND_CHECK,
     COMMAND_DESCRIBE,
+    COMMAND_SET_PASSWORD,
 };
 
 /* The paths point into argv, which a forked process overwrites with its title. */
@@ -18,6 +19,8 @@ struct options {
     enum command command;
     const char *config_file;
     const char *pcp_file, *hba_file, *key_file; /* NULL unless given */
+    const char *user;                           /* whose password is to be set */
+    enum secret_form form;
     int stop_signal;
     bool foreground, discard_status, debug;
 };

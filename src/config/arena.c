@@ -8,7 +8,8 @@
 
 struct arena_block {
     struct arena_block *next;
-    regex_t *compiled; /* within data, if the block is a pattern */
+    void (*release)(void *); /* may be NULL */
+    void *object;
     max_align_t data[];
 };
 
@@ -63,6 +64,20 @@ arena_dirname(struct arena *arena, const char *path)
     return slash == path ? "/" : arena_strndup(arena, path, (size_t)(slash - path));
 }
 
+void
+arena_on_free(struct arena *arena, void (*release)(void *), void *object)
+{
+    arena_alloc(arena, 0);
+    arena->blocks->release = release;
+    arena->blocks->object = object;
+}
+
+static void
+free_regex(void *regex)
+{
+    regfree(regex);
+}
+
 const struct pattern *
 arena_pattern(struct arena *arena, const char *text, const char *expression, struct error *err)
 {
@@ -78,7 +93,7 @@ arena_pattern(struct arena *arena, const char *text, const char *expression, str
                   reason);
         return NULL;
     }
-    arena->blocks->compiled = &pattern->regex;
+    arena_on_free(arena, free_regex, &pattern->regex);
     pattern->text = arena_printf(arena, "%s", text);
     return pattern;
 }
@@ -90,8 +105,8 @@ arena_free(struct arena *arena)
         struct arena_block *block = arena->blocks;
 
         arena->blocks = block->next;
-        if (block->compiled)
-            regfree(block->compiled);
+        if (block->release)
+            block->release(block->object);
         free(block);
     }
 }

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "config/legacy.h"
@@ -20,6 +21,26 @@ static struct {
     struct arena arena;
     const char *pcp, *hba, *key;
 } named_files;
+
+static config_extension *extension;
+
+void
+config_extend(config_extension *read_more)
+{
+    extension = read_more;
+}
+
+void
+config_check_private(struct reading *reading, const char *path)
+{
+    struct stat status;
+
+    if (!reading->sources->sealed && stat(path, &status) == 0 &&
+        status.st_mode & (S_IWGRP | S_IRWXO))
+        problem_warning(reading->problems, (struct place){.file = path},
+                        "the file holds secrets, but its mode is %04o; make it 0600 or 0640",
+                        status.st_mode & 0777);
+}
 
 static const char *
 keep_absolute(const char *path)
@@ -57,9 +78,8 @@ place_files(struct arena *arena, struct config *config)
     config->key_file = named_files.key ? named_files.key : "";
 }
 
-/* Where a setting was assigned, or just the main file if it was not. */
-static struct place
-place_of(const struct reading *reading, const struct config *config, const char *name)
+struct place
+config_place(const struct reading *reading, const struct config *config, const char *name)
 {
     const struct assignment *assignment = syntax_find(reading, name);
 
@@ -176,15 +196,32 @@ apply(struct reading *reading, struct config *config, const struct assignment *a
 }
 
 static void
+keep_running_secret(struct reading *reading, struct config *config, const struct config *running,
+                    const struct setting *setting)
+{
+    const struct secret *old = (const void *)((const char *)running + setting->offset);
+    const struct secret *new = (const void *)((const char *)config + setting->offset);
+
+    if (strcmp(old->reveal, new->reveal) != 0)
+        problem_warning(reading->problems, config_place(reading, config, setting->name),
+                        "%s cannot change without a restart", setting->name);
+    set_trusted(reading, config, setting, old->reveal, config);
+}
+
+static void
 keep_running_value(struct reading *reading, struct config *config, const struct config *running,
                    const struct setting *setting)
 {
     struct buf old = {0}, new = {0};
 
+    if (setting->type == SETTING_SECRET) {
+        keep_running_secret(reading, config, running, setting);
+        return;
+    }
     setting_format(setting, running, &old);
     setting_format(setting, config, &new);
     if (strcmp(buf_text(&old), buf_text(&new)) != 0) {
-        problem_warning(reading->problems, place_of(reading, config, setting->name),
+        problem_warning(reading->problems, config_place(reading, config, setting->name),
                         "%s cannot change without a restart, so it stays '%s'", setting->name,
                         buf_text(&old));
         set_trusted(reading, config, setting, buf_text(&old), config);
@@ -283,7 +320,7 @@ check_redirects(struct reading *reading, const struct config *config)
             int target = list->items[i].target;
 
             if (target >= 0 && !config->nodes[target].configured)
-                problem_error(reading->problems, place_of(reading, config, setting->name),
+                problem_error(reading->problems, config_place(reading, config, setting->name),
                               "%s names node %d, which is not configured", setting->name, target);
         }
     }
@@ -301,6 +338,7 @@ is_release(const char *text)
 static void
 check_together(struct reading *reading, const struct config *config)
 {
+    bool verifying = config->backend_sslmode >= SSLMODE_VERIFY_CA;
     const struct {
         bool broken;
         const char *setting, *complaint;
@@ -321,16 +359,30 @@ check_together(struct reading *reading, const struct config *config)
          "logging_collector", "needs log_directory and log_filename"},
         {!is_release(config->pcp_client_version), "pcp_client_version",
          "must be MAJOR.MINOR, such as '4.3'"},
+        {config->ssl && (!config->ssl_cert[0] || !config->ssl_key[0]), "ssl",
+         "needs ssl_cert and ssl_key"},
+        {config->ssl && config->ssl_crl_file[0] && !config->ssl_ca_cert[0] &&
+             !config->ssl_ca_cert_dir[0],
+         "ssl_crl_file", "needs ssl_ca_cert"},
+        {!config->backend_sslcert[0] != !config->backend_sslkey[0], "backend_sslcert",
+         "and backend_sslkey must be set together"},
+        {verifying && !config->backend_sslrootcert[0] && !config->ssl_ca_cert[0], "backend_sslmode",
+         "needs backend_sslrootcert to verify by"},
+        {config->backend_sslcrl[0] && !verifying && !config->backend_sslrootcert[0],
+         "backend_sslcrl", "needs backend_sslrootcert"},
+        {config->auth_user[0] && !config->auth_database[0], "auth_database", "is empty"},
+        {config->auth_user[0] && !strstr(config->auth_query, "$1"), "auth_query",
+         "must use $1 for the user's name"},
         {config->log_destination == 0, "log_destination", "is empty"},
     };
     int descriptors = machine()->descriptors;
 
     for (size_t i = 0; i < ARRAY_LEN(checks); i++)
         if (checks[i].broken)
-            problem_error(reading->problems, place_of(reading, config, checks[i].setting), "%s %s",
-                          checks[i].setting, checks[i].complaint);
+            problem_error(reading->problems, config_place(reading, config, checks[i].setting),
+                          "%s %s", checks[i].setting, checks[i].complaint);
     if (config->max_client_conn > config->num_init_children * descriptors)
-        problem_warning(reading->problems, place_of(reading, config, "max_client_conn"),
+        problem_warning(reading->problems, config_place(reading, config, "max_client_conn"),
                         "max_client_conn cannot be reached by %d children with %d descriptors each",
                         config->num_init_children, descriptors);
     check_redirects(reading, config);
@@ -365,7 +417,12 @@ config_build(const char *path, struct sources *sources, const struct config *run
         build_node(&reading, config, id);
     check_together(&reading, config);
     if (config->rules_file[0])
-        rules_read(&reading, config, place_of(&reading, config, "rules_file"));
+        rules_read(&reading, config, config_place(&reading, config, "rules_file"));
+    if (extension)
+        extension(&reading, config);
+    if (buf_len(&sources->packed) > MAX_SOURCE_BYTES)
+        problem_error(problems, (struct place){.file = config->file},
+                      "the configuration, with what was looked up for it, is larger than 4 MB");
     syntax_finish(&reading);
     return config;
 }

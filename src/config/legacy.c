@@ -11,8 +11,6 @@
     "run the failover, failback and follow_primary commands"
 #define ONLY_STREAMING "pgproxy works only with streaming replication"
 #define NO_CACHE "pgproxy does not cache query results"
-#define NO_TLS "pgproxy has no TLS"
-#define NO_PASSWORDS "pgproxy does not check passwords"
 
 static const struct {
     const char *old_name, *new_name;
@@ -36,9 +34,6 @@ static const struct lacking {
     {"use_watchdog", "off", NO_WATCHDOG},
     {"memory_cache_enabled", "off", NO_CACHE},
     {"replication_delay_source_cmd", "", "pgproxy measures lag only by asking the nodes"},
-    {"ssl", "off", NO_TLS},
-    {"enable_pool_hba", "off", NO_PASSWORDS},
-    {"allow_clear_text_frontend_auth", "off", NO_PASSWORDS},
 };
 
 /* clang-format off */
@@ -77,11 +72,6 @@ static const struct {
     {"the server's setting of that name decides", NAMES("client_min_messages")},
     {"pgproxy has no such aid to debugging",
      NAMES("log_backend_messages", "health_check_test", "debug_level")},
-    {NO_PASSWORDS, NAMES("pool_passwd")},
-    {NO_TLS,
-     NAMES("ssl_cert", "ssl_key", "ssl_ca_cert", "ssl_ca_cert_dir", "ssl_crl_file",
-           "ssl_dh_params_file", "ssl_passphrase_command", "ssl_ciphers", "ssl_ecdh_curve",
-           "ssl_prefer_server_ciphers")},
 };
 /* clang-format on */
 

@@ -67,6 +67,10 @@ static const struct choice delay_logging[] = {
 static const struct choice node_flags[] = {
     {"ALLOW_TO_FAILOVER", 0}, {"DISALLOW_TO_FAILOVER", FLAG_DISALLOW_TO_FAILOVER},
     {"ALWAYS_PRIMARY", FLAG_ALWAYS_PRIMARY}, {"ALWAYS_MASTER", FLAG_ALWAYS_PRIMARY}, {0}};
+static const struct choice sslmodes[] = {
+    {"disable", SSLMODE_DISABLE}, {"allow", SSLMODE_ALLOW}, {"prefer", SSLMODE_PREFER},
+    {"require", SSLMODE_REQUIRE}, {"verify-ca", SSLMODE_VERIFY_CA},
+    {"verify-full", SSLMODE_VERIFY_FULL}, {0}};
 static const struct choice destinations[] = {
     {"stderr", LOG_TO_STDERR}, {"syslog", LOG_TO_SYSLOG}, {0}};
 static const struct choice formats[] = {{"text", FORMAT_TEXT}, {"json", FORMAT_JSON}, {0}};
@@ -160,6 +164,60 @@ const struct setting general_settings[] = {
     {ROW(max_client_statement_bytes, SIZE, "16MB"), .unit = 1,
      .help = "The most prepared statement text that is kept for one client."},
 
+    SECTION("Passwords"),
+    {ROW(enable_pool_hba, BOOLEAN, "off"),
+     .help = "Let pool_hba.conf decide who may connect, and by which method."},
+    {ROW(pool_passwd, PATH, "pool_passwd"),
+     .help = "A file of user:secret lines. It need not exist; empty means none."},
+    {ROW(allow_clear_text_frontend_auth, BOOLEAN, "off"),
+     .help = "Ask a user with no known secret for a clear-text password, and let the server "
+             "check it. Such clients are then pooled and balanced."},
+    {ROW(auth_user, STRING, ""),
+     .help = "The role that runs auth_query for users who are not in pool_passwd. Empty means no "
+             "look-up."},
+    {ROW(auth_password, SECRET, ""),
+     .help = "The password of auth_user. Empty means its entry in pool_passwd."},
+    {ROW(auth_database, STRING, "postgres"),
+     .help = "The database in which auth_query runs."},
+    {ROW(auth_query, STRING, "SELECT pgproxy.secret_of($1)"),
+     .help = "Gives the stored password of the user $1 in the last column of one row, or else "
+             "NULL or no row."},
+
+    SECTION("TLS"),
+    {ROW(ssl, BOOLEAN, "off"),
+     .help = "Offer TLS to clients."},
+    {ROW(ssl_cert, PATH, ""),
+     .help = "The certificate that clients see, followed by any intermediate ones."},
+    {ROW(ssl_key, PATH, ""),
+     .help = "The private key of ssl_cert."},
+    {ROW(ssl_passphrase_command, SECRET, ""), .restart = true,
+     .help = "A shell command that prints the passphrase of ssl_key. %p is a prompt."},
+    {ROW(ssl_ca_cert, PATH, ""),
+     .help = "The authorities that may sign clients' certificates."},
+    {ROW(ssl_ca_cert_dir, PATH, ""),
+     .help = "A directory of further authorities, prepared by openssl rehash."},
+    {ROW(ssl_crl_file, PATH, ""),
+     .help = "Revocation lists for clients' certificates."},
+    {ROW(ssl_ciphers, STRING, "HIGH:!aNULL"),
+     .help = "The ciphers that clients may use with TLS 1.2, in OpenSSL's notation."},
+    {ROW(ssl_prefer_server_ciphers, BOOLEAN, "off"),
+     .help = "Choose a cipher by the proxy's order, and not the client's."},
+    {ROW(ssl_ecdh_curve, STRING, ""),
+     .help = "The curves for key exchange with clients, joined by colons. Empty means OpenSSL's."},
+    {ROW(ssl_dh_params_file, PATH, ""),
+     .help = "Diffie-Hellman parameters. Empty means OpenSSL's."},
+    {ROW(backend_sslmode, CHOICE, "prefer"), .choices = sslmodes,
+     .help = "TLS to the nodes, as libpq's sslmode. Unix sockets never use it."},
+    {ROW(backend_sslrootcert, PATH, ""),
+     .help = "The authorities that may sign nodes' certificates. Empty means ssl_ca_cert for "
+             "verify-ca and verify-full, and otherwise no check."},
+    {ROW(backend_sslcrl, PATH, ""),
+     .help = "Revocation lists for nodes' certificates."},
+    {ROW(backend_sslcert, PATH, ""),
+     .help = "The certificate that the proxy shows to nodes."},
+    {ROW(backend_sslkey, PATH, ""),
+     .help = "The private key of backend_sslcert, with no passphrase."},
+
     SECTION("Pooling"),
     {ROW(pool_mode, CHOICE, "session"), .choices = pool_mode_choices,
      .help = "Whether a client keeps a server connection until it leaves, or for one transaction."},
@@ -181,7 +239,8 @@ const struct setting general_settings[] = {
     {ROW(query_wait_timeout, TIME, "30s"), .unit = SECOND,
      .help = "The longest wait for a server connection. 0 means no limit."},
     {ROW(login_check_interval, TIME, "5s"), .unit = SECOND,
-     .help = "How long a server's acceptance of a login is trusted. 0 asks it at every login."},
+     .help = "How long a server's acceptance of a login or password, and a result of auth_query, "
+             "are trusted. 0 asks at every login."},
     {ROW(connect_timeout, TIME, "10s"), .unit = MSEC,
      .help = "The time allowed for connecting to a node. 0 means no limit."},
     {ROW(reset_query_list, STATEMENTS, "ABORT; DISCARD ALL"),

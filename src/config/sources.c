@@ -94,3 +94,24 @@ sources_fetch(struct sources *sources, const char *path, size_t *len, struct err
     }
     return copy_kept(sources, path, len);
 }
+
+char *
+sources_compute(struct sources *sources, const char *kind, const char *name, source_finder *find,
+                struct error *err)
+{
+    struct buf key = {0}, found = {0};
+    size_t len;
+
+    buf_printf(&key, "%s:%s", kind, name);
+
+    char *text = copy_kept(sources, buf_text(&key), &len);
+    if (!text && sources->sealed) {
+        error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "\"%s\" was not looked up", name);
+    } else if (!text && find(name, &found, err)) {
+        sources_add(sources, buf_text(&key), buf_head(&found), buf_len(&found));
+        text = xstrdup(buf_text(&found));
+    }
+    buf_free(&key);
+    buf_free(&found);
+    return text;
+}

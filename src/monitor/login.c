@@ -19,14 +19,6 @@ struct credential {
     const char *user, *password, *database;
 };
 
-/* The one place where the monitor's passwords are read. */
-static const char *
-password_for(const char *user, const struct secret *setting)
-{
-    (void)user;
-    return setting->reveal;
-}
-
 static const char *
 own_user(void)
 {
@@ -57,13 +49,11 @@ list_credentials(const struct watch *w, struct credential list[MAX_CREDENTIALS])
         return count;
     }
     if (*conf->sr_check_user)
-        list[count++] = (struct credential){
-            conf->sr_check_user, password_for(conf->sr_check_user, &conf->sr_check_password),
-            conf->sr_check_database};
+        list[count++] = (struct credential){conf->sr_check_user, conf->sr_check_password.reveal,
+                                            conf->sr_check_database};
     if (*c->health_check_user || count == 0)
-        list[count++] = (struct credential){
-            c->health_check_user, password_for(c->health_check_user, &c->health_check_password),
-            c->health_check_database};
+        list[count++] = (struct credential){c->health_check_user, c->health_check_password.reveal,
+                                            c->health_check_database};
     if (count == 2 && strcmp(list[0].user, list[1].user) == 0 &&
         strcmp(list[0].password, list[1].password) == 0 &&
         strcmp(list[0].database, list[1].database) == 0)
@@ -145,7 +135,8 @@ login_reload(struct watch *w)
 
     login_reset(w);
     current_login(w, &login);
-    if (l->opened && strcmp(PQuser(l->pq.conn), login.user) == 0 &&
+    if (l->opened && l->pq.sslmode == (int)conf->backend_sslmode &&
+        strcmp(PQuser(l->pq.conn), login.user) == 0 &&
         strcmp(PQpass(l->pq.conn), login.password) == 0 &&
         strcmp(PQdb(l->pq.conn), login.database) == 0) {
         l->next_sr_check = 0;

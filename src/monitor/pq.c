@@ -7,7 +7,7 @@
 #include <sys/un.h>
 
 #include "base/log.h"
-#include "config/config.h"
+#include "net/tls_config.h"
 
 #define SQLSTATE_LEN 5
 
@@ -193,9 +193,20 @@ number(char *text, long long value)
     return value ? text : NULL;
 }
 
+/* With no file named, libpq would look in the home directory, and the children do not. */
+static const char *
+file_or_none(const char *path)
+{
+    return path[0] ? path : "/dev/null/none";
+}
+
 static PGconn *
 start_login(const struct pq_target *target)
 {
+    static const char *const sslmodes[] = {
+        [SSLMODE_DISABLE] = "disable",     [SSLMODE_ALLOW] = "allow",
+        [SSLMODE_PREFER] = "prefer",       [SSLMODE_REQUIRE] = "require",
+        [SSLMODE_VERIFY_CA] = "verify-ca", [SSLMODE_VERIFY_FULL] = "verify-full"};
     char host[NUMERIC_HOST_SIZE], digits[5][NUMBER_SIZE];
     bool local = target->address->address.ss_family == AF_UNIX;
     /* With hostaddr, libpq looks no name up, and reaches the server that the children do. */
@@ -208,6 +219,11 @@ start_login(const struct pq_target *target)
         {"dbname", target->database},
         {"application_name", "pgproxy monitor"},
         {"gssencmode", "disable"},
+        {"sslmode", sslmodes[conf->backend_sslmode]},
+        {"sslrootcert", file_or_none(tls_server_authority(conf))},
+        {"sslcrl", file_or_none(conf->backend_sslcrl)},
+        {"sslcert", file_or_none(conf->backend_sslcert)},
+        {"sslkey", file_or_none(conf->backend_sslkey)},
         {"target_session_attrs", "any"},
         {"keepalives_idle", number(digits[1], conf->tcp_keepalives_idle / SECOND)},
         {"keepalives_interval", number(digits[2], conf->tcp_keepalives_interval / SECOND)},
@@ -229,6 +245,7 @@ pq_open(struct pq *pq, const struct pq_handler *handler, const struct pq_target 
     pq_close(pq);
     pq->handler = handler;
     pq->timeout = target->timeout;
+    pq->sslmode = (int)conf->backend_sslmode;
     pq->conn = start_login(target);
     if (PQstatus(pq->conn) == CONNECTION_BAD) {
         timer_start(&pq->deadline, 0, on_failed_call);

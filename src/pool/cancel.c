@@ -4,7 +4,6 @@
  * A server closes a cancel connection once it has signalled the backend. Until then the request
  * could still hit a later query, so the connection that it is aimed at is not lent again.
  */
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -16,18 +15,21 @@
 #define CANCEL_LIMIT (10 * SECOND)
 /* How long a cancelled backend is given to notice that its connection is gone, and exit. */
 #define ORPHAN_GRACE (100 * MSEC)
-#define FLUSH_LIMIT (200 * MSEC)
+#define FLUSH_LIMIT (500 * MSEC)
 
 struct cancel {
     LIST_ENTRY(cancel) link;
     struct stream stream;
     struct timer timer;
+    int node;
+    struct buf request;    /* until it is known whether to encrypt it */
     struct server *target; /* NULL once that is gone */
     int requester;
     int orphan_slot; /* or -1 */
 };
 
 static LIST_HEAD(, cancel) in_flight;
+static bool flushing;
 
 static int
 connect_for(int slot, struct buf *request)
@@ -61,9 +63,18 @@ finish(struct timer *t)
     LIST_REMOVE(c, link);
     stream_close(&c->stream);
     timer_stop(&c->timer);
+    buf_free(&c->request);
     free(c);
     if (target && --target->cancels == 0)
         target->stream.handler(&target->stream);
+}
+
+static void
+send_request(struct cancel *c)
+{
+    buf_append(&c->stream.out, buf_head(&c->request), buf_len(&c->request));
+    buf_free(&c->request);
+    stream_send(&c->stream);
 }
 
 static void
@@ -71,7 +82,16 @@ on_answer(struct stream *stream)
 {
     struct cancel *c = CONTAINER_OF(stream, struct cancel, stream);
 
-    if (!stream->ended)
+    if (buf_len(&c->request) > 0 && !stream->ended) {
+        enum encryption answer = encrypt_take_answer(stream, c->node);
+
+        if (answer == ENCRYPTION_SETTLED)
+            send_request(c);
+        else if (answer != ENCRYPTION_AWAITED)
+            stream_abort(stream);
+        return;
+    }
+    if (!stream->ended || flushing)
         return;
     if (c->orphan_slot >= 0)
         timer_start(&c->timer, ORPHAN_GRACE, finish);
@@ -80,7 +100,7 @@ on_answer(struct stream *stream)
 }
 
 static struct cancel *
-start(int slot)
+start(int slot, bool encrypt)
 {
     struct buf request = {0};
     int fd = connect_for(slot, &request);
@@ -94,8 +114,12 @@ start(int slot)
     c->requester = c->orphan_slot = -1;
     LIST_INSERT_HEAD(&in_flight, c, link);
     stream_open(&c->stream, fd, on_answer);
-    c->stream.out = request;
-    stream_send(&c->stream);
+    c->node = server_slot(slot)->node;
+    c->request = request;
+    if (encrypt && node_may_encrypt(c->node))
+        encrypt_ask(&c->stream);
+    else
+        send_request(c);
     timer_start(&c->timer, CANCEL_LIMIT, finish);
     return c;
 }
@@ -103,7 +127,7 @@ start(int slot)
 void
 server_cancel(struct server *s, int requester)
 {
-    struct cancel *c = start(s->traits.slot);
+    struct cancel *c = start(s->traits.slot, s->traits.encrypted);
 
     if (c) {
         c->target = s;
@@ -117,7 +141,7 @@ server_cancel(struct server *s, int requester)
 void
 cancel_orphan(int slot)
 {
-    struct cancel *c = start(slot);
+    struct cancel *c = start(slot, true);
 
     if (c)
         c->orphan_slot = slot;
@@ -136,18 +160,30 @@ cancels_disown(const struct server *s)
     }
 }
 
+static bool
+is_unsent(const struct cancel *c)
+{
+    return buf_len(&c->request) + buf_len(&c->stream.out) > 0 && !c->stream.ended &&
+           !c->stream.broken;
+}
+
+/* Each gets a short wait in turn, so that one silent node does not use up the time. */
 void
 cancels_flush(void)
 {
     usec_t deadline = clock_now() + FLUSH_LIMIT;
 
+    flushing = true;
     while (!LIST_EMPTY(&in_flight)) {
-        struct cancel *c = LIST_FIRST(&in_flight);
-        struct pollfd connecting = {.fd = c->stream.fd, .events = POLLOUT};
-
-        poll(&connecting, 1, (int)(MAX(deadline - clock_now(), 0) / MSEC));
-        stream_send_now(&c->stream);
-        c->target = NULL;
-        finish(&c->timer);
+        for (struct cancel *c = LIST_FIRST(&in_flight), *next; c; c = next) {
+            next = LIST_NEXT(c, link);
+            stream_send_now(&c->stream);
+            if (is_unsent(c) && clock_now() < deadline) {
+                stream_wait(&c->stream, clock_now() + MSEC);
+            } else {
+                c->target = NULL;
+                finish(&c->timer);
+            }
+        }
     }
 }

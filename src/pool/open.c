@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "auth/exchange.h"
 #include "base/hash.h"
 #include "config/config.h"
 #include "net/socket.h"
@@ -23,6 +24,7 @@ const char login_digest_query[] =
     "SELECT pg_catalog.hashtextextended(pg_catalog.concat(r.oid, r.rolcanlogin, r.rolsuper,"
     " r.rolvaliduntil OPERATOR(pg_catalog.<) pg_catalog.now(), d.datallowconn,"
     " pg_catalog.has_database_privilege(r.oid, d.oid, 'CONNECT'),"
+    " pg_catalog.encode(pg_catalog.timestamptz_send(pg_catalog.pg_conf_load_time()), 'hex'),"
     " ARRAY(SELECT s.setconfig::pg_catalog.text FROM pg_catalog.pg_db_role_setting s"
     " WHERE s.setdatabase" EQUALS "ANY (ARRAY[0, d.oid]) AND s.setrole" EQUALS
     "ANY (ARRAY[0, r.oid]) ORDER BY 1)), 0)"
@@ -30,6 +32,7 @@ const char login_digest_query[] =
     " WHERE r.rolname" EQUALS "SESSION_USER AND d.datname" EQUALS "pg_catalog.current_database()";
 
 enum stage {
+    STAGE_TLS,
     STAGE_LOGIN,
     STAGE_TRAITS,
     STAGE_DIGEST,
@@ -40,11 +43,21 @@ struct opening {
     enum stage stage;
     struct waiter *dedicated_to;
     bool authenticated, in_recovery;
+    bool second_try; /* with TLS if the first was without, and the other way round */
+    struct server *server;
+    struct credential credential;
+    struct candidate candidate;
+    struct paced derivation;
 };
 
 void
 opening_free(struct server *s)
 {
+    if (!s->opening)
+        return;
+    pace_cancel(&s->opening->derivation);
+    candidate_free(&s->opening->candidate);
+    credential_wipe(&s->opening->credential);
     free(s->opening);
     s->opening = NULL;
 }
@@ -58,8 +71,10 @@ describe_unreachable(struct refusal *why, int node, const char *cause)
 }
 
 static void
-fail(struct server *s, const struct refusal *why)
+fail(struct server *s, struct refusal *why)
 {
+    why->authenticated = s->opening->authenticated;
+    why->challenged |= s->traits.with_password;
     if (why->unreachable)
         cluster_report_failure(s->node);
     pool_open_failed(s->pool, s->opening->dedicated_to, why);
@@ -73,6 +88,18 @@ fail_unreachable(struct server *s, const char *cause)
     struct refusal why = {0};
 
     describe_unreachable(&why, s->node, cause);
+    fail(s, &why);
+}
+
+/* The node is there, so neither waiting nor a failover would help. */
+static void
+fail_tls(struct server *s, const char *cause)
+{
+    struct refusal why = {0};
+
+    describe_unreachable(&why, s->node, cause);
+    why.unreachable = false;
+    error_hint(&why.error, "Check backend_sslmode and the certificates.");
     fail(s, &why);
 }
 
@@ -139,16 +166,54 @@ take_ready(struct server *s)
     }
 }
 
+/* At the server's first question. */
 static bool
-take_authentication(struct server *s, struct reader *r, struct refusal *why)
+find_credential(struct server *s, struct error *err)
 {
-    s->opening->authenticated = read_u32(r) == 0 && !r->bad;
-    if (s->opening->authenticated)
-        return true;
-    error_set(&why->error, SQLSTATE_INVALID_AUTHORIZATION,
-              "node %d asks for a password for user \"%s\"", s->node, s->pool->account->key.user);
-    error_hint(&why->error, "The server must trust connections from the proxy.");
-    return false;
+    struct opening *o = s->opening;
+    struct account *account = s->pool->account;
+    struct scram *scram = &o->candidate.scram;
+
+    if (!s->dedicated)
+        account_challenge_guests(account, s->node);
+    if (o->dedicated_to && o->dedicated_to->credential) {
+        o->credential = *o->dedicated_to->credential;
+    } else if (!account_credential(account, &o->credential)) {
+        error_set(err, SQLSTATE_INVALID_AUTHORIZATION, "asks for a password");
+        error_hint(err, "The pool has clients who were let in without one.");
+        return false;
+    }
+    s->traits.with_password = true;
+    account->password_count += !s->dedicated;
+    scram->binding_len = tls_binding(s->stream.tls, scram->binding);
+    return true;
+}
+
+static enum proof
+take_authentication(struct server *s, const struct message *m, struct refusal *why)
+{
+    struct opening *o = s->opening;
+    struct reader r = message_body(m);
+    bool asks = read_u32(&r) != ASK_NOTHING || r.bad;
+    const char *user = s->pool->account->key.user;
+    enum proof proof = PROOF_BAD;
+    struct error err;
+
+    why->challenged = asks;
+    if (!asks || s->traits.with_password || find_credential(s, &err)) {
+        if (asks && o->dedicated_to && o->dedicated_to->relay)
+            proof = o->dedicated_to->relay(o->dedicated_to, m, &err) ? PROOF_GOOD : PROOF_BAD;
+        else
+            proof = candidate_take(&o->candidate, m, user, &o->credential, &s->stream.out, &err);
+    }
+    if (proof == PROOF_BAD) {
+        error_set(&why->error, err.sqlstate, "could not log in to node %d as \"%s\": the server %s",
+                  s->node, user, err.message);
+        error_hint(&why->error, "%s", err.hint);
+    }
+    o->authenticated = proof == PROOF_GOOD && !asks;
+    stream_send(&s->stream);
+    return proof;
 }
 
 static bool
@@ -157,9 +222,7 @@ take_reply(struct server *s, const struct message *m, struct refusal *why)
     struct server_slot *slot = server_slot(s->traits.slot);
     struct reader r = message_body(m);
 
-    switch (m->type) {
-    case 'R':
-        return take_authentication(s, &r, why);
+    switch (s->opening->authenticated || m->type == 'E' || m->type == 'N' ? m->type : 0) {
     case 'K':
         slot->pid = read_u32(&r);
         slot->key = read_u32(&r);
@@ -178,7 +241,6 @@ take_reply(struct server *s, const struct message *m, struct refusal *why)
         if (s->opening->stage != STAGE_LOGIN && !error_is_fatal(m))
             return true;
         describe_error(why, m);
-        why->authenticated = s->opening->authenticated;
         return false;
     case 'N':
     case 'T':
@@ -203,38 +265,6 @@ finish(struct server *s)
     pool_opened(s, dedicated_to);
 }
 
-static void
-on_input(struct stream *stream)
-{
-    struct server *s = CONTAINER_OF(stream, struct server, stream);
-    struct message m = {0};
-    enum frame frame = FRAME_SHORT;
-
-    while (s->opening->stage != STAGE_READY &&
-           (frame = message_peek(&stream->in, &m)) == FRAME_WHOLE) {
-        struct refusal why = {0};
-
-        if (!take_reply(s, &m, &why)) {
-            fail(s, &why);
-            return;
-        }
-        buf_consume(&stream->in, m.size);
-    }
-    stream_consumed(stream);
-    if (s->opening->stage == STAGE_READY)
-        finish(s);
-    else if (frame == FRAME_BAD || (frame == FRAME_PART && m.size > SETTINGS_LIMIT))
-        fail_unreachable(s, "it does not speak PostgreSQL's protocol");
-    else if (stream->ended)
-        fail_unreachable(s, stream_failure(stream));
-}
-
-static void
-on_timeout(struct timer *t)
-{
-    fail_unreachable(CONTAINER_OF(t, struct server, timer), "no answer within connect_timeout");
-}
-
 static int
 connect_to(int node, struct refusal *why)
 {
@@ -257,6 +287,147 @@ connect_to(int node, struct refusal *why)
     return fd;
 }
 
+static void on_input(struct stream *stream);
+
+static void
+send_startup(struct server *s)
+{
+    const struct waiter *dedicated_to = s->opening->dedicated_to;
+    const struct account_key *key = &s->pool->account->key;
+
+    s->opening->stage = STAGE_LOGIN;
+    s->traits.encrypted = s->stream.tls != NULL;
+    if (dedicated_to)
+        buf_append(&s->stream.out, buf_head(dedicated_to->startup), buf_len(dedicated_to->startup));
+    else
+        startup_put(&s->stream.out, key->user, key->database);
+    stream_send(&s->stream);
+}
+
+static void
+greet(struct server *s, bool with_tls)
+{
+    s->stream.handler = on_input;
+    s->opening->stage = STAGE_TLS;
+    if (with_tls)
+        encrypt_ask(&s->stream);
+    else
+        send_startup(s);
+}
+
+/* As libpq: prefer falls back to plain text, and allow goes on to TLS. */
+static bool
+try_other_way(struct server *s)
+{
+    bool with_tls = !s->traits.encrypted;
+    struct refusal why;
+
+    if (s->opening->second_try || s->opening->authenticated || s->traits.with_password ||
+        conf->backend_sslmode != (with_tls ? SSLMODE_ALLOW : SSLMODE_PREFER) ||
+        !node_may_encrypt(s->node))
+        return false;
+
+    int fd = connect_to(s->node, &why);
+    if (fd < 0)
+        return false;
+    s->opening->second_try = true;
+    stream_close(&s->stream);
+    stream_open(&s->stream, fd, NULL);
+    greet(s, with_tls);
+    return true;
+}
+
+static void
+take_tls_answer(struct server *s)
+{
+    switch (encrypt_take_answer(&s->stream, s->node)) {
+    case ENCRYPTION_AWAITED:
+        break;
+    case ENCRYPTION_SETTLED:
+        send_startup(s);
+        break;
+    case ENCRYPTION_MISSING:
+        fail_tls(s, "it does not offer TLS");
+        break;
+    case ENCRYPTION_GARBLED:
+        fail_unreachable(s, buf_len(&s->stream.in) > 0
+                                ? "it gave a bad answer to the request for TLS"
+                                : stream_failure(&s->stream));
+    }
+}
+
+static void
+on_derivation(struct paced *step)
+{
+    on_input(&CONTAINER_OF(step, struct opening, derivation)->server->stream);
+}
+
+/* Returns whether to go on. Otherwise the server may be gone. */
+static bool
+take_message(struct server *s, const struct message *m)
+{
+    struct refusal why = {0};
+    enum proof proof;
+
+    if (m->type == 'R' && !s->opening->authenticated)
+        proof = take_authentication(s, m, &why);
+    else
+        proof = take_reply(s, m, &why) ? PROOF_GOOD : PROOF_BAD;
+    if (proof == PROOF_UNFINISHED)
+        pace(&s->opening->derivation, on_derivation, true);
+    if (proof != PROOF_BAD)
+        return proof == PROOF_GOOD;
+    if (m->type != 'E' || strcmp(why.error.sqlstate, SQLSTATE_INVALID_AUTHORIZATION) != 0 ||
+        !try_other_way(s))
+        fail(s, &why);
+    return false;
+}
+
+static void
+on_input(struct stream *stream)
+{
+    struct server *s = CONTAINER_OF(stream, struct server, stream);
+    struct message m = {0};
+    enum frame frame = FRAME_SHORT;
+
+    if (s->opening->stage == STAGE_TLS) {
+        take_tls_answer(s);
+        return;
+    }
+    while (s->opening->stage != STAGE_READY &&
+           (frame = message_peek(&stream->in, &m)) == FRAME_WHOLE) {
+        if (!take_message(s, &m))
+            return;
+        buf_consume(&stream->in, m.size);
+    }
+    stream_consumed(stream);
+    if (s->opening->stage == STAGE_READY)
+        finish(s);
+    else if (frame == FRAME_BAD || (frame == FRAME_PART && m.size > SETTINGS_LIMIT))
+        fail_unreachable(s, "it does not speak PostgreSQL's protocol");
+    else if (stream->ended && !(stream->tls && stream->tls->failure))
+        fail_unreachable(s, stream_failure(stream));
+    else if (stream->ended && !try_other_way(s))
+        fail_tls(s, stream_failure(stream));
+}
+
+static void
+on_timeout(struct timer *t)
+{
+    struct server *s = CONTAINER_OF(t, struct server, timer);
+    const struct waiter *dedicated_to = s->opening->dedicated_to;
+    struct refusal why = {0};
+
+    if (!dedicated_to || !dedicated_to->relay || !s->traits.with_password) {
+        fail_unreachable(s, "no answer within connect_timeout");
+        return;
+    }
+    /* A slow client is no evidence against the node. */
+    error_set(&why.error, SQLSTATE_PROTOCOL_VIOLATION,
+              "the login was not completed within connect_timeout");
+    fail(s, &why);
+}
+
 void
 server_open(struct pool *pool, int slot, struct waiter *dedicated_to)
 {
@@ -273,19 +444,16 @@ server_open(struct pool *pool, int slot, struct waiter *dedicated_to)
     struct server *s = server_new(pool, fd, slot);
     s->dedicated = dedicated_to != NULL;
     server_set_state(s, SERVER_OPENING);
-    s->stream.handler = on_input;
+    s->traits.sslmode = (uint8_t)conf->backend_sslmode;
     s->traits.born = clock_now();
     s->traits.generation = pool->shared->generation;
     s->traits.epoch = epoch;
     s->opening = xcalloc(1, sizeof *s->opening);
     s->opening->dedicated_to = dedicated_to;
-    if (dedicated_to) {
+    s->opening->server = s;
+    if (dedicated_to)
         dedicated_to->opening = s;
-        buf_append(&s->stream.out, buf_head(dedicated_to->startup), buf_len(dedicated_to->startup));
-    } else {
-        startup_put(&s->stream.out, pool->account->key.user, pool->account->key.database);
-    }
-    stream_send(&s->stream);
+    greet(s, node_may_encrypt(pool->node) && conf->backend_sslmode != SSLMODE_ALLOW);
     if (conf->nodes[pool->node].connect_timeout)
         timer_start(&s->timer, conf->nodes[pool->node].connect_timeout, on_timeout);
 }

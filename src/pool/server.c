@@ -1,10 +1,10 @@
 /* server.c - a server connection's life outside a loan: idle, resetting, draining, closing */
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/socket.h>
 
 #include "config/config.h"
 #include "pool/internal.h"
+#include "shared/children.h"
 #include "shared/cluster.h"
 
 #define CLEANING_LIMIT (30 * SECOND)
@@ -19,7 +19,7 @@ static void on_closing_input(struct stream *stream);
 unsigned
 pools_server_count(void)
 {
-    return server_count;
+    return server_count + pools_relay_count();
 }
 
 enum isolation
@@ -99,6 +99,7 @@ server_new(struct pool *pool, int fd, int slot)
     s->state = SERVER_LENT;
     s->status = 'I';
     s->traits.slot = slot;
+    s->traits.relayed_by = NO_CHILD;
     prepared_init(&s->prepared);
     stream_open(&s->stream, fd, NULL);
     TAILQ_INSERT_TAIL(&pool->servers, s, link);
@@ -111,6 +112,9 @@ server_forget(struct server *s)
 {
     struct pool *pool = s->pool;
 
+    if (s->on_gone)
+        s->on_gone(s);
+    pool->account->password_count -= s->traits.with_password && !s->dedicated;
     count_state(s, -1);
     TAILQ_REMOVE(&pool->servers, s, link);
     share_publish_idle(pool);
@@ -160,7 +164,8 @@ bool
 server_is_reusable(const struct server *s, usec_t now)
 {
     return !s->dedicated && !s->spoiled && !s->stream.ended && !s->stream.broken &&
-           server_is_current(s) &&
+           server_is_current(s) && s->traits.sslmode == conf->backend_sslmode &&
+           (s->traits.relayed_by == NO_CHILD || children_serving(s->traits.relayed_by)) &&
            (!conf->server_lifetime || now - s->traits.born < conf->server_lifetime);
 }
 
@@ -212,8 +217,7 @@ server_close(struct server *s)
         put_empty(&s->stream.out, 'X');
         stream_send_now(&s->stream);
     }
-    buf_free(&s->stream.out);
-    shutdown(s->stream.fd, SHUT_WR);
+    stream_shut(&s->stream);
     server_set_state(s, SERVER_CLOSING);
     on_closing_input(&s->stream);
 }

@@ -4,10 +4,12 @@
  * Each child publishes, for each pool, its oldest waiter and its longest idle connection. A child
  * that releases a connection looks at the first; a child that starts to wait looks at the second.
  */
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "net/mailbox.h"
 #include "pool/internal.h"
+#include "shared/children.h"
 
 /*
  * A handover costs about as much as a query, so first come, first served is kept between children
@@ -70,26 +72,70 @@ server_is_wanted(const struct server *s)
            is_claimed(s->pool, &since);
 }
 
-bool
-share_hand_over(struct server *s, int child)
+/* Returns whether the slot has gone. */
+static bool
+send_server(const struct server *s, int child, int fd)
 {
     struct parcel parcel = {slots_own_child(), s->traits};
     struct buf letter = {0};
 
     parcel.traits.statements_unknown |= s->prepared.count > 0;
+    if (s->stream.tls)
+        parcel.traits.relayed_by = slots_own_child();
     buf_append(&letter, &parcel, sizeof parcel);
     settings_save(s->settings, &letter);
     settings_save(s->reported, &letter);
 
     slot_offer(s->traits.slot, child);
-    bool sent =
-        mailbox_send(child, LETTER_SERVER, buf_head(&letter), buf_len(&letter), s->stream.fd);
+    bool sent = mailbox_send(child, LETTER_SERVER, buf_head(&letter), buf_len(&letter), fd);
     buf_free(&letter);
     /* If the offer cannot be withdrawn, the receiver has died and the slot is an orphan. */
-    if (!sent && slot_withdraw(s->traits.slot, child))
+    return sent || !slot_withdraw(s->traits.slot, child);
+}
+
+static bool
+send_through_conduit(struct server *s, int child)
+{
+    int pair[2];
+
+    if (!children_serving(slots_own_child()) ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) != 0)
         return false;
-    server_forget(s);
-    return true;
+
+    bool gone = send_server(s, child, pair[1]);
+    close(pair[1]);
+    if (gone)
+        conduit_open(s, pair[0]);
+    else
+        close(pair[0]);
+    return gone;
+}
+
+bool
+share_hand_over(struct server *s, int child)
+{
+    bool gone =
+        s->stream.tls ? send_through_conduit(s, child) : send_server(s, child, s->stream.fd);
+
+    if (gone)
+        server_forget(s);
+    return gone;
+}
+
+/* A relayed connection costs two children's time, so first send one home, or pass one on. */
+static struct server *
+best_to_give(struct server *first, int child, usec_t now)
+{
+    struct server *best = first;
+
+    for (struct server *s = first; s && s->traits.encrypted; s = TAILQ_NEXT(s, idle_link)) {
+        if (s->traits.relayed_by == NO_CHILD || !server_is_reusable(s, now))
+            continue;
+        if (s->traits.relayed_by == child)
+            return s;
+        best = s;
+    }
+    return best;
 }
 
 static void
@@ -123,6 +169,10 @@ receive_server(const uint8_t *bytes, size_t len, int fd)
     s->settings = settings_load(&r);
     s->reported = settings_load(&r);
     s->unnamed = PLACEHOLDER_ID;
+    if (s->traits.relayed_by == slots_own_child())
+        conduit_take_out(s);
+    pool->account->password_count += s->traits.with_password;
+    s->spoiled = s->traits.with_password && !LIST_EMPTY(&pool->account->guests);
     pool->just_received = true;
     server_release(s);
     pool_serve_soon(pool);
@@ -153,7 +203,7 @@ share_give(struct pool *pool, struct server *s, usec_t now)
         return false;
     pool->gift_for = since;
     pool->gift_time = now;
-    return share_hand_over(s, child);
+    return share_hand_over(best_to_give(s, child, now), child);
 }
 
 static void

@@ -2,12 +2,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "auth/files.h"
 #include "base/hash.h"
 #include "config/build.h"
 #include "config/load.h"
 #include "config/machine.h"
 #include "config/settings.h"
 #include "monitor/monitor.h"
+#include "net/tls_config.h"
 #include "process/accept.h"
 #include "process/daemon.h"
 #include "process/listeners.h"
@@ -17,6 +19,7 @@
 #include "process/spawn.h"
 #include "process/supervisor.h"
 #include "route/route.h"
+#include "session/gate.h"
 #include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/registry.h"
@@ -106,6 +109,7 @@ create_shared_state(const struct options *options)
     cluster_create();
     registry_create();
     route_create();
+    gate_create();
     monitor_create(options->discard_status);
 }
 
@@ -143,6 +147,13 @@ start(const struct options *options)
     return status;
 }
 
+static void
+read_secrets(struct reading *reading, struct config *config)
+{
+    login_files_read(reading, config);
+    tls_config_read(reading, config);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -157,6 +168,8 @@ main(int argc, char **argv)
         return describe_settings();
 
     config_name_files(options.pcp_file, options.hba_file, options.key_file);
+    if (options.command != COMMAND_STOP && options.command != COMMAND_SET_PASSWORD)
+        config_extend(read_secrets);
 
     bool valid = config_load(options.config_file, &problems);
     if (!valid || options.command == COMMAND_CHECK)
@@ -166,6 +179,8 @@ main(int argc, char **argv)
         return pid_file_signal(options.stop_signal, true, &err) ? EXIT_SUCCESS : fail(&err);
     if (!valid)
         return EXIT_FAILURE;
+    if (options.command == COMMAND_SET_PASSWORD)
+        return set_password(options.user, options.form, &err) ? EXIT_SUCCESS : fail(&err);
     if (options.command == COMMAND_RELOAD)
         return pid_file_signal(SIGHUP, false, &err) ? EXIT_SUCCESS : fail(&err);
     return options.command == COMMAND_CHECK ? check(&options) : start(&options);

@@ -14,6 +14,8 @@
 enum {
     OPTION_CHECK = 256,
     OPTION_DESCRIBE,
+    OPTION_SET_PASSWORD,
+    OPTION_FORM,
 };
 
 static const char help[] =
@@ -24,10 +26,15 @@ static const char help[] =
     "  pgproxy [-f FILE] [-m MODE] stop    stop, and wait until it has\n"
     "  pgproxy [-f FILE] reload            check the configuration, then apply it\n"
     "  pgproxy [-f FILE] --check           check the configuration and print its limits\n"
+    "  pgproxy [-f FILE] [--form=FORM] --set-password=USER\n"
+    "                                      store a password from the terminal or standard input\n"
     "\n"
     "Options:\n"
     "  -f, --config-file=FILE   default: " DEFAULT_CONFIG_FILE "\n"
     "  -F, --pcp-file=FILE      default: pcp.conf beside the configuration file\n"
+    "  -a, --hba-file=FILE      default: pool_hba.conf beside the configuration file\n"
+    "  -k, --key-file=FILE      the AES passphrase; default: $PGPOOLKEYFILE, or ~/.pgpoolkey\n"
+    "      --form=FORM          aes (the default if the key file exists), text or md5\n"
     "  -n, --dont-detach        stay in the foreground\n"
     "  -D, --discard-status     forget which nodes were down or detached\n"
     "  -d, --debug              log everything; with --check, print every setting\n"
@@ -37,7 +44,7 @@ static const char help[] =
     "  -v, --version            print the version\n"
     "  -h, --help               print this text\n"
     "\n"
-    "Pgpool-II's -a FILE, -k FILE, -C and -x are accepted, and have no effect.\n";
+    "Pgpool-II's -C and -x are accepted, and have no effect.\n";
 
 static const struct option long_options[] = {
     {"config-file", required_argument, NULL, 'f'},
@@ -54,6 +61,8 @@ static const struct option long_options[] = {
     {"help", no_argument, NULL, 'h'},
     {"check", no_argument, NULL, OPTION_CHECK},
     {"describe-settings", no_argument, NULL, OPTION_DESCRIBE},
+    {"set-password", required_argument, NULL, OPTION_SET_PASSWORD},
+    {"form", required_argument, NULL, OPTION_FORM},
     {0},
 };
 
@@ -86,6 +95,8 @@ apply_option(struct options *options, int option)
                                           {"immediate", SIGQUIT},
                                           {"i", SIGQUIT},
                                           {0}};
+    static const struct choice forms[] = {
+        {"aes", FORM_AES}, {"text", FORM_TEXT}, {"md5", FORM_MD5}, {0}};
 
     switch (option) {
     case 'f':
@@ -93,6 +104,19 @@ apply_option(struct options *options, int option)
         break;
     case 'F':
         options->pcp_file = optarg;
+        break;
+    case 'a':
+        options->hba_file = optarg;
+        break;
+    case 'k':
+        options->key_file = optarg;
+        break;
+    case OPTION_SET_PASSWORD:
+        options->command = COMMAND_SET_PASSWORD;
+        options->user = optarg;
+        break;
+    case OPTION_FORM:
+        options->form = (enum secret_form)choose("form", optarg, forms);
         break;
     case 'm':
         options->stop_signal = choose("mode", optarg, modes);

@@ -13,3 +13,5 @@ libpgproxy_a_SOURCES += src/session/batch.c src/session/lane.c src/session/pace.
 check_PROGRAMS += test/unit/test_statement
 test_unit_test_statement_LDADD = $(UNIT_LIBS)
 libpgproxy_a_SOURCES += src/session/card.c src/session/orders.c src/session/overrides.c
+libpgproxy_a_SOURCES += src/session/errand.c src/session/gate.c src/session/greeting.c \
+	src/session/secret.c

@@ -1,5 +1,5 @@
 /*
- * login.c - from the startup packet to the first ReadyForQuery
+ * login.c - from the gate's verdict to the first ReadyForQuery
  *
  * A login is good once a server has accepted its user, database and settings. That answer is kept
  * for login_check_interval, so most logins need no round trip. Whatever a pooled connection cannot
@@ -10,23 +10,25 @@
 #include <stdlib.h>
 
 #include "config/config.h"
-#include "session/client.h"
+#include "session/login.h"
 #include "shared/clients.h"
 #include "shared/cluster.h"
 #include "shared/logins.h"
-#include "wire/startup.h"
 
 #define STARTUP_SETTINGS_LIMIT 256
 /* Above any real process id. */
 #define MADE_UP_PID 0x40000000U
 
-static void
+/* The only place that says it. */
+static MUST_CHECK bool
 put_authentication_ok(struct client *c)
 {
-    size_t mark = put_begin(&c->stream.out, 'R');
+    const struct trial *t = c->handshake->trial;
 
-    put_u32(&c->stream.out, 0);
-    put_end(&c->stream.out, mark);
+    if (!t || t->verdict == LOGIN_UNDECIDED)
+        return false;
+    put_auth_request(&c->stream.out, ASK_NOTHING, NULL, 0);
+    return true;
 }
 
 /* A client that keeps its backend sees that one's process id. The key is always the proxy's. */
@@ -57,7 +59,13 @@ static void
 finish(struct client *c)
 {
     carry_set_settings(c, c->settings);
-    put_authentication_ok(c);
+    if (!put_authentication_ok(c)) {
+        client_end(c);
+        return;
+    }
+    gate_close(c);
+    if (c->dedicated && c->primary) /* it will never borrow from the pool */
+        gate_part(c);
     carry_report(c, c->login_report);
     put_cancel_key(c);
     put_ready(&c->stream.out, 'I');
@@ -84,6 +92,7 @@ static void
 put_cache_key(const struct client *c, struct buf *key)
 {
     put_u32(key, cluster_version());
+    put_u8(key, c->handshake->is_guest);
     put_string(key, c->account->key.database);
     put_string(key, c->account->key.user);
     for (const char *name = NULL, *value = NULL; settings_next(c->startup, &name, &value);) {
@@ -171,8 +180,15 @@ login_granted(struct client *c)
 void
 login_try_again(struct client *c)
 {
-    struct server *s = c->server;
+    struct server *s = c->server ? c->server : c->primary;
+    struct error err;
 
+    /* What the server admitted was that connection, and not the client. */
+    if (c->handshake->trial->verdict == LOGIN_DIRECT) {
+        error_set(&err, SQLSTATE_CONNECTION_FAILURE, "node %d went down during the login", s->node);
+        client_fatal(c, &err);
+        return;
+    }
     settle_abandon(c);
     lease_drop(c, s);
     server_close(s);
@@ -204,17 +220,29 @@ login_go_dedicated(struct client *c)
     settings_assign(&c->startup, NULL);
     settings_assign(&c->settings, NULL);
     lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
+    if (c->wait.purpose && c->handshake->trial->verdict == LOGIN_PROVEN)
+        c->wait.waiter.credential = &c->handshake->trial->secret;
 }
 
 void
 login_refused(struct client *c, const struct refusal *why)
 {
-    if (why->reply.size == 0) {
+    bool unanswered = why->challenged && why->reply.size == 0 && !why->unreachable;
+
+    if (unanswered && c->handshake->is_guest) {
+        gate_challenge(c, c->wait.asked);
+        return;
+    }
+    /* The pool uses no password while it has guests. */
+    if (unanswered && c->phase == PHASE_LOGIN && !c->dedicated &&
+        !LIST_EMPTY(&c->account->guests)) {
+        login_go_dedicated(c);
+        return;
+    }
+    if (why->reply.size == 0 || (why->authenticated && !put_authentication_ok(c))) {
         client_fatal(c, &why->error);
         return;
     }
-    if (why->authenticated)
-        put_authentication_ok(c);
     buf_append(&c->stream.out, why->reply.bytes, why->reply.size);
     log_failure(LEVEL_INFO, &c->subject, &why->error);
     client_close(c);
@@ -242,8 +270,8 @@ gather_setting(void *context, const char *name, const char *value)
         settings_change(&g->c->startup, lower, value);
 }
 
-static void
-identify(struct client *c, const struct startup *startup)
+void
+login_identify(struct client *c, const struct startup *startup)
 {
     struct gathering gathering = {c, 0};
     bool understood = startup_settings(startup, gather_setting, &gathering);
@@ -265,32 +293,17 @@ identify(struct client *c, const struct startup *startup)
     startup_copy(startup, &c->startup_packet);
 }
 
-static bool
-may_enter(struct client *c, struct error *err)
+void
+login_enter(struct client *c, enum verdict_on_login verdict)
 {
-    if (!c->is_local) {
-        error_set(err, SQLSTATE_INVALID_AUTHORIZATION,
-                  "connections from host \"%s\" need a password", c->host);
-        error_detail(err, "Only loopback and Unix socket clients are let in without one.");
-        return false;
-    }
-    if (!client_admit(c)) {
-        error_set(err, SQLSTATE_TOO_MANY_CONNECTIONS, "sorry, too many clients already");
-        error_detail(err, "The proxy's max_client_conn is %d.", conf->max_client_conn);
-        return false;
-    }
-    return true;
-}
-
-static void
-begin(struct client *c, const struct startup *startup)
-{
+    struct trial *t = c->handshake->trial;
     struct error err;
 
-    c->minor = startup_negotiate(startup, &c->stream.out);
-    identify(c, startup);
-    buf_consume(&c->stream.in, startup->size);
-    if (!may_enter(c, &err)) {
+    t->verdict = verdict;
+    t->step = TRIAL_OVER;
+    if (c->entry < 0 && !client_admit(c)) {
+        error_set(&err, SQLSTATE_TOO_MANY_CONNECTIONS, "sorry, too many clients already");
+        error_detail(&err, "The proxy's max_client_conn is %d.", conf->max_client_conn);
         client_fatal(c, &err);
         return;
     }
@@ -303,56 +316,4 @@ begin(struct client *c, const struct startup *startup)
         finish(c);
     else
         lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
-}
-
-static void
-decline_encryption(struct client *c, const struct startup *startup, bool *declined)
-{
-    struct error err;
-
-    buf_consume(&c->stream.in, startup->size);
-    if (*declined) {
-        error_set(&err, SQLSTATE_FEATURE_NOT_SUPPORTED, "encryption has already been declined");
-        client_fatal(c, &err);
-        return;
-    }
-    *declined = true;
-    put_u8(&c->stream.out, 'N');
-}
-
-void
-login_free(struct client *c)
-{
-    buf_free(&c->startup_packet);
-}
-
-void
-login_advance(struct client *c)
-{
-    while (c->phase == PHASE_STARTUP) {
-        struct startup startup;
-        struct error err;
-
-        switch (startup_read(buf_head(&c->stream.in), buf_len(&c->stream.in), &startup, &err)) {
-        case STARTUP_INCOMPLETE:
-            if (c->stream.ended)
-                client_end(c);
-            return;
-        case STARTUP_INVALID:
-            client_fatal(c, &err);
-            return;
-        case STARTUP_TLS:
-            decline_encryption(c, &startup, &c->declined_tls);
-            break;
-        case STARTUP_GSS:
-            decline_encryption(c, &startup, &c->declined_gss);
-            break;
-        case STARTUP_CANCEL:
-            cancel_request(&c->stream, startup.pid, startup.key, startup.key_len);
-            client_end(c);
-            return;
-        case STARTUP_LOGIN:
-            begin(c, &startup);
-        }
-    }
 }

@@ -1,0 +1,59 @@
+/*
+ * exchange.h - the password messages of a login, for both sides. No I/O happens here.
+ *
+ * After PROOF_UNFINISHED, nothing has changed: pass the same message again.
+ */
+#pragma once
+
+#include "auth/scram.h"
+#include "wire/message.h"
+
+#define SQLSTATE_INVALID_PASSWORD "28P01"
+/* No password message is larger, with its header. */
+#define AUTH_MESSAGE_LIMIT 2048
+
+/* The codes of Authentication messages. */
+enum auth_request {
+    ASK_NOTHING = 0,
+    ASK_CLEAR_TEXT = 3,
+    ASK_MD5 = 5,
+    ASK_SASL = 10,
+    ASK_SASL_CONTINUE = 11,
+    ASK_SASL_FINAL = 12,
+};
+
+void put_auth_request(struct buf *out, enum auth_request code, const void *bytes, size_t len);
+void put_sasl_offer(struct buf *out, bool with_binding);
+/* Whether the list in an AuthenticationSASL has this mechanism. */
+bool sasl_is_offered(struct reader list, const char *mechanism);
+
+/* The proxy as the server. Start from zero; set scram's binding on a TLS connection. */
+struct examiner {
+    enum auth_request asked; /* ASK_NOTHING once the client has passed */
+    uint8_t salt[4];
+    struct scram scram;
+};
+
+/* With no secret of a kind that suits the method, all looks the same, and the client fails. */
+void examiner_ask(struct examiner *e, enum auth_request method, struct buf *out);
+/*
+ * PROOF_GOOD means that this message was in order. When the client has passed, secret has become
+ * the most useful form known. A wrong password is PROOF_BAD with an empty err->message.
+ */
+enum proof examiner_take(struct examiner *e, const struct message *m, const char *user,
+                         struct credential *secret, struct buf *out, struct error *err);
+/* The text of a PasswordMessage, or NULL. */
+const char *password_in(const struct message *m);
+
+/* The proxy as the client. Start from zero; set scram's binding on a TLS connection. */
+struct candidate {
+    enum auth_request last; /* the latest request that has been answered */
+    struct scram scram;
+    struct scram_keys keys;
+    bool has_salt;
+};
+
+/* Takes each Authentication message, the last one too. err completes "the server ...". */
+enum proof candidate_take(struct candidate *c, const struct message *m, const char *user,
+                          const struct credential *credential, struct buf *out, struct error *err);
+void candidate_free(struct candidate *c);

@@ -1,0 +1,28 @@
+/*
+ * keyring.h - what servers have lately said about passwords, shared by all children
+ *
+ * It lives in the login cache, so an entry can vanish at any time, and all do when a role is
+ * changed through the proxy. A loss costs one more question to a server. Times are those at which
+ * the server was asked.
+ */
+#pragma once
+
+#include "auth/credential.h"
+#include "base/clock.h"
+
+/* The result of auth_query. A user with no secret has a credential of no kind. */
+void keyring_store_secret(const char *user, const struct credential *secret, usec_t when);
+bool keyring_find_secret(const char *user, usec_t oldest, struct credential *secret);
+void keyring_doubt_secret(const char *user);
+
+/* A server has let this credential in; checked says whether it looked at it. */
+void keyring_store_login(const char *database, const char *user,
+                         const struct credential *credential, bool checked, usec_t when);
+bool keyring_find_login(const char *database, const char *user, const struct credential *credential,
+                        usec_t oldest, bool *checked);
+/* The credential that a server last checked and accepted. Otherwise out is left as it was. */
+bool keyring_find_latest(const char *user, struct credential *out);
+
+/* A server has asked for this user's password. */
+void keyring_store_demand(const char *database, const char *user, usec_t when);
+bool keyring_find_demand(const char *database, const char *user, usec_t oldest);

@@ -1,0 +1,47 @@
+/*
+ * tls.h - one TLS connection, as a filter between buffers
+ *
+ * It makes no system call: the stream fills `in` and empties `out`. Every whole record is decrypted
+ * at once, so nothing waits inside OpenSSL while the loop polls.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "net/pace.h"
+
+#define TLS_ALPN "postgresql"
+#define TLS_DIGEST_LIMIT 64
+
+enum tls_status {
+    TLS_OPEN,
+    TLS_CLOSED,
+    TLS_FAILED,
+};
+
+struct tls {
+    struct ssl_st *ssl;
+    struct buf in, out; /* encrypted */
+    bool accepting, established;
+    char *failure; /* NULL unless TLS itself has failed */
+
+    /* The stream's own. */
+    struct stream *stream;
+    struct paced step;
+    size_t sealed; /* so much of the stream's output is in out, and stays until that has gone */
+};
+
+/* Both use the configuration in force, and survive a reload. */
+struct tls *tls_accept(void);
+struct tls *tls_connect(const char *host);
+void tls_free(struct tls *tls);
+
+enum tls_status tls_handshake(struct tls *tls);
+enum tls_status tls_decrypt(struct tls *tls, struct buf *plain);
+MUST_CHECK bool tls_encrypt(struct tls *tls, const void *plain, size_t len);
+void tls_say_goodbye(struct tls *tls);
+
+bool tls_has_alpn(const struct tls *tls);
+/* RFC 5929's tls-server-end-point. Returns the size; 0 for NULL, or if there is no such digest. */
+size_t tls_binding(const struct tls *tls, uint8_t digest[TLS_DIGEST_LIMIT]);
+/* Whether the client showed a valid certificate; with a name, also whether that is its CN. */
+bool tls_client_is(const struct tls *tls, const char *name);

@@ -1,0 +1,5 @@
+/* gate.h - what the process layer does for logins */
+#pragma once
+
+/* Before forking. */
+void gate_create(void);

@@ -1,0 +1,41 @@
+/*
+ * password.c - with which password, if any, a pool's connections are opened
+ *
+ * Invariant: in one child, an account never has both guests and pooled connections that were opened
+ * with a password. A guest is admitted only while there are none, none is opened while there are
+ * guests, and one that arrives from another child meanwhile is closed.
+ */
+#include "auth/files.h"
+#include "auth/keyring.h"
+#include "pool/internal.h"
+
+bool
+account_admit_guest(struct account *account, struct guest *guest)
+{
+    if (account->password_count > 0)
+        return false;
+    LIST_INSERT_HEAD(&account->guests, guest, link);
+    return true;
+}
+
+void
+account_challenge_guests(struct account *account, int node)
+{
+    for (struct guest *guest = LIST_FIRST(&account->guests), *next; guest; guest = next) {
+        next = LIST_NEXT(guest, link);
+        guest->challenged(guest, node);
+    }
+}
+
+/* The newest knowledge wins, so that old clients get new connections after a change of password. */
+bool
+account_credential(struct account *account, struct credential *out)
+{
+    if (!LIST_EMPTY(&account->guests) || account->credential.kind == CREDENTIAL_NONE)
+        return false;
+    if (passwd_find(&conf->logins->passwd, account->key.user, out) && out->kind == CREDENTIAL_PLAIN)
+        return true;
+    keyring_find_latest(account->key.user, &account->credential);
+    *out = account->credential;
+    return true;
+}

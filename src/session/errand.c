@@ -1,0 +1,372 @@
+/*
+ * errand.c - the server's part in a login
+ *
+ * A warm pool says nothing about whether a password is still good, so once in login_check_interval
+ * a login is tried with it, on a connection that closes at once. A client with no stored secret
+ * gets a connection of its own, and the server's questions are passed on to it.
+ */
+#include <stdlib.h>
+
+#include "auth/keyring.h"
+#include "session/login.h"
+#include "shared/cluster.h"
+
+#define POLL_PERIOD (10 * MSEC)
+#define PAUSE_PERIOD (50 * MSEC)
+#define REVIEW_PERIOD (250 * MSEC)
+/* Server logins that one child has under way for clients who have proved nothing yet. */
+#define STRANGERS_LIMIT 16
+#define CONFIRMATION_LANES 16
+
+static struct turnstile strangers;
+/* Clients with the same user and database share a lane, so one's answer serves the rest. */
+static struct turnstile lanes[CONFIRMATION_LANES];
+
+static void
+wake_first(struct turnstile *turnstile)
+{
+    if (!TAILQ_EMPTY(&turnstile->queue))
+        client_advance_later(TAILQ_FIRST(&turnstile->queue)->client);
+}
+
+bool
+errand_enter(struct trial *t, struct turnstile *turnstile, unsigned limit)
+{
+    if (!t->turnstile) {
+        if (TAILQ_EMPTY(&turnstile->queue))
+            TAILQ_INIT(&turnstile->queue);
+        t->turnstile = turnstile;
+        TAILQ_INSERT_TAIL(&turnstile->queue, t, link);
+    }
+    if (!t->inside && turnstile->inside < limit && TAILQ_FIRST(&turnstile->queue) == t) {
+        TAILQ_REMOVE(&turnstile->queue, t, link);
+        t->inside = true;
+        if (++turnstile->inside < limit)
+            wake_first(turnstile);
+    }
+    return t->inside;
+}
+
+void
+errand_end(struct trial *t)
+{
+    if (!t->turnstile)
+        return;
+    pool_leave(&t->client->wait.waiter);
+    secret_abandon(t);
+    if (t->inside)
+        t->turnstile->inside--;
+    else
+        TAILQ_REMOVE(&t->turnstile->queue, t, link);
+    wake_first(t->turnstile);
+    buf_free(&t->packet);
+    free(t->last_failure);
+    t->last_failure = NULL;
+    t->turnstile = NULL;
+    t->inside = false;
+    t->attempts = 0;
+}
+
+/* A standby can answer for the primary, but cannot be a client's own connection. */
+static int
+node_to_ask(const struct trial *t)
+{
+    int primary = cluster_primary();
+    struct node_view view;
+
+    if (t->step == TRIAL_DIRECT || (primary != NO_NODE && t->attempts % 2 == 0))
+        return primary;
+    for (int node = 0; node < cluster_node_count(); node++) {
+        cluster_node(node, &view);
+        if (node != primary && view.readable)
+            return node;
+    }
+    return primary;
+}
+
+static void
+time_out(struct trial *t)
+{
+    struct waiter *w = &t->client->wait.waiter;
+    struct error err;
+
+    if (t->last_failure)
+        err = *t->last_failure;
+    else if (w->pool)
+        pool_explain_wait(w, &err);
+    else
+        error_set(&err, SQLSTATE_CANNOT_CONNECT_NOW, "there is no primary to connect to");
+    client_fatal(t->client, &err);
+}
+
+void
+errand_pursue(struct trial *t, struct account *account, const struct waiter *wish)
+{
+    struct client *c = t->client;
+    struct waiter *w = &c->wait.waiter;
+    usec_t now = clock_now();
+    int node = node_to_ask(t);
+    struct error err;
+
+    if (t->relaying)
+        return;
+    if (!orders_is_admin(c) && orders_paused_until(c, NO_NODE)) {
+        pool_leave(w);
+        t->held_until = now;
+        client_wake_at(c, now + PAUSE_PERIOD);
+        return;
+    }
+    if (conf->query_wait_timeout &&
+        now - MAX(t->began, t->held_until) >= conf->query_wait_timeout) {
+        time_out(t);
+        return;
+    }
+    if (w->pool && node != c->wait.asked)
+        pool_leave(w);
+    if (!w->pool && node != NO_NODE && now >= t->retry_at) {
+        *w = *wish;
+        w->since = t->asked_at = now;
+        w->session_mode = c->session_mode;
+        c->wait.asked = node;
+        if (!pool_wait(account, node, w, &err)) {
+            client_fatal(c, &err);
+            return;
+        }
+    }
+    client_wake_at(c, now + (w->pool ? REVIEW_PERIOD : POLL_PERIOD));
+}
+
+bool
+errand_retries(struct trial *t, const struct refusal *why)
+{
+    if (!why->unreachable || t->relaying)
+        return false;
+    if (!t->last_failure)
+        t->last_failure = xmalloc(sizeof *t->last_failure);
+    *t->last_failure = why->error;
+    t->attempts++;
+    t->retry_at = clock_now() + POLL_PERIOD;
+    return true;
+}
+
+/* Whether the client may come in, given that a server has let its connection in. */
+static bool
+is_enough(const struct trial *t, bool server_checked)
+{
+    return t->verified || server_checked || t->method == HBA_TRUST;
+}
+
+static void
+doom_unchecked(struct trial *t)
+{
+    gate_doom(t, "the client needs a password, but no secret is stored for the user, and the "
+                 "server does not ask for one by as strong a method");
+}
+
+static void
+take_refusal(struct trial *t, const struct refusal *why)
+{
+    if (errand_retries(t, why))
+        return;
+    errand_end(t);
+    if (strcmp(why->error.sqlstate, SQLSTATE_INVALID_PASSWORD) == 0) {
+        gate_deny(t, why->reply.size ? "the server has refused the password" : why->error.message);
+    } else if (t->doom || (why->authenticated && !is_enough(t, why->challenged))) {
+        doom_unchecked(t);
+    } else {
+        t->verdict = why->authenticated ? LOGIN_DIRECT : LOGIN_UNDECIDED;
+        login_refused(t->client, why);
+    }
+}
+
+static void
+confirmed(struct trial *t, bool server_checked)
+{
+    struct client *c = t->client;
+
+    errand_end(t);
+    if (t->verified || server_checked) {
+        c->account->credential = t->secret;
+        login_enter(c, LOGIN_PROVEN);
+    } else if (is_enough(t, false)) {
+        t->step = TRIAL_DIRECT;
+    } else {
+        doom_unchecked(t);
+    }
+}
+
+static void
+on_confirmation(struct waiter *w, struct server *s, const struct refusal *why)
+{
+    struct trial *t = trial_of(w);
+    struct client *c = t->client;
+    bool checked = s ? s->traits.with_password : why->challenged;
+
+    /* A role's limit on connections is applied after its password, and the pool may be warm. */
+    if (s || (why->authenticated && checked &&
+              strcmp(why->error.sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) == 0)) {
+        if (s)
+            server_close(s);
+        keyring_store_login(c->subject.database, c->subject.user, &t->secret, checked, t->asked_at);
+        confirmed(t, checked);
+    } else {
+        take_refusal(t, why);
+    }
+    client_advance(c);
+}
+
+void
+errand_confirm(struct trial *t)
+{
+    struct client *c = t->client;
+    const struct account_key *key = &c->account->key;
+    bool checked;
+
+    if (!c->wait.waiter.pool &&
+        keyring_find_login(key->database, key->user, &t->secret,
+                           t->began - conf->login_check_interval, &checked)) {
+        confirmed(t, checked);
+        return;
+    }
+    if (t->verified ? !errand_enter(t, &lanes[hash_bytes(key, sizeof *key) % CONFIRMATION_LANES], 1)
+                    : !errand_enter(t, &strangers, STRANGERS_LIMIT))
+        return;
+    if (buf_len(&t->packet) == 0)
+        startup_put(&t->packet, key->user, key->database);
+    errand_pursue(t, c->account,
+                  &(struct waiter){.done = on_confirmation,
+                                   .startup = &t->packet,
+                                   .replication = true,
+                                   .credential = &t->secret});
+}
+
+/* A client can bind to the server only if the proxy has shown it the server's own certificate. */
+static void
+relay_offer(struct trial *t, const struct server *s, struct reader mechanisms)
+{
+    uint8_t near[TLS_DIGEST_LIMIT], far[TLS_DIGEST_LIMIT];
+    size_t len = tls_binding(t->client->stream.tls, near);
+    bool offered = sasl_is_offered(mechanisms, SCRAM_PLUS);
+    bool same = len > 0 && tls_binding(s->stream.tls, far) == len && memcmp(near, far, len) == 0;
+
+    t->binding_lost = offered && !same;
+    put_sasl_offer(&t->client->stream.out, offered && same);
+}
+
+static bool
+is_strong_enough(const struct trial *t, uint32_t code)
+{
+    if (!t->by_rule || t->method == HBA_TRUST)
+        return true;
+    return code >= ASK_SASL || (code == ASK_MD5 && t->method == HBA_MD5);
+}
+
+static bool
+on_question(struct waiter *w, const struct message *m, struct error *err)
+{
+    struct trial *t = trial_of(w);
+    struct client *c = t->client;
+    struct reader r = message_body(m);
+    uint32_t code = read_u32(&r);
+
+    if (code != ASK_CLEAR_TEXT && code != ASK_MD5 && (code < ASK_SASL || code > ASK_SASL_FINAL))
+        return error_set(err, SQLSTATE_INVALID_AUTHORIZATION,
+                         "asks for a login method that the proxy lacks, such as GSSAPI");
+    if (!is_strong_enough(t, code)) {
+        t->doom = "";
+        return error_set(err, SQLSTATE_INVALID_AUTHORIZATION, "asks for too weak a method");
+    }
+    if (!t->relaying && !c->replication)
+        keyring_store_demand(c->subject.database, c->subject.user, t->asked_at);
+    t->relaying = true;
+    t->answer_due = code != ASK_SASL_FINAL;
+    if (code == ASK_SASL)
+        relay_offer(t, w->opening, r);
+    else
+        buf_append(&c->stream.out, m->bytes, m->size);
+    client_advance_later(c);
+    return true;
+}
+
+/* Its 'y' says that it would have bound, which a server that offered to takes for an attack. */
+static bool
+misses_binding(const struct message *initial)
+{
+    struct reader r = message_body(initial);
+
+    read_string(&r, NULL);
+    read_u32(&r);
+    return read_u8(&r) == 'y';
+}
+
+static void
+relay_answer(struct trial *t)
+{
+    struct client *c = t->client;
+    struct server *s = c->wait.waiter.opening;
+    struct message m = {0};
+    struct error err;
+
+    if (!s || !gate_next_message(t, &m))
+        return;
+    if (t->binding_lost && misses_binding(&m)) {
+        error_set(
+            &err, SQLSTATE_INVALID_AUTHORIZATION,
+            "SCRAM cannot be relayed between two TLS connections with different certificates");
+        error_hint(&err, "Give the proxy auth_user or an entry in pool_passwd, or connect with "
+                         "channel_binding=disable.");
+        client_fatal(c, &err);
+        return;
+    }
+    t->answer_due = t->binding_lost = false;
+    buf_append(&s->stream.out, m.bytes, m.size);
+    buf_consume(&c->stream.in, m.size);
+    stream_send(&s->stream);
+}
+
+/* A pause has come between the server's greeting and the client's, and the server has left. */
+static void
+on_early_input(struct stream *stream)
+{
+    login_try_again(CONTAINER_OF(stream, struct server, stream)->borrower);
+}
+
+static void
+on_own_connection(struct waiter *w, struct server *s, const struct refusal *why)
+{
+    struct trial *t = trial_of(w);
+    struct client *c = t->client;
+
+    if (!s) {
+        take_refusal(t, why);
+    } else if (!is_enough(t, s->traits.with_password)) {
+        server_close(s);
+        errand_end(t);
+        doom_unchecked(t);
+    } else {
+        errand_end(t);
+        c->dedicated = true;
+        c->primary = s;
+        s->borrower = c;
+        s->stream.handler = on_early_input;
+        login_enter(c, LOGIN_DIRECT);
+    }
+    client_advance(c);
+}
+
+void
+errand_direct(struct trial *t)
+{
+    struct client *c = t->client;
+
+    if (t->answer_due)
+        relay_answer(t);
+    else if (errand_enter(t, &strangers, STRANGERS_LIMIT))
+        errand_pursue(t, c->account,
+                      &(struct waiter){.done = on_own_connection,
+                                       .keeps = true,
+                                       .startup = &c->startup_packet,
+                                       .replication = c->replication,
+                                       .credential = &t->secret,
+                                       .relay = t->collecting ? NULL : on_question});
+}
