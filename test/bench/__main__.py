@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import report
+import secure
 import two_phase
 from contenders import DATABASE, EVERYONE
 from loads import PATIENCE, create_schema, reset_schema
@@ -80,10 +81,12 @@ def parse_arguments():
 
 
 @cache
-def cluster_with(standbys):
+def cluster_with(standbys, guarded):
     """One-node loads get a cluster of their own, so that no replay competes with them."""
     cluster = Cluster(standbys, SERVER_SETTINGS)
     create_schema(cluster.primary)
+    if guarded:
+        secure.prepare(cluster.primary)
     return cluster
 
 
@@ -95,7 +98,7 @@ def standby_share(daemon):
 
 def measure(scenario, contender, arguments):
     """One run, on a newly started proxy."""
-    cluster = cluster_with(scenario.standbys)
+    cluster = cluster_with(scenario.standbys, scenario.secure)
     reset_schema(cluster.primary)
     cluster.catch_up()
     load = contender.load or scenario.load

@@ -75,6 +75,7 @@ class Pgbench:
     latency: bool = False  # percentiles, from a tenth of the transactions
     growth: bool = False  # of memory, after the warm-up
     warm_up: int = 100  # transactions for each client
+    login: str = ""  # connection options, in place of a trusted one in plain text
     stretch: int = 1  # runs this many times as long as other loads
 
     def pgbench(self, daemon, *arguments, timeout):
@@ -82,7 +83,7 @@ class Pgbench:
         command += ["-c", str(self.clients), "-j", str(min(self.clients, os.cpu_count()))]
         if self.script:
             command += ["-f", daemon.write_file("script.sql", self.script)]
-        return run([*command, dsn(daemon)], timeout=timeout)
+        return run([*command, f"{dsn(daemon)} {self.login}"], timeout=timeout)
 
     def measure(self, daemon, seconds):
         if self.warm_up:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import secure
 import two_phase
 from contenders import EVERYONE, direct, pgbouncer, pgpool2, pgproxy
 from loads import SMALL_TABLES, Bulk, Idle, Pgbench, big_insert, copy_in, copy_out
@@ -26,6 +27,7 @@ class Scenario:
     contenders: list
     targets: list = field(default_factory=list)
     standbys: int = 0
+    secure: bool = False  # its server has TLS and a role that needs SCRAM
     once: bool = False  # its figures do not vary between rounds
 
 
@@ -150,6 +152,22 @@ SCENARIOS = [
             Target("tps", at_least=1, versus="pgbouncer", subject="pgproxy dynamic"),
             Target("tps", at_least=0.8, versus="pgproxy dynamic", subject="pgproxy static"),
         ],
+    ),
+    Scenario(
+        "tls",
+        "pgbench -S -M extended -c 16, with SCRAM and TLS on both sides",
+        Pgbench("-S -M extended", latency=True, login=secure.LOGIN),
+        secure.CONTENDERS,
+        [Target("tps", at_least=0.95, versus="pgbouncer")],
+        secure=True,
+    ),
+    Scenario(
+        "tls-connect",
+        "pgbench -S -C -c 10: a TLS handshake and a SCRAM login for each query",
+        Pgbench("-S -C", clients=10, warm_up=5, login=secure.LOGIN),
+        secure.CONTENDERS,
+        [Target("tps", at_least=0.95, versus="pgbouncer")],
+        secure=True,
     ),
     Scenario(
         "idle",

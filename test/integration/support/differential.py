@@ -9,12 +9,14 @@ import fcntl
 import itertools
 import random
 import re
+import socket
 import termios
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from . import servers, wire
+from . import servers, tls, wire
 from .conversation import Ledger, Speaker, Step, show_step, shrink
 from .stage import PROBE, SHOW_SETTINGS, Neighbours, Stage
 
@@ -28,7 +30,12 @@ class Mode:
     settings: dict
     standby: bool = False
     env: dict = field(default_factory=dict)
-    client: dict = field(default_factory=dict)  # options of wire.Client, such as tls
+    encrypted: bool = False  # to clients and to servers
+
+    @cached_property
+    def client(self):
+        """Options of wire.Client."""
+        return {"tls": tls.client_context()} if self.encrypted else {}
 
     @property
     def shared(self):
@@ -54,6 +61,7 @@ MODES = {
     "transaction_quick": Mode(
         {**_SHARED, **_BY_STATEMENT, "auto_prepare": True, "read_batching": True}, standby=True
     ),
+    "tls": Mode({**_SHARED, **_BY_STATEMENT}, standby=True, encrypted=True),
     "weak_hash": Mode(
         {**_SHARED, "backend_weight0": 0}, standby=True, env={"PGPROXY_TEST_WEAK_HASH": "1"}
     ),
@@ -92,7 +100,8 @@ def _in_order(replies):
 
 def wait_until_read(sock):
     """Gives the peer of a Unix socket a moment to read, so that the next write comes apart."""
-    deadline = time.monotonic() + 0.01  # It may have good reason not to read.
+    patience = 0.01 if sock.family == socket.AF_UNIX else 0.0003  # TCP would show delayed ACKs.
+    deadline = time.monotonic() + patience  # It may have good reason not to read.
     while any(fcntl.ioctl(sock, termios.TIOCOUTQ, bytes(4))) and time.monotonic() < deadline:
         time.sleep(0.00005)
 
@@ -285,7 +294,12 @@ class Rig:
             stack.callback(self.stage.close)
             self.stage.prepare()
             nodes = nodes or self.cluster.servers[: 1 + mode.standby]
-            settings = {"num_init_children": 2, **mode.settings}
+            settings = {"num_init_children": 2, "backend_sslmode": "disable", **mode.settings}
+            if mode.encrypted:
+                settings |= {**tls.proxy_settings(), "backend_sslmode": "verify-full"}
+                for server in nodes:
+                    tls.switch(server, True)
+                    stack.callback(tls.switch, server, False)
             self.proxy = stack.enter_context(servers.Proxy(nodes, settings))
             self.proxy.start(env=mode.env)
             self.proxy.wait_for_nodes()
@@ -326,7 +340,7 @@ class Rig:
     def compare(self, recording, split=None, timeout=REPLY_TIMEOUT):
         """Raises MismatchError. split seeds the cutting of the clients' bytes."""
         rng = None if split is None else random.Random(split)
-        host = self.proxy.directory if rng else self.proxy.host
+        host = self.proxy.directory if rng and not self.mode.encrypted else self.proxy.host
         options = {"host": host, "login": False, "timeout": timeout, **self.mode.client}
         alone = len({step.client for step in recording.steps}) == 1
 
