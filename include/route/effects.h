@@ -17,6 +17,7 @@ enum effect {
     EFFECT_CHANGES_LOGINS = 1 << 8,
     EFFECT_IN_DOUBT = 1 << 9, /* a name is not known yet, so the other flags may be too few */
     EFFECT_ADVANCES_SEQUENCE = 1 << 10,
+    EFFECT_PRIMARY_ONLY = 1 << 11, /* a standby may give it a wrong answer rather than an error */
 };
 
 /* What a function or catalog that comes with PostgreSQL does. */

@@ -226,7 +226,8 @@ struct client {
     uint64_t sequence_mark;
     const struct sql_facts *explained; /* its names are to be looked up, though it has not run */
     bool explain_ready;
-    struct buf missed; /* references to the facts that the relation cache could not judge */
+    struct buf missed;       /* references to the facts that the relation cache could not judge */
+    size_t missed_elsewhere; /* how many of those, from the first, ran on a standby */
 
     struct {
         enum chore kind;

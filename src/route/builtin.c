@@ -10,6 +10,7 @@
 
 #define TIMED EFFECT_SHOWS_TRANSACTION
 #define STATEFUL (EFFECT_NOT_A_READ | EFFECT_SHOWS_TRANSACTION)
+#define PRIMARY EFFECT_PRIMARY_ONLY
 #define RUNS_SQL (STATEFUL | EFFECT_WRITES_ANYTHING | EFFECT_INDIRECT)
 
 /* Shell patterns. The first that matches wins. */
@@ -46,8 +47,8 @@ static const struct {
 
     {"nextval", {REASON_SEQUENCE, STATEFUL | EFFECT_ADVANCES_SEQUENCE, 0}},
     {"setval", {REASON_SEQUENCE, STATEFUL | EFFECT_ADVANCES_SEQUENCE, 0}},
-    {"currval", {REASON_SEQUENCE, STATEFUL, 0}},
-    {"lastval", {REASON_SEQUENCE, STATEFUL, 0}},
+    {"currval", {REASON_SEQUENCE, STATEFUL | PRIMARY, 0}},
+    {"lastval", {REASON_SEQUENCE, STATEFUL | PRIMARY, 0}},
 
     {"set_config", {REASON_SESSION_STATE, STATEFUL, PIN_OPAQUE}},
     {"setseed", {REASON_SESSION_STATE, STATEFUL, PIN_OPAQUE}},
@@ -55,16 +56,22 @@ static const struct {
     {"pg_try_advisory_lock*", {REASON_SESSION_STATE, STATEFUL, PIN_ADVISORY_LOCK}},
     {"pg_advisory_unlock*", {REASON_SESSION_STATE, STATEFUL | EFFECT_MAY_UNPIN, 0}},
 
-    {"txid_current*", {REASON_NODE_STATE, STATEFUL, 0}},
-    {"txid_status", {REASON_NODE_STATE, STATEFUL, 0}},
-    {"pg_current_xact_id*", {REASON_NODE_STATE, STATEFUL, 0}},
+    {"txid_current*", {REASON_NODE_STATE, STATEFUL | PRIMARY, 0}},
+    {"txid_status", {REASON_NODE_STATE, STATEFUL | PRIMARY, 0}},
+    {"pg_current_xact_id*", {REASON_NODE_STATE, STATEFUL | PRIMARY, 0}},
     {"pg_current_snapshot", {REASON_NODE_STATE, STATEFUL, 0}},
-    {"pg_backend_pid", {REASON_NODE_STATE, TIMED, 0}},
+    {"pg_backend_pid", {REASON_NODE_STATE, TIMED | PRIMARY, 0}},
     {"pg_my_temp_schema", {REASON_NODE_STATE, TIMED, 0}},
     {"inet_client_*", {REASON_NODE_STATE, TIMED, 0}},
-    {"pg_is_in_recovery", {REASON_NODE_STATE, 0, 0}},
-    {"pg_postmaster_start_time", {REASON_NODE_STATE, 0, 0}},
+    {"pg_is_in_recovery", {REASON_NODE_STATE, PRIMARY, 0}},
+    {"pg_postmaster_start_time", {REASON_NODE_STATE, PRIMARY, 0}},
     {"mxid_age", {REASON_NODE_STATE, 0, 0}},
+
+    {"pg_*advisory_xact_lock*", {REASON_VOLATILE_FUNCTION, STATEFUL | PRIMARY, 0}},
+    {"pg_export_snapshot", {REASON_VOLATILE_FUNCTION, STATEFUL | PRIMARY, 0}},
+    {"pg_cancel_backend", {REASON_VOLATILE_FUNCTION, STATEFUL | PRIMARY, 0}},
+    {"pg_terminate_backend", {REASON_VOLATILE_FUNCTION, STATEFUL | PRIMARY, 0}},
+    {"pg_reload_conf", {REASON_VOLATILE_FUNCTION, STATEFUL | PRIMARY, 0}},
 
     {"query_to_xml*", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},
     {"cursor_to_xml*", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},

@@ -183,6 +183,8 @@ add_name(struct work *work, size_t index)
         work->missing = name;
     if (state == NAME_MISSING)
         entry = (struct relcache_entry){.read = {.flags = UNKNOWN_NAME, .tables.unknown = true}};
+    if (state == NAME_MISSING && function)
+        entry.read.flags |= builtin_function(name->name, 'v').flags & EFFECT_PRIMARY_ONLY;
     if (function)
         apply_function_lists(work, name, &entry);
     add_entry(work, name, &entry);

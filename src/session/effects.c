@@ -225,7 +225,7 @@ effects_refused(struct client *c, const struct sql_facts *facts, const char *tex
     struct verdict v;
 
     plan_judge(c, facts, text, len, &v);
-    if (!v.pins && v.reason != REASON_UNLOGGED_TABLE)
+    if (!v.pins && !v.primary_only && v.reason != REASON_UNLOGGED_TABLE)
         return false;
     c->account->snapshots_need_primary = true;
     error_set(err, SQLSTATE_SERIALIZATION_FAILURE,

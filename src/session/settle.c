@@ -103,15 +103,15 @@ decode_hex(const uint8_t *hex, size_t len, struct buf *out)
     return buf_text(out);
 }
 
-/* Naming the identity that a session has anyway would only keep it from matching others. */
+/*
+ * Naming the identity that a session has anyway would only keep it from matching others. A role of
+ * "none" is not such a one, since ALTER ROLE and ALTER DATABASE can give sessions another.
+ */
 static bool
 is_default_identity(const struct client *c, const char *name, const char *value)
 {
-    if (settings_get(c->startup, name))
-        return false;
-    return (strcasecmp(name, "role") == 0 && strcmp(value, "none") == 0) ||
-           (strcasecmp(name, "session_authorization") == 0 &&
-            strcmp(value, c->account->key.user) == 0);
+    return strcasecmp(name, "session_authorization") == 0 && !settings_get(c->startup, name) &&
+           strcmp(value, c->account->key.user) == 0;
 }
 
 static void
@@ -215,11 +215,15 @@ missed_facts(const struct client *c, size_t *count)
     return (const struct sql_facts **)(void *)buf_head(&c->missed);
 }
 
-/* Statements ran before their names were known. Takes the pins of those that now are. */
-static void
+/*
+ * Statements ran before their names were known. Takes the pins of those that now are. Returns false
+ * if one has left state on a connection that the client no longer has.
+ */
+static bool
 judge_missed(struct client *c)
 {
-    size_t count, kept = 0;
+    size_t count, kept = 0, elsewhere = c->missed_elsewhere;
+    bool intact = true;
     const struct sql_facts **missed = missed_facts(c, &count);
 
     for (size_t i = 0; i < count; i++) {
@@ -228,6 +232,10 @@ judge_missed(struct client *c)
         route_judge(&c->route, missed[i], "", 0, &v);
         c->pins |= v.pins;
         c->check_pins |= v.pins || v.may_unpin;
+        if (i < elsewhere) {
+            intact &= !v.pins;
+            c->missed_elsewhere -= !v.missed;
+        }
         if (v.missed)
             missed[kept++] = missed[i];
         else
@@ -236,6 +244,36 @@ judge_missed(struct client *c)
     buf_truncate(&c->missed, kept * sizeof(void *));
     if (kept == 0)
         buf_free(&c->missed);
+    return intact;
+}
+
+/*
+ * A transaction on a standby has used names that only the primary can look up, so the next one goes
+ * there. Until then nobody knows what a function has left on this connection.
+ */
+static void
+leave_missed(struct client *c)
+{
+    size_t count;
+    const struct sql_facts **missed = missed_facts(c, &count);
+
+    for (size_t i = 0; i < count; i++)
+        c->server->spoiled |= missed[i]->function_count > 0;
+    c->missed_elsewhere = count;
+    c->retried |= count > 0;
+}
+
+static void
+end_for_lost_state(struct client *c)
+{
+    struct error err;
+
+    error_set(&err, SQLSTATE_CONNECTION_FAILURE,
+              "a read-only transaction left session state on a standby, and it has been lost");
+    error_hint(&err, "Connect again: such transactions will now run on the primary.");
+    c->account->snapshots_need_primary = true;
+    c->owes_ready = false;
+    client_fatal(c, &err);
 }
 
 static bool
@@ -260,7 +298,10 @@ ask_missed(struct client *c)
 
     /* The end of a transaction that wrote is what makes the relation cache right again. */
     route_forget_writes(&c->route);
-    judge_missed(c);
+    if (!judge_missed(c)) {
+        end_for_lost_state(c);
+        return true;
+    }
 
     const struct sql_facts **missed = missed_facts(c, &count);
     return ask_relations(c, missed, count);
@@ -296,8 +337,10 @@ settle(struct client *c)
         ask_descriptions(c);
         return false;
     }
-    if (c->server != c->primary)
+    if (c->server != c->primary) {
+        leave_missed(c);
         return true;
+    }
     if ((buf_len(&c->missed) > 0 && ask_missed(c)) || (c->explained && ask_explained(c)))
         return false;
     if (c->check_pins && c->pins & PROVABLE_PINS) {
