@@ -1,6 +1,7 @@
 """psycopg 3: pipelines, COPY, server cursors, prepared statements and threads."""
 
 import hashlib
+import logging
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 
 WHERE = "SELECT inet_server_port() FROM item WHERE id = %s"
+
+# Whether a failed pipeline is also logged depends on how soon its error arrives.
+logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 
 def reach(what, read):
