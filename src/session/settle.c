@@ -337,10 +337,10 @@ settle(struct client *c)
         ask_descriptions(c);
         return false;
     }
-    if (c->server != c->primary) {
+    if (c->run == RUN_SNAPSHOT)
         leave_missed(c);
+    if (c->server != c->primary)
         return true;
-    }
     if ((buf_len(&c->missed) > 0 && ask_missed(c)) || (c->explained && ask_explained(c)))
         return false;
     if (c->check_pins && c->pins & PROVABLE_PINS) {
