@@ -131,7 +131,7 @@ next_column(struct reader *r, char text[64])
 static void
 take_row(struct server *s, struct reader *r)
 {
-    char text[64];
+    char text[64] = "";
 
     read_u16(r);
     if (s->opening->stage == STAGE_DIGEST) {

@@ -179,6 +179,21 @@ def test_a_warm_pool_does_not_outlast_the_role(guarded, make_proxy, source):
     assert refusal(proxy, users[-1], "new") == ("28P01" if source == "file" else None)
 
 
+def test_a_change_through_the_proxy_counts_at_once_and_old_sessions_follow(guarded, make_proxy):
+    user = new_role(guarded, verifier(PASSWORD))
+    proxy = start(
+        make_proxy, [guarded.primary], pool_mode="transaction", login_check_interval="1min",
+        **LOOK_UP,
+    )  # fmt: skip
+    with client_of(proxy, user) as earlier:
+        earlier.query(f"ALTER ROLE {user} PASSWORD 'new'")
+        assert refusal(proxy, user) == "28P01"
+        assert refusal(proxy, user, "new") is None
+        mine = f"FROM pg_stat_activity WHERE usename = '{user}'"
+        sql(guarded.primary, f"SELECT pg_terminate_backend(pid, 5000) {mine}")
+        assert earlier.value("SELECT session_user") == user
+
+
 @pytest.mark.parametrize("children", [1, 2])
 def test_a_removed_secret_leaves_nothing_to_ride_on(guarded, make_proxy, children):
     user = new_role(guarded, verifier(PASSWORD))
