@@ -168,9 +168,15 @@ def test_pause_of_a_database_or_a_standby(make_proxy, database, connect):
 def test_graceful_detach_drains(make_proxy, connect):
     proxy = make_proxy(backend_weight0=0)
     reader = connect(proxy)
-    reader.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-    reader.query("SELECT 1")
-    assert client_row(proxy, reader)["node_id"] == 1
+
+    def opens_on_standby():
+        """Not before the monitor has seen that the standby is fresh enough."""
+        reader.query("ROLLBACK")
+        reader.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        reader.query("SELECT 1")
+        return client_row(proxy, reader)["node_id"] == 1
+
+    wait_until(opens_on_standby)
     with begin(proxy, "detach_node", "-g", 1) as detach:
         assert f"client {reader.pid}" in detach.stderr.readline()
         assert connect(proxy).value("SELECT 2") == "2"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import wire
+from support import passwords, wire
 from support.admin import ask, pgproxyctl, run
 from support.servers import fatal_sqlstate, try_login, wait_until
 
@@ -125,6 +125,25 @@ def test_admin_users_get_in_when_others_wait(make_proxy, database, connect, prim
     ask(proxy, "pause")
     assert connect(proxy, timeout=5).records("SHOW POOL_PAUSES")[0]["state"] == "paused"
     assert try_login(proxy, "no_such_database") == "3D000"
+
+
+def test_admin_users_still_need_their_password(make_proxy):
+    with passwords.guarded_cluster(0, passwords.SERVER_METHODS, []) as cluster:
+        user = passwords.new_role(cluster, passwords.verifier("secret"))
+        settings = {"admin_users": user, "pool_size": 1, "login_check_interval": 0}
+        proxy = passwords.start(make_proxy, cluster.servers, {user: "secret"}, **settings)
+
+        def log_in(password):
+            answer = passwords.knowing(password)
+            return wire.Client(proxy.port, "by_scram", user, authenticate=answer, timeout=5)
+
+        with log_in("secret"):
+            for step in ("summary", "pause"):
+                ask(proxy, step)
+                with log_in("secret") as admin:
+                    assert len(admin.query("SHOW POOL_CLIENTS")) >= 2
+                with pytest.raises(wire.ServerError, match="password authentication failed"):
+                    log_in("wrong")
 
 
 def test_pgpool_show(proxy, connect, standby):
