@@ -5,15 +5,17 @@ PGPROXY_TEST_SEEDS chooses the generated conversations: a count (500), a range
 """
 
 import os
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support import wire
 from support.cases import CASES
 from support.conversation import X
-from support.differential import MODES, Oracle, Rig
-from support.generator import generate
+from support.differential import MODES, Mode, Oracle, Rig
+from support.generator import generate, generate_repetitive
 from support.relay import Relay
 
 
@@ -89,6 +91,49 @@ def test_forced_reads_run_on_the_standby(rig):
     before = rig.standby_reads()
     rig.check(steps)
     assert rig.standby_reads() - before == 5
+
+
+def counter(rig, name):
+    with wire.Client(rig.proxy.port, "postgres") as client:
+        return next(int(row[1]) for row in client.query("SHOW POOL_COUNTERS") if row[0] == name)
+
+
+@pytest.mark.parametrize("mode", [n for n, m in MODES.items() if m.settings.get("auto_prepare")])
+def test_promoted_statements_among_ddl(rig):
+    before = counter(rig, "auto_prepare_hits")
+    for seed in list(chosen_seeds())[::3]:
+        rig.check(generate_repetitive(seed), title=f"seed {seed}")
+    assert counter(rig, "auto_prepare_hits") > before
+
+
+def test_batching_under_background_load(oracle, watch_log):
+    quick = MODES["transaction_quick"]
+    rig = Rig(oracle, Mode({**quick.settings, "pool_size": 8, "num_init_children": 1}))
+    watch_log(rig.proxy)
+    done = threading.Event()
+
+    def read_until_done(n):
+        clients = [wire.Client(rig.proxy.port, rig.stage.name) for _ in range(4)]
+        while not done.is_set():
+            for i, client in enumerate(clients):
+                client.send(wire.statement("SELECT $1", [n + i], types=[23]), wire.sync())
+            for i, client in enumerate(clients):
+                assert wire.rows(wire.check(client.until_ready())) == [(str(n + i),)]
+        for client in clients:
+            client.close()
+
+    with ThreadPoolExecutor(2) as threads:
+        readers = [threads.submit(read_until_done, n) for n in (100, 200)]
+        try:
+            for seed in list(chosen_seeds())[::4]:
+                rig.check(generate(seed), title=f"seed {seed}")
+                rig.check(generate_repetitive(seed), title=f"repetitive seed {seed}")
+            assert counter(rig, "batched_reads") > 0
+        finally:
+            done.set()
+            failures = [reader.exception() for reader in readers]
+            assert_no_faults(rig.close())
+    assert failures == [None, None]
 
 
 @pytest.mark.parametrize("mode", ["session", "transaction"])

@@ -191,3 +191,21 @@ def test_max_client_conn(make_pool, connect):
     assert [client.value("SELECT 1") for client in clients] == ["1"] * 3
     clients[0].drop()
     wait_until(lambda: try_login(proxy) is None)
+
+
+@pytest.mark.parametrize(
+    ("settings", "bound"),
+    [
+        ({"pool_mode": "transaction"}, 20),
+        ({"pool_mode": "transaction", "pool_size": 0, "max_pool": 3}, 6),
+        ({"pool_mode": "transaction", "pool_size": 0}, 27),
+    ],
+    ids=["pool_size", "max_pool", "share_of_the_server"],
+)
+def test_default_bounds(make_cluster, make_proxy, connect, settings, bound):
+    server = make_cluster(0, max_connections=33, superuser_reserved_connections=3).primary
+    proxy = make_proxy([server], query_wait_timeout="1s", **settings)
+    clients = [connect(proxy) for _ in range(bound + 1)]
+    for client in clients[:bound]:
+        client.query(HOLD)
+    assert clients[bound].error(HOLD) == "53300"

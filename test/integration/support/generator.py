@@ -402,3 +402,22 @@ def generate(seed, passages=18):
             author.prepared[""] = 0
             author = authors[author is authors[0]]
     return steps
+
+
+def generate_repetitive(seed, runs=25):
+    """A few statements run again and again, as applications do, between DDL and settings."""
+    rng = random.Random(seed)
+    author = Author(rng, X, 0)
+    texts = ["SELECT * FROM t WHERE i >= $1 ORDER BY i", *rng.sample(WITH_PARAMETER, 3)]
+    steps = [X.login(**rng.choice(STARTUPS))]
+    for _ in range(runs):
+        text, types = rng.choice(texts), rng.choice(((), (INT4,)))
+        author.prepared[""] = 1
+        for _ in range(rng.randint(1, 6)):
+            steps.append(X(wire.parse(text, "", types), *author.bind(""), wire.execute(), wire.sync()))
+        change = rng.choice((*DDL, "ALTER TABLE t ALTER i TYPE bigint", author.setting()))
+        if author.chance(0.4):
+            steps.append(rng.choice((X, Y))(change.format(n=rng.randint(1, 6))))
+        if author.chance(0.3):
+            steps.append(X(*author.bind(""), wire.execute(), wire.sync()))
+    return steps
