@@ -21,8 +21,9 @@ PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
-EXTRA_CFLAGS=
-AS_IF([test "x$enable_werror" = xyes], [EXTRA_CFLAGS="-Werror"])
+# Texts are cut on purpose. Only gcc warns of that, and clang 14 warns of the option.
+AC_CHECK_DECL([__clang__], [EXTRA_CFLAGS=], [EXTRA_CFLAGS=-Wno-format-truncation])
+AS_IF([test "x$enable_werror" = xyes], [EXTRA_CFLAGS="$EXTRA_CFLAGS -Werror"])
 AS_IF([test "x$enable_sanitizers" = xyes],
       [EXTRA_CFLAGS="$EXTRA_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
        EXTRA_CFLAGS="$EXTRA_CFLAGS -fno-omit-frame-pointer"])
