@@ -2,7 +2,7 @@
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -DSYSCONFDIR='"$(sysconfdir)"' $(DEPS_CFLAGS)
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
-	-Wformat=2 -Wno-format-truncation -fstack-protector-strong $(EXTRA_CFLAGS)
+	-Wformat=2 -fstack-protector-strong $(EXTRA_CFLAGS)
 LDADD = libpgproxy.a $(DEPS_LIBS)
 
 ARFLAGS = cr
@@ -33,29 +33,50 @@ include src/admin/Makefile.inc
 include src/process/Makefile.inc
 include src/ctl/Makefile.inc
 include src/setup/Makefile.inc
+include test/fuzz/Makefile.inc
+
+unitdir = $(prefix)/lib/systemd/system
+sysusersdir = $(prefix)/lib/sysusers.d
+MANUALS = pgproxy.8 pgproxy.conf.5 pgproxyctl.1 pgproxy_setup.1
+
+# Run at installation, since make install may be given other directories than configure was.
+FILL_IN = sed -e 's|[@]VERSION@|$(VERSION)|g' -e 's|[@]bindir@|$(bindir)|g' \
+	-e 's|[@]sysconfdir@|$(sysconfdir)|g' -e 's|[@]docdir@|$(docdir)|g' \
+	-e 's|[@]unitdir@|$(unitdir)|g' -e 's|[@]pkglibexecdir@|$(pkglibexecdir)|g'
 
 # Samples get a suffix, so that an installation never overwrites a configuration.
 install-data-local:
-	$(MKDIR_P) "$(DESTDIR)$(sysconfdir)" "$(DESTDIR)$(docdir)/doc"
+	$(MKDIR_P) "$(DESTDIR)$(sysconfdir)" "$(DESTDIR)$(docdir)/doc" "$(DESTDIR)$(unitdir)" \
+		"$(DESTDIR)$(sysusersdir)"
 	for file in $(srcdir)/sample-conf/*; do \
 		if test -x $$file; then mode=755; else mode=644; fi; \
 		$(INSTALL) -m $$mode $$file "$(DESTDIR)$(sysconfdir)/$${file##*/}.sample" || exit; \
 	done
 	$(INSTALL_DATA) $(srcdir)/README.md $(srcdir)/LICENSE "$(DESTDIR)$(docdir)"
-	$(INSTALL_DATA) $(srcdir)/doc/* "$(DESTDIR)$(docdir)/doc"
+	$(INSTALL_DATA) $(srcdir)/doc/*.* "$(DESTDIR)$(docdir)/doc"
+	for page in $(MANUALS); do \
+		to="$(DESTDIR)$(mandir)/man$${page##*.}"; \
+		$(MKDIR_P) "$$to" && $(FILL_IN) $(srcdir)/doc/man/$$page.in >"$$to/$$page" && \
+		chmod 644 "$$to/$$page" || exit; \
+	done
+	$(FILL_IN) $(srcdir)/src/process/pgproxy.service.in >"$(DESTDIR)$(unitdir)/pgproxy.service"
+	chmod 644 "$(DESTDIR)$(unitdir)/pgproxy.service"
+	$(INSTALL_DATA) $(srcdir)/src/process/sysusers.conf "$(DESTDIR)$(sysusersdir)/pgproxy.conf"
 
 uninstall-local:
 	for file in $(srcdir)/sample-conf/*; do \
 		rm -f "$(DESTDIR)$(sysconfdir)/$${file##*/}.sample"; \
 	done
-	for file in README.md LICENSE $(srcdir)/doc/*; do \
+	for file in README.md LICENSE $(srcdir)/doc/*.*; do \
 		rm -f "$(DESTDIR)$(docdir)/$${file#$(srcdir)/}"; \
 	done
+	for page in $(MANUALS); do rm -f "$(DESTDIR)$(mandir)/man$${page##*.}/$$page"; done
+	rm -f "$(DESTDIR)$(unitdir)/pgproxy.service" "$(DESTDIR)$(sysusersdir)/pgproxy.conf"
 
 # Directories are distributed whole, so that nothing is forgotten, less what a build left in them.
 dist-hook:
 	chmod -R u+w $(distdir)
-	cd $(distdir) && rm -f $(check_PROGRAMS) $(TEST_LOGS) && \
+	cd $(distdir) && rm -f $(check_PROGRAMS) $(FUZZERS) $(TEST_LOGS) && \
 	find src test \( -name '*.o' -o -name '*.trs' -o -name '*~' -o -name .deps -o -name .dirstamp \
 		-o -name __pycache__ -o -name '.*_cache' \) -prune -exec rm -rf {} +
 
