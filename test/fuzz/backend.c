@@ -102,6 +102,11 @@ answer_all(struct connection *c)
             return true;
         if (load_u32(buf_head(in) + 4) == CANCEL_CODE)
             return false;
+        if (load_u32(buf_head(in) + 4) == TLS_CODE) {
+            buf_consume(in, 8);
+            put_u8(&c->end.out, 'N');
+            return true;
+        }
         assert(load_u32(buf_head(in) + 4) == PROTOCOL_3_0);
         buf_consume(in, load_u32(buf_head(in)));
         c->started = true;

@@ -10,6 +10,7 @@ static const struct canned {
     const char *clue, *row[7];
 } canned[] = {
     {"pg_is_in_recovery", {"f", "read committed", "\\x00", "100", "3", "0"}},
+    {"secret_of", {"md5c0a8f0b7f0b7c0a8f0b7f0b7c0a8f0b7"}},
     {"hashtextextended", {"42"}},
     {"pgproxy relation cache", {"0", "f", "r", "rR", "74", ""}},
     {"convert_to(pg_catalog.current_setting", {"6f6e", "6f6666"}},

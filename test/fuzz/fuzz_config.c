@@ -1,14 +1,15 @@
 /*
- * fuzz_config.c - libFuzzer target for pgproxy.conf, an included file and the rules
+ * fuzz_config.c - libFuzzer target for pgproxy.conf, the rules, an included file and pool_hba.conf
  *
  * The input is those files, with a form feed between them. The sources are sealed, so nothing is
- * read from disk, and nothing in a configuration is ever acted on.
+ * read from disk or looked up, and nothing in a configuration is ever acted on.
  */
+#include "auth/files.h"
 #include "config/build.h"
 #include "config/config.h"
 #include "fuzz.h"
 
-static const char *const files[] = {"/pgproxy.conf", "/rules.yaml", "/more.conf"};
+static const char *const files[] = {"/pgproxy.conf", "/rules.yaml", "/more.conf", "/pool_hba.conf"};
 
 static void
 check_setting(void *context, const char *name, const char *value, const char *description)
@@ -37,6 +38,7 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
     (void)argv;
     fuzz_quiet_log();
     config_use_text("", NULL);
+    config_extend(login_files_read);
     return 0;
 }
 

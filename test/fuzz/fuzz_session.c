@@ -22,9 +22,13 @@
  */
 #include <unistd.h>
 
+#include "auth/files.h"
 #include "backend.h"
+#include "config/build.h"
 #include "config/config.h"
+#include "net/tls_config.h"
 #include "route/route.h"
+#include "session/gate.h"
 #include "session/session.h"
 #include "shared/logins.h"
 #include "shared/relcache.h"
@@ -41,11 +45,17 @@
     "backend_hostname0 = primary\nbackend_hostname1 = standby\nnum_init_children = 1\n"            \
     "max_client_conn = 16\nrelcache_size = 64\nstatement_cache_size = 256kB\n"                     \
     "auto_prepare = on\nread_batching = on\nlog_per_node_statement = on\n"                         \
-    "log_client_messages = on\nbackend_weight0 = 0\n"
+    "log_client_messages = on\nbackend_weight0 = 0\nrules_file = rules.yaml\n"                     \
+    "enable_pool_hba = on\nauth_user = sharing\n"
 #define TIGHT_SETTINGS                                                                             \
     SETTINGS "max_prepared_statements = 1\nmax_client_statements = 2\nmax_node_connections = 2\n"  \
              "login_check_interval = 0\nnotice_per_node_statement = on\nbackend_weight0 = 1000\n"
 #define RULES "rules: [{match: {user: sharing}, pool_mode: transaction, pool_size: 2}]"
+#define HBA                                                                                        \
+    "local all sharing,keeping,a trust\nlocal all plain password\nlocal all guarded "              \
+    "scram-sha-256\n"                                                                              \
+    "local all all md5"
+#define PASSWORDS "plain:secret\nguarded:secret"
 
 static struct actor {
     struct far_end end;
@@ -227,12 +237,39 @@ plan_mishap(char letter, struct buf *bytes)
 }
 
 static void
+read_secrets(struct reading *reading, struct config *config)
+{
+    login_files_read(reading, config);
+    tls_config_read(reading, config);
+}
+
+static void
+configure(const char *settings)
+{
+    const char *files[][2] = {{"/pgproxy.conf", settings},
+                              {"/rules.yaml", RULES},
+                              {"/pool_hba.conf", HBA},
+                              {"/pool_passwd", PASSWORDS}};
+    struct sources sources = {.sealed = true};
+    struct problems problems = {0};
+    const struct config *old = conf;
+
+    for (size_t i = 0; i < ARRAY_LEN(files); i++)
+        sources_add(&sources, files[i][0], files[i][1], strlen(files[i][1]));
+    conf = config_build(files[0][0], &sources, old, &problems);
+    problems_print(&problems);
+    assert(problems.count == 0);
+    config_free(old);
+    buf_free(&sources.packed);
+}
+
+static void
 reload(bool tighten)
 {
     if (tight == tighten)
         return;
     tight = tighten;
-    config_use_text(tight ? TIGHT_SETTINGS : SETTINGS, RULES);
+    configure(tight ? TIGHT_SETTINGS : SETTINGS);
     session_reload();
 }
 
@@ -345,8 +382,10 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
     (void)argc;
     (void)argv;
     fuzz_quiet_log();
-    config_use_text(SETTINGS, RULES);
+    config_extend(read_secrets);
+    configure(SETTINGS);
     fuzz_start_daemon();
+    gate_create();
     backends_start();
     route_start(0);
     session_start(0, on_departure);
