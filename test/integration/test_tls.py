@@ -201,8 +201,8 @@ def test_each_backend_sslmode(guarded, make_tls_proxy):
         assert [outcome("by_trust"), outcome("plain_only")] == results, mode
         monitor = "application_name = 'pgproxy monitor'"
         query = f"SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE {monitor}"
-        wanted = [("f" if mode in ("disable", "allow") else "t",)]
-        wait_until(lambda q=query, w=wanted: sql(guarded.primary, q) == w, f"the monitor, {mode}")
+        wanted = {("f" if mode in ("disable", "allow") else "t",)}
+        wait_until(lambda q=query, w=wanted: set(sql(guarded.primary, q)) == w, f"monitor, {mode}")
 
 
 def test_a_server_that_is_not_what_it_should_be(make_cluster, make_proxy):
