@@ -44,6 +44,7 @@ def contain():
     trial = subprocess.run([*NAMESPACES, "true"], capture_output=True, text=True, check=False)
     if trial.returncode != 0:
         pytest.skip(f"this system gives no namespaces: {trial.stderr.strip()}")
+    started = []
 
     def start(proxy, volume="rw"):
         before = proxy.log().count("is ready")
@@ -52,9 +53,13 @@ def contain():
         proxy.spawn([*command, "-f", proxy.conf_path], environment)
         proxy.wait_until_ready()
         wait_until(lambda: proxy.log().count("is ready") > before, "pgproxy to be ready")
-        return proxy.pids()[1]
+        started.append((proxy, proxy.pids()[1]))
+        return started[-1][1]
 
-    return start
+    yield start
+    for proxy, supervisor in started:
+        if supervisor in proxy.pids():  # unshare passes no signal on
+            stop(proxy, supervisor, signal.SIGINT)
 
 
 def stop(proxy, supervisor, number):
@@ -113,9 +118,9 @@ def test_with_nowhere_to_write(make_proxy, contain, connect):
     assert stop(proxy, supervisor, signal.SIGINT) == 0
 
 
-def test_nameless_user_is_told_what_to_set(make_proxy, contain, connect):
+def test_nameless_user_checks_as_postgres(make_proxy, contain, connect):
     proxy = make_proxy(start=False, sr_check_user=None, health_check_user=None)
     supervisor = contain(proxy)
+    proxy.wait_for_log("is a standby that serves reads")
     assert connect(proxy).value("SELECT 1") == "1"
-    proxy.wait_for_log("sr_check_user")
     assert stop(proxy, supervisor, signal.SIGINT) == 0
