@@ -221,8 +221,9 @@ survey_unit(struct survey *s, const struct order *first, bool in_transaction, st
             plan->len = (uint32_t)at;
         status = request_read(bytes + at, len - at, &r, &err);
     }
-    /* A client that has begun a message will finish it, so that is safe to wait for. */
-    if (status == REQUEST_INCOMPLETE && at < len && at < SEGMENT_LIMIT && !s->c->stream.ended) {
+    /* A client that has begun a message will finish it, so wait while the rest can be read. */
+    if (status == REQUEST_INCOMPLETE && at < len && at < SEGMENT_LIMIT &&
+        len < STREAM_INPUT_LIMIT && !s->c->stream.ended) {
         s->c->starved = true;
         return PLAN_WAIT;
     }

@@ -369,3 +369,15 @@ def test_weights_by_session_and_by_statement(make_proxy, cluster, primary, stand
     assert 250 < on_standby < 350
 
     assert ports(connect(make_proxy(load_balance_mode=False)), read) == {primary.port}
+
+
+def test_looking_ahead_does_not_wait_for_more_than_the_buffer_holds(
+    forced, standby, database, connect
+):
+    client = connect(forced(client_stall_timeout="5s"))
+    reaches(client, standby)
+    text = f"SELECT $1::text IS NULL /*{'x' * 60_000}*/"
+    unit = wire.statement(text, ["y" * 260_000]) + wire.sync()
+    client.send(unit[:-1000])
+    client.readable(0.1)  # The proxy fills its buffer, and stops reading.
+    assert wire.rows(client.exchange(unit[-1000:])) == [("f",)]
