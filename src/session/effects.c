@@ -19,7 +19,9 @@ effects_touch(struct client *c, const char *name, bool reset)
     bool per_transaction =
         strncasecmp(name, "transaction_", 12) == 0 && strcasecmp(name, "transaction_timeout") != 0;
 
-    if (strcasecmp(name, "seed") == 0 || settings_size(c->touched) > SETTINGS_LIMIT)
+    if (strcasecmp(name, "seed") == 0)
+        c->pins |= PIN_LIBRARY;
+    else if (settings_size(c->touched) > SETTINGS_LIMIT)
         c->pins |= PIN_OPAQUE;
     else if (!per_transaction)
         settings_change(&c->touched, name, reset ? "reset" : "set");

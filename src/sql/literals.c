@@ -6,6 +6,7 @@
 #include "sql/builtin.h"
 #include "sql/draft.h"
 #include "sql/scan.h"
+#include "sql/source.h"
 #include "sql/unquote.h"
 
 #define LONGEST_NAME 255
@@ -35,8 +36,10 @@ setting_name(struct draft *d, struct span literal)
 static const char *
 judge_change(struct draft *d, const char *name)
 {
-    if (!name || strcmp(name, "seed") == 0)
+    if (!name)
         d->pins |= PIN_OPAQUE;
+    else if (strcmp(name, "seed") == 0)
+        d->pins |= PIN_LIBRARY;
     else if (setting_ends_with_transaction(name))
         d->flags |= SQL_SETS_LOCALLY;
     else
@@ -59,8 +62,10 @@ static void
 judge_code(struct draft *d, struct span literal)
 {
     char *code = draft_keep(d, literal.start, literal.len);
+    size_t len = literal_undouble(literal, code);
 
-    d->pins |= sql_source_pins(code, literal_undouble(literal, code), &d->flags);
+    d->pins |= sql_source_pins(code, len, &d->flags);
+    source_add_names(d, code, len);
 }
 
 static const char *
@@ -162,7 +167,8 @@ literals_apply(const struct sql_facts *of_shape, const char *text, size_t len,
     text_map_free(&map);
 
     /* Where the strings added nothing, sharing lets callers keep what they know of these facts. */
-    if (of_shape->step_count == 0 && d.flags == of_shape->flags && d.pins == of_shape->pins) {
+    if (of_shape->step_count == 0 && d.flags == of_shape->flags && d.pins == of_shape->pins &&
+        buf_len(&d.relations) + buf_len(&d.functions) == 0) {
         draft_discard(&d);
         return of_shape;
     }

@@ -4,6 +4,9 @@
  * The body may be in any language and may build SQL in strings, so words count inside strings as
  * well as outside. Quotes are followed only to tell real comments, whose words do not count.
  */
+#include "sql/source.h"
+
+#include <stdio.h>
 #include <string.h>
 
 #include "sql/builtin.h"
@@ -183,6 +186,7 @@ judge_statement(struct judge *j)
 
     if (is(word, " set ")) {
         j->pins |= is(&j->next, " local transaction constraints ") ? 0 : PIN_OPAQUE;
+        j->pins |= is(&j->next, " seed ") ? PIN_LIBRARY : 0;
     } else if (is(word, " reset deallocate discard ")) {
         j->pins |= PIN_OPAQUE;
         j->flags |= is(word, " discard ") ? SQL_MAY_UNPIN : 0;
@@ -261,4 +265,54 @@ sql_source_pins(const char *source, size_t len, uint32_t *flags)
     }
     *flags |= j.flags;
     return j.pins;
+}
+
+/* Reads a name and its qualifiers, and keeps the last part. Returns the token after it. */
+static struct token
+read_name(struct lexer *l, struct token token, char name[NAME_SIZE])
+{
+    for (;;) {
+        const char *end =
+            is(&token, " \" ") ? memchr(l->next, '"', (size_t)(l->end - l->next)) : NULL;
+
+        /* A lone double quote inside a string must not swallow the code after that string. */
+        if (end && !memchr(l->next, '\'', (size_t)(end - l->next))) {
+            snprintf(name, NAME_SIZE, "%.*s", (int)MIN(end - l->next, NAME_SIZE), l->next);
+            l->next = end;
+            next_token(l);
+        } else {
+            copy_text(name, NAME_SIZE, token.text);
+        }
+        token = next_token(l);
+        if (!is(&token, " . "))
+            return token;
+        token = next_token(l);
+    }
+}
+
+void
+source_add_names(struct draft *d, const char *source, size_t len)
+{
+    struct lexer lexer = {.start = source, .next = source, .end = source + len};
+    struct token token = next_token(&lexer);
+    bool reads = false, writes = false;
+
+    while (token.text[0]) {
+        char name[NAME_SIZE];
+
+        if (!is_word_byte(token.text[0]) && !is(&token, " \" ")) {
+            reads = writes = false;
+            token = next_token(&lexer);
+            continue;
+        }
+        token = read_name(&lexer, token, name);
+        if (word_in(name, " only table from ") && writes)
+            continue;
+        if (name[0] && is(&token, " ( ") && !writes)
+            draft_add_function(d, NULL, name);
+        else if (name[0] && (reads || writes))
+            draft_add_relation(d, NULL, name, writes);
+        reads = word_in(name, " from join ");
+        writes = word_in(name, " into update delete truncate ");
+    }
 }

@@ -146,7 +146,7 @@ read_set(struct reading *r, json_t *node)
     } else if (setting_ends_with_transaction(name)) {
         r->draft->flags |= SQL_SETS_LOCALLY;
     } else if (strcmp(name, "seed") == 0) {
-        r->draft->pins |= reset ? 0 : PIN_OPAQUE;
+        r->draft->pins |= reset ? 0 : PIN_LIBRARY;
     } else if (reset) {
         tree_add_step(r, (struct sql_step){.action = STEP_RESET, .name = name, .local = local});
     } else if (!local) {

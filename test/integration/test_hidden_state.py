@@ -10,6 +10,9 @@ SCHEMA = """
 CREATE TABLE t AS SELECT 1 AS i;
 CREATE FUNCTION enter(tenant text) RETURNS text LANGUAGE sql
     AS $$SELECT set_config('app.tenant', tenant, false)$$;
+CREATE PROCEDURE "Move in"() LANGUAGE sql AS $$SELECT enter('x')$$;
+CREATE VIEW door AS SELECT enter('x');
+CREATE TABLE guests (tenant text DEFAULT enter('x'));
 CREATE FUNCTION try_lock() RETURNS bool LANGUAGE sql AS 'SELECT pg_try_advisory_xact_lock(1)';
 """
 TENANT = "coalesce(current_setting('app.tenant', true), '')"
@@ -37,6 +40,34 @@ def test_leaving_a_default_role(shared, primary, make_role, database, connect):
         assert (y.value(who), x.value(who)) == (owner, user)
         x.query("RESET ROLE")
         assert (y.value(who), x.value(who)) == (owner, owner)
+
+
+def test_what_a_do_block_reaches(shared, database, connect):
+    y = connect(shared)
+    for code in (
+        "PERFORM public.enter('x')",
+        'CALL "Move in"()',
+        "PERFORM * FROM door",
+        "INSERT INTO public.guests DEFAULT VALUES",
+        "EXECUTE 'SELECT enter(''x'')'",
+    ):
+        with connect(shared) as x:
+            x.query(f"DO $$BEGIN {code}; END$$")
+            y.query("BEGIN ISOLATION LEVEL REPEATABLE READ")
+            assert (y.value(f"SELECT {TENANT}"), x.value(f"SELECT {TENANT}")) == ("", "x"), code
+            y.query("COMMIT")
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_a_seed_does_not_decide_the_next_clients_numbers(make_proxy, primary, connect, mode):
+    proxy = make_proxy([primary], pool_mode=mode, pool_size=1, num_init_children=1)
+    drawn = []
+    for seed in ("SELECT setseed(0.5)", "SET seed = 0.5") * 2:
+        with connect(proxy) as client:
+            client.query(seed)
+        with connect(proxy) as client:
+            drawn.append(client.value("SELECT random()"))
+    assert len(set(drawn)) == len(drawn)
 
 
 def wait_for_snapshot(client, standby):
