@@ -66,10 +66,10 @@ def test_written(rig, name):
 
 @pytest.mark.parametrize("seed", chosen_seeds())
 @pytest.mark.parametrize("mode", MODES)
-def test_generated(rig, seed):
+def test_generated(rig, seed, server_version):
     must_balance = rig.mode.reads_forced and seed % 2 == 0
     before = must_balance and rig.standby_reads()
-    steps = generate(seed)
+    steps = generate(seed, server_version)
     rig.check(steps, title=f"seed {seed}")
     rig.check(steps, split=seed, title=f"seed {seed}")
     if must_balance:
@@ -106,7 +106,7 @@ def test_promoted_statements_among_ddl(rig):
     assert counter(rig, "auto_prepare_hits") > before
 
 
-def test_batching_under_background_load(oracle, watch_log):
+def test_batching_under_background_load(oracle, watch_log, server_version):
     quick = MODES["transaction_quick"]
     rig = Rig(oracle, Mode({**quick.settings, "pool_size": 8, "num_init_children": 1}))
     watch_log(rig.proxy)
@@ -126,7 +126,7 @@ def test_batching_under_background_load(oracle, watch_log):
         readers = [threads.submit(read_until_done, n) for n in (100, 200)]
         try:
             for seed in list(chosen_seeds())[::4]:
-                rig.check(generate(seed), title=f"seed {seed}")
+                rig.check(generate(seed, server_version), title=f"seed {seed}")
                 rig.check(generate_repetitive(seed), title=f"repetitive seed {seed}")
             assert counter(rig, "batched_reads") > 0
         finally:
@@ -137,13 +137,13 @@ def test_batching_under_background_load(oracle, watch_log):
 
 
 @pytest.mark.parametrize("mode", ["session", "transaction"])
-def test_server_bytes_in_pieces(oracle, primary, mode, watch_log):
+def test_server_bytes_in_pieces(oracle, primary, server_version, mode, watch_log):
     with Relay(primary, chop=True) as relay:
         rig = Rig(oracle, MODES[mode], [relay])
         watch_log(rig.proxy)
         try:
             for seed in range(3):
-                rig.check(generate(seed), title=f"seed {seed}")
+                rig.check(generate(seed, server_version), title=f"seed {seed}")
         finally:
             assert_no_faults(rig.close())
 

@@ -1,15 +1,16 @@
 """Real drivers print the same through pgproxy as against PostgreSQL. See test/drivers."""
 
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from pgproxy_setup import clean_environment
-from support import routes
-from support.servers import catch_up, run_tool, sql
+from pgproxy_setup import clean_environment, pg_bindir
+from support import routes, tls
+from support.servers import catch_up, run_tool, sql, wait_for_event
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "test/drivers"
@@ -179,3 +180,39 @@ def test_django(compare):
         return output + re.sub(r" in [\d.]+s", "", tests)
 
     compare(program)
+
+
+@pytest.fixture
+def version_18(server_version):
+    if server_version < 18:
+        pytest.skip("needs PostgreSQL 18's programs: set PG_BINDIR")
+
+
+def test_psql_on_protocol_3_2(version_18, compare):
+    def program(env):
+        env = {**env, "PGMINPROTOCOLVERSION": "3.2", "PGMAXPROTOCOLVERSION": "3.2"}
+        done = run_tool("psql", "-X", "-a", "-f", PROGRAMS / "script18.psql", env=env)
+        assert "changed\n" in done.stdout  # The script ran to its end.
+        return done.stdout + done.stderr
+
+    compare(program)
+
+
+@pytest.mark.parametrize("protocol", ["3.0", "3.2"])
+@pytest.mark.parametrize("negotiation", ["postgres", "direct"])
+def test_psql_negotiates_and_cancels(
+    version_18, make_proxy, primary, database, protocol, negotiation
+):
+    proxy = make_proxy([primary], pool_mode="transaction", **tls.proxy_settings())
+    dsn = (
+        f"{proxy.dsn(database)} sslmode=verify-full sslrootcert={tls.authority().cert}"
+        f" sslnegotiation={negotiation} max_protocol_version={protocol}"
+    )
+    shown = run_tool("psql", "-XAt", "-c", r"\conninfo", dsn).stdout.splitlines()
+    assert {f"Protocol Version|{protocol}", "SSL Connection|true", "ALPN|postgresql"} <= set(shown)
+
+    command = [pg_bindir() / "psql", "-X", "-c", "SELECT pg_sleep(30)", dsn]
+    with subprocess.Popen(command, env=clean_environment(), stderr=subprocess.PIPE) as psql:
+        wait_for_event(primary, database, "PgSleep")
+        psql.send_signal(signal.SIGINT)
+        assert b"canceling statement due to user request" in psql.stderr.read()

@@ -154,8 +154,9 @@ WITH_PARAMETER = (
 class Author:
     """Writes one client's part. Each unit is a list of writes, and a write a list of messages."""
 
-    def __init__(self, rng, speaker, own):
+    def __init__(self, rng, speaker, own, version):
         self.rng, self.speaker, self.own = rng, speaker, own
+        self.version = version  # the server's major version
         self.prepared = {}  # name to number of parameters
         self.sequels = []
         # Each seed leans its own way, and many never pin, so that their state has to move.
@@ -276,7 +277,8 @@ class Author:
         writes = [[]]
         for _ in range(self.rng.choice((1, 1, 1, 2, 3, 5))):
             writes[-1] += self.run()
-            if self.chance(0.06):
+            # From version 18, the Sync after such a Query leaves the server in an invalid state.
+            if self.chance(0.06) and self.version < 18:
                 writes[-1] += self.simple()[0]
             if self.chance(0.2):
                 writes[-1].append(wire.flush())
@@ -385,11 +387,11 @@ class Author:
         return steps
 
 
-def generate(seed, passages=18):
+def generate(seed, version, passages=18):
     """A conversation. Those of even seeds open with a read that any standby can serve."""
     rng = random.Random(seed)
     speakers = (X, Y) if rng.random() < 0.3 else (X,)
-    authors = [Author(rng, speaker, own) for own, speaker in enumerate(speakers)]
+    authors = [Author(rng, speaker, own, version) for own, speaker in enumerate(speakers)]
     steps = [speaker.login(**rng.choice(STARTUPS)) for speaker in speakers]
     if seed % 2 == 0:
         steps.append(X("SELECT * FROM t ORDER BY i"))
