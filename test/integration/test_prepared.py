@@ -52,7 +52,7 @@ def test_max_prepared_statements(make_pool, primary, database, connect):
         "SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE '%' || 'mark' || 'er%'"
     )
     sql(primary, f"CREATE FUNCTION held() RETURNS bigint LANGUAGE sql AS $${count}$$", database)
-    proxy = make_pool(max_prepared_statements=5)
+    proxy = make_pool(max_prepared_statements=5, num_init_children=1)  # A handover drops them all.
     client, witness = connect(proxy), connect(proxy)
     for n in range(30):
         assert prepare(client, f"s{n}", f"SELECT 'marker', {n}") == []

@@ -177,7 +177,9 @@ def test_statements_that_all_differ_leave_memory_flat(make_proxy, standby, datab
 def test_explain_looks_names_up_and_runs_nothing(make_proxy, primary, database, connect, mode):
     direct = connect(primary)
     direct.query("CREATE UNLOGGED TABLE fleeting (i int)")
-    direct.query("CREATE FUNCTION seize() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(1)'")
+    direct.query(
+        "CREATE FUNCTION seize() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(1)'"
+    )
     client = connect(make_proxy(pool_mode=mode, backend_weight0=0), work_mem="5MB")
     (row,) = client.records("PGPROXY EXPLAIN SELECT * FROM fleeting")
     assert row["reason"] == "unlogged_table"

@@ -154,7 +154,7 @@ WITH_PARAMETER = (
 class Author:
     """Writes one client's part. Each unit is a list of writes, and a write a list of messages."""
 
-    def __init__(self, rng, speaker, own, version):
+    def __init__(self, rng, speaker, own, version=0):
         self.rng, self.speaker, self.own = rng, speaker, own
         self.version = version  # the server's major version
         self.prepared = {}  # name to number of parameters
@@ -416,7 +416,8 @@ def generate_repetitive(seed, runs=25):
         text, types = rng.choice(texts), rng.choice(((), (INT4,)))
         author.prepared[""] = 1
         for _ in range(rng.randint(1, 6)):
-            steps.append(X(wire.parse(text, "", types), *author.bind(""), wire.execute(), wire.sync()))
+            parse = wire.parse(text, "", types)
+            steps.append(X(parse, *author.bind(""), wire.execute(), wire.sync()))
         change = rng.choice((*DDL, "ALTER TABLE t ALTER i TYPE bigint", author.setting()))
         if author.chance(0.4):
             steps.append(rng.choice((X, Y))(change.format(n=rng.randint(1, 6))))
