@@ -171,13 +171,19 @@ void
 pool_opened(struct server *s, struct waiter *dedicated_to)
 {
     struct pool *pool = s->pool;
+    struct waiter *first = TAILQ_FIRST(&pool->waiters);
 
     pool->keep_warm |= !dedicated_to;
     pool->warm_generation = s->traits.generation;
-    if (dedicated_to)
+    /* However short server_lifetime is, a connection serves the client that it was opened for. */
+    if (!dedicated_to && first && !first->startup && server_is_current(s)) {
+        dequeue(first);
+        answer(first, s, NULL);
+    } else if (dedicated_to) {
         answer(dedicated_to, s, NULL);
-    else
+    } else {
         server_release(s);
+    }
     pool_serve_soon(pool);
 }
 

@@ -164,7 +164,8 @@ login_granted(struct client *c)
         return;
     }
     carry_state(c);
-    if (c->login_report) {
+    /* In a burst of logins, one that was ahead in the queue has had the answer by now. */
+    if (c->login_report || (s == c->primary && recall_report(c))) {
         /* Its settings are known to be good, so they can be applied behind its back. */
         if (s->unsynced)
             send_sync(c, EFFECT_NONE);

@@ -235,8 +235,10 @@ reparse_for_use(struct client *c, const struct order *o, const char **name)
     if (o->view.fresh)
         return true;
     if (!st) {
-        if (!**name && s->unnamed)
+        if (!**name && s->unnamed) {
             send_close(c, 'S', "", EFFECT_NONE);
+            s->unnamed = PLACEHOLDER_ID;
+        }
         return true;
     }
     if (has(s, *name, st))

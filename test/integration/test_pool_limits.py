@@ -209,3 +209,8 @@ def test_default_bounds(make_cluster, make_proxy, connect, settings, bound):
     for client in clients[:bound]:
         client.query(HOLD)
     assert clients[bound].error(HOLD) == "53300"
+
+
+def test_shortest_lifetime_still_serves(make_pool, connect):
+    client = connect(make_pool(server_lifetime="1ms"))
+    assert client.value("SELECT pg_backend_pid()") != client.value("SELECT pg_backend_pid()")

@@ -52,6 +52,11 @@ case(
     errors="26000",
 )
 case(
+    "missing_unnamed_statement_takes_nobody_elses",
+    *[X(parse("SELECT 1"), S), Y(run("")), X(run("")), Y(run("")), X(run(""))],
+    errors="26000 26000",
+)
+case(
     "failed_parse_ends_the_unnamed_statement",
     *each(X, unit("SELECT 1"), parse("SELEC") + S, run("")),
     errors="42601 26000",
