@@ -11,7 +11,7 @@ test_fuzz_fuzz_config_SOURCES = test/fuzz/fuzz_config.c test/fuzz/fuzz.c
 test_fuzz_fuzz_logins_SOURCES = test/fuzz/fuzz_logins.c test/fuzz/fuzz.c
 test_fuzz_fuzz_password_SOURCES = test/fuzz/fuzz_password.c test/fuzz/fuzz.c
 test_fuzz_fuzz_session_SOURCES = test/fuzz/fuzz_session.c test/fuzz/fuzz.c test/fuzz/backend.c \
-	test/fuzz/backend_session.c
+	test/fuzz/backend_session.c test/fuzz/script_mutator.c
 test_fuzz_fuzz_status_SOURCES = test/fuzz/fuzz_status.c test/fuzz/fuzz.c
 
 .PHONY: fuzzers

@@ -18,7 +18,8 @@
  *   N R       change the cluster's state; reload with tight limits
  *
  * Beyond memory safety it checks that nothing is left at the end, and that while the servers keep
- * to the protocol each client gets well-framed replies, and no row that answers another client.
+ * to the protocol each client gets well-framed replies, no row that answers another client, and no
+ * silence.
  */
 #include <unistd.h>
 
@@ -38,6 +39,7 @@
 #define CLIENTS 4
 #define FIRST_MARK 1
 #define MAX_LINES 200
+#define HANG_TIME (5 * SECOND)
 #define MAX_TURNS 4000
 #define LONG_PADDING (300 * 1024)
 
@@ -61,6 +63,7 @@ static struct actor {
     struct far_end end;
     bool logs_in; /* by our packet, so its replies start with no answer to an SSLRequest */
     uint8_t key[8];
+    unsigned readies;
 } actors[CLIENTS], canceller, *actor;
 
 static bool honest_servers, honest_marks, tight;
@@ -99,6 +102,7 @@ check_replies(struct actor *a)
         assert(m.type && strchr("123ACDEGHIKNRSTVZcdnstv", m.type));
         if (m.type == 'K' && m.size == HEADER_SIZE + sizeof a->key)
             memcpy(a->key, m.bytes + HEADER_SIZE, sizeof a->key);
+        a->readies += m.type == 'Z';
         if (m.type == 'D')
             check_row(a, &m);
         buf_consume(&a->end.in, m.size);
@@ -358,6 +362,28 @@ free_descriptors(void)
     return sum;
 }
 
+/* Once the others have left and the cluster is whole, a client gets an answer or an end. */
+static void
+check_for_hang(void)
+{
+    unsigned readies = actor->readies;
+
+    if (!honest_servers || !honest_marks || !actor->logs_in || !actor->end.open)
+        return;
+    for (struct actor *a = actors; a < actors + CLIENTS; a++)
+        if (a != actor)
+            far_end_close(&a->end);
+    backends_set_cluster('u');
+    send_message('f', NULL, 0);
+    send_message('S', NULL, 0);
+    run_until_quiet();
+    for (usec_t began = clock_now(); actor->end.open && actor->readies == readies;) {
+        assert(clock_now() - began < HANG_TIME);
+        usleep(1000);
+        run_until_quiet();
+    }
+}
+
 static void
 tear_down(void)
 {
@@ -415,6 +441,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         buf_free(&bytes);
     }
     run_until_quiet();
+    check_for_hang();
     tear_down();
     assert(free_descriptors() == descriptors);
     return 0;
