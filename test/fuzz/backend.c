@@ -149,12 +149,8 @@ backends_serve(void)
         if (!far_end_exchange(&c->end))
             continue;
         moved = true;
-        if (c->end.open && answer_all(c))
-            far_end_exchange(&c->end);
-        else
+        if (!c->end.open || !answer_all(c))
             hang_up(c);
-        if (!c->end.open)
-            backend_session_free(&c->session);
     }
     return moved;
 }
