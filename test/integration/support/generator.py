@@ -277,9 +277,10 @@ class Author:
         writes = [[]]
         for _ in range(self.rng.choice((1, 1, 1, 2, 3, 5))):
             writes[-1] += self.run()
-            # From version 18, the Sync after such a Query leaves the server in an invalid state.
-            if self.chance(0.06) and self.version < 18:
-                writes[-1] += self.simple()[0]
+            if self.chance(0.06):
+                query = self.simple()[0]  # Drawn in any case, so that a seed is otherwise the same.
+                # From version 18, the Sync after it leaves the server in an invalid state.
+                writes[-1] += query if self.version < 18 else []
             if self.chance(0.2):
                 writes[-1].append(wire.flush())
             if self.chance(0.25):
