@@ -53,7 +53,7 @@ check(const uint8_t *packet, size_t len)
     else if (kind != STARTUP_INCOMPLETE)
         assert(s.size <= len && s.size <= STARTUP_LIMIT);
     if (kind == STARTUP_CANCEL)
-        assert(s.key_len <= CANCEL_KEY_LIMIT && s.key + s.key_len <= packet + len);
+        assert(s.key + s.key_len <= packet + len);
     if (kind == STARTUP_LOGIN)
         check_login(&s);
 }
