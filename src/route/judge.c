@@ -63,7 +63,8 @@ route_judge(struct route_client *client, const struct sql_facts *facts, const ch
         verdict->reason = read_reason(client, text, len);
     if (verdict->reason != REASON_BALANCED)
         return;
-    verdict->horizon = writes_horizon(client, &digest->reads);
+    if (conf->node_count > 1)
+        verdict->horizon = writes_horizon(client, &digest->reads);
     if (client->statement_rules && text)
         verdict->target = target_for_statement(client, text, len);
 }

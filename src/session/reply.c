@@ -342,7 +342,7 @@ take(struct client *c, struct server *s, const struct message *m)
         recover_from_loss(c, s, m);
         return;
     }
-    if (match == MATCH_VIOLATION) {
+    if (match == MATCH_VIOLATION || (s->copy_in && match != MATCH_ASYNC && m->type != 'E')) {
         lose_for_violation(c, s, "a reply that nothing asked for");
         return;
     }
@@ -402,7 +402,7 @@ take_plain(struct client *c, struct server *s)
     const struct pending *head;
     struct message m;
 
-    while ((head = pending_head(&s->pending)) && head->fate == FATE_FORWARD &&
+    while (!s->copy_in && (head = pending_head(&s->pending)) && head->fate == FATE_FORWARD &&
            message_frame(bytes + at, len - at, &m) == FRAME_WHOLE && is_plain(head, &m)) {
         enum match match = pending_match(head->kind, m.type);
 

@@ -165,6 +165,7 @@ def signal_all(pids: Sequence[int], number: int) -> None:
 def kill_tree(root: int) -> None:
     signal_all([root], signal.SIGSTOP)  # so that it forks no more
     tree = process_tree(root)
+    signal_all(tree, signal.SIGSTOP)  # so that none sees another die, and says goodbye
     signal_all(tree, signal.SIGKILL)
     wait_for(lambda: not any(map(process_stat, tree)), f"process {root} to die")
 

@@ -208,7 +208,7 @@ def test_restart_under_load(make_cluster, make_proxy, tmp_path, mode, scope):
     def rows():
         return int(servers.sql(cluster.primary, "SELECT count(*) FROM t")[0][0])
 
-    command = [pg_bindir() / "pgbench", "-n", "-c6", "-t150", "-R400", "-Mprepared", "-f", script]
+    command = [pg_bindir() / "pgbench", "-n", "-c6", "-j6", "-t150", "-R400", "-Mprepared", "-f", script]
     with subprocess.Popen(
         [*command, proxy.dsn()],
         env=clean_environment(),
