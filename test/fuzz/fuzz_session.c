@@ -384,16 +384,23 @@ check_for_hang(void)
     }
 }
 
+/* Not by session_terminate(), which leaves the pools fit only for an exit. */
 static void
 tear_down(void)
 {
-    session_terminate();
-    fuzz_turn();
+    usec_t began = clock_now();
+
     far_end_close(&canceller.end);
     for (size_t i = 0; i < CLIENTS; i++)
         far_end_close(&actors[i].end);
+    backends_set_cluster('u');
+    do {
+        assert(clock_now() - began < HANG_TIME);
+        run_until_quiet();
+        backends_reset();
+        run_until_quiet();
+    } while (session_count() + session_server_count() > 0);
     backends_reset();
-    assert(session_count() == 0 && session_server_count() == 0);
     assert(slots_on_node(0) == 0 && slots_on_node(1) == 0);
 }
 
