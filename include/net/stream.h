@@ -54,6 +54,9 @@ void stream_encrypt(struct stream *s, struct tls *tls);
 /* For a process about to exit: waits for the socket once, and does what the loop would. */
 void stream_wait(struct stream *s, usec_t deadline);
 
+/* Reads without waiting to be told that there is something, and so may run the handler. */
+void stream_read_now(struct stream *s);
+
 /* Call after appending to out. */
 void stream_send(struct stream *s);
 /* Writes now what the socket takes, and never runs the handler. */

@@ -9,7 +9,6 @@
 #define CANCEL_CODE 80877102
 #define TLS_CODE 80877103
 #define GSS_CODE 80877104
-#define CANCEL_KEY_LIMIT 256
 
 enum startup_kind {
     STARTUP_INCOMPLETE,

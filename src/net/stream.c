@@ -115,6 +115,13 @@ on_readable(evutil_socket_t fd, short what, void *arg)
     s->handler(s);
 }
 
+void
+stream_read_now(struct stream *s)
+{
+    if (s->reading)
+        on_readable(s->fd, EV_READ, s);
+}
+
 static size_t
 sendable(const struct stream *s)
 {

@@ -15,7 +15,7 @@
  * the emptiest by a small share of its clients, and by a little more while clients come and go.
  */
 #define CLIENTS_PER_SLACK 32
-#define CHURN_SLACK 2
+#define CHURN_SLACK 16
 #define CHURN_DEPARTURES 8
 #define CHURN_WINDOW (50 * MSEC)
 

@@ -348,6 +348,8 @@ session_accept(int fd, const struct sockaddr *peer, socklen_t peer_len)
     LIST_INSERT_HEAD(&clients, c, link);
     client_count++;
     advance(c);
+    /* Listeners defer the accept until the first packet has come. */
+    stream_read_now(&c->stream);
 }
 
 void

@@ -185,6 +185,21 @@ fail_stale_shape(struct client *c)
     dispatch_fail(c, &err, "RevalidateCachedQuery");
 }
 
+/* Returns a reference. Drivers that name nothing parse one text over and over in their loops. */
+static const struct sql_facts *
+facts_of_text(const struct client *c, const struct request *r)
+{
+    const struct statement *last = c->names.unnamed.statement;
+
+    if (r->streamed)
+        return sql_facts_unknown();
+    if (last && last->text_len == r->text_len && last->movable && !last->unshared &&
+        !c->settings_moving && last->parsed_under == settings_for_parsing(c->settings) &&
+        memcmp(last->text, r->text, r->text_len) == 0)
+        return sql_facts_ref(last->facts);
+    return sql_analyze(r->text, r->text_len, c->dialect);
+}
+
 /* Returns false if what it names depends on replies that are still to come. */
 static bool
 study(struct client *c, struct order *o)
@@ -204,8 +219,7 @@ study(struct client *c, struct order *o)
         o->facts = o->portal ? o->portal->statement->facts : NULL;
     }
     if (type == 'Q' || type == 'P')
-        o->facts =
-            r->streamed ? sql_facts_unknown() : sql_analyze(r->text, r->text_len, c->dialect);
+        o->facts = facts_of_text(c, r);
     else if (o->facts)
         sql_facts_ref(o->facts);
     return true;

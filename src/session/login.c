@@ -31,18 +31,33 @@ put_authentication_ok(struct client *c)
     return true;
 }
 
+struct identifier {
+    uint32_t pid;
+    uint8_t key[CLIENT_KEY_SIZE];
+};
+
+/* A call to the generator costs the same for many as for one. Only children ever draw. */
+static struct identifier
+draw_identifier(void)
+{
+    static struct identifier stock[64];
+    static size_t left;
+
+    if (left == 0) {
+        if (RAND_bytes((unsigned char *)stock, sizeof stock) != 1)
+            abort();
+        left = ARRAY_LEN(stock);
+    }
+    return stock[--left];
+}
+
 /* A client that keeps its backend sees that one's process id. The key is always the proxy's. */
 static void
 put_cancel_key(struct client *c)
 {
     struct client_entry *entry = client_entry(c->entry);
-    struct {
-        uint32_t pid;
-        uint8_t key[CLIENT_KEY_SIZE];
-    } random;
+    const struct identifier random = draw_identifier();
 
-    if (RAND_bytes((unsigned char *)&random, sizeof random) != 1)
-        abort();
     entry->key_len = c->minor >= 2 ? CLIENT_KEY_SIZE : 4;
     memcpy(entry->key, random.key, sizeof entry->key);
     entry->pid = c->primary && (c->session_mode || c->dedicated)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from pgproxy_setup import HOST, SUPERUSER, Daemon, Proxy, render
+from pgproxy_setup import HOST, SUPERUSER, Daemon, Proxy, render, wait_for
 
 DATABASE = "bench"  # not "postgres", whose connections Pgpool-II does not pool
 
@@ -23,6 +23,8 @@ def run_pgproxy(servers, clients, settings):
         proxy.serve_http()
         proxy.start()
         proxy.wait_for_nodes()
+        if settings.get("process_management_mode") == "static":
+            wait_for(lambda: len(proxy.pids()) > settings["num_init_children"], "all children")
         yield proxy
 
 

@@ -41,9 +41,9 @@ FLAT_MEMORY = Target("growth", at_most=4)
 
 balancing = pgproxy(statement_level_load_balance=True)
 eight_children = balancing(num_init_children=8, clients_per_child=2, relcache_size=4096)
-many_children = pgproxy(num_init_children=900)
 pgproxy_pooling = pgproxy(pool_mode="transaction", pool_size=20)
 pgbouncer_pooling = pgbouncer(pool_mode="transaction", default_pool_size=20)
+many_children = pgproxy_pooling(num_init_children=900)
 preparing = pgproxy("auto_prepare", auto_prepare=True)
 tuned = pgproxy_pooling("tuned", auto_prepare=True, read_batching=True)
 DEFAULT_AND_TUNED = [direct, pgproxy, tuned, pgbouncer]
@@ -61,7 +61,7 @@ SCENARIOS = [
         "select",
         "pgbench -S -M extended -c 16, one node",
         Pgbench("-S -M extended", latency=True),
-        [*EVERYONE, preparing, tuned],
+        [*EVERYONE, pgproxy("one child", num_init_children=1), preparing, tuned],
         [
             Target("tps", at_least=1, versus="pgbouncer"),
             Target("cpu", at_most=1, versus="pgbouncer"),
@@ -98,10 +98,16 @@ SCENARIOS = [
     ),
     Scenario(
         "simple",
-        "pgbench -S -M simple -c 16: changing literals; pgproxy balances over two nodes",
+        "pgbench -S -M simple -c 16: changing literals, one node",
+        Pgbench("-S -M simple"),
+        [direct, pgproxy, pgbouncer],
+        [Target("tps", at_least=0.9, versus="pgbouncer")],
+    ),
+    Scenario(
+        "simple-2",
+        "the same, with pgproxy balancing over two nodes on the same cores",
         Pgbench("-S -M simple"),
         [direct, balancing, pgbouncer],
-        [Target("tps", at_least=0.9, versus="pgbouncer")],
         standbys=1,
     ),
     Scenario(
@@ -139,13 +145,15 @@ SCENARIOS = [
     ),
     Scenario(
         "connect",
-        "pgbench -S -C -c 10: a login for each query; pgproxy has num_init_children = 900",
+        "pgbench -S -C -c 10: a login for each query; transaction pooling, 900 children",
         Pgbench("-S -C", clients=10, warm_up=5),
         [
             direct,
             many_children("dynamic", process_management_mode="dynamic"),
             many_children("static", process_management_mode="static"),
-            pgbouncer,
+            pgbouncer_pooling,
+            pgproxy("session mode"),
+            pgbouncer("session mode"),
             pgpool2("14 children"),
         ],
         [

@@ -208,7 +208,9 @@ def test_restart_under_load(make_cluster, make_proxy, tmp_path, mode, scope):
     def rows():
         return int(servers.sql(cluster.primary, "SELECT count(*) FROM t")[0][0])
 
-    command = [pg_bindir() / "pgbench", "-n", "-c6", "-j6", "-t150", "-R400", "-Mprepared", "-f", script]
+    # A thread for each client, since pgbench prepares a statement with a blocking call.
+    options = ["-n", "-c6", "-j6", "-t150", "-R400", "-Mprepared"]
+    command = [pg_bindir() / "pgbench", *options, "-f", script]
     with subprocess.Popen(
         [*command, proxy.dsn()],
         env=clean_environment(),
