@@ -57,7 +57,7 @@ enum pin {
     PIN_CURSOR = 1 << 2,
     PIN_LISTEN = 1 << 3,
     PIN_OPAQUE = 1 << 4,    /* state that no query can find: a setting changed by a function */
-    PIN_LIBRARY = 1 << 5,   /* state that outlasts DISCARD ALL: LOAD, a seed, a dblink */
+    PIN_LASTING = 1 << 5,   /* state that outlasts DISCARD ALL: LOAD, a seed, a dblink */
     PIN_STATEMENT = 1 << 6, /* a prepared statement whose text is not kept */
 };
 

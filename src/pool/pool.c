@@ -11,6 +11,8 @@
 #define HANDOVER_WAIT (10 * MSEC)
 /* and only if it has been idle this long: busy children would pass it back and forth. */
 #define SURPLUS_AGE (50 * MSEC)
+/* A reset usually ends at once, but it can wait for a lock. */
+#define RESET_WAIT (50 * MSEC)
 #define RECHECK_PERIOD (4 * MSEC)
 #define LOGIN_PAUSE (100 * MSEC)
 #define IDLE_CANDIDATES 8
@@ -248,7 +250,9 @@ supply(struct pool *pool, usec_t now)
 
     while ((w = TAILQ_FIRST(&pool->waiters))) {
         if (!w->startup) {
-            if (pool->waiter_count <= pool->opening_count + pool->resetting_count)
+            unsigned resetting = now - w->since < RESET_WAIT ? pool->resetting_count : 0;
+
+            if (pool->waiter_count <= pool->opening_count + resetting)
                 return false;
             if (pool->full == RESERVED && now - w->since < HANDOVER_WAIT &&
                 share_has_surplus(pool, w->keeps ? INT64_MAX : now - SURPLUS_AGE))

@@ -13,7 +13,7 @@ static const struct {
 } pins[] = {
     {PIN_TEMP, "temp_table"},          {PIN_ADVISORY_LOCK, "advisory_lock"},
     {PIN_CURSOR, "held_cursor"},       {PIN_LISTEN, "listen"},
-    {PIN_OPAQUE, "unknown_state"},     {PIN_LIBRARY, "lasting_state"},
+    {PIN_OPAQUE, "unknown_state"},     {PIN_LASTING, "lasting_state"},
     {PIN_STATEMENT, "long_statement"},
 };
 

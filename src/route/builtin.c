@@ -51,7 +51,7 @@ static const struct {
     {"lastval", {REASON_SEQUENCE, STATEFUL | PRIMARY, 0}},
 
     {"set_config", {REASON_SESSION_STATE, STATEFUL, PIN_OPAQUE}},
-    {"setseed", {REASON_SESSION_STATE, STATEFUL, PIN_LIBRARY}},
+    {"setseed", {REASON_SESSION_STATE, STATEFUL, PIN_LASTING}},
     {"pg_advisory_lock*", {REASON_SESSION_STATE, STATEFUL, PIN_ADVISORY_LOCK}},
     {"pg_try_advisory_lock*", {REASON_SESSION_STATE, STATEFUL, PIN_ADVISORY_LOCK}},
     {"pg_advisory_unlock*", {REASON_SESSION_STATE, STATEFUL | EFFECT_MAY_UNPIN, 0}},

@@ -20,7 +20,7 @@ effects_touch(struct client *c, const char *name, bool reset)
         strncasecmp(name, "transaction_", 12) == 0 && strcasecmp(name, "transaction_timeout") != 0;
 
     if (strcasecmp(name, "seed") == 0)
-        c->pins |= PIN_LIBRARY;
+        c->pins |= PIN_LASTING;
     else if (settings_size(c->touched) > SETTINGS_LIMIT)
         c->pins |= PIN_OPAQUE;
     else if (!per_transaction)

@@ -407,7 +407,7 @@ end_lease(struct client *c, struct server *s)
 
     s->copy_in |= busy; /* it may be in the middle of a message, so say no farewell */
     lease_drop(c, s);
-    if (busy || !cached || (primary && c->pins & PIN_LIBRARY))
+    if (busy || !cached || (primary && c->pins & PIN_LASTING))
         server_close(s);
     else
         server_reset(s, primary && c->session_mode, has_state);

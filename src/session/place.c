@@ -11,7 +11,7 @@
 /* A client that pipelines without a pause lets others have the connection after this long. */
 #define TURN_LIMIT (50 * MSEC)
 #define REPLAY_WINDOW (64 * 1024)
-#define PINS_THAT_READS_SEE (PIN_OPAQUE | PIN_LIBRARY | PIN_STATEMENT)
+#define PINS_THAT_READS_SEE (PIN_OPAQUE | PIN_LASTING | PIN_STATEMENT)
 
 struct choice {
     enum run run;

@@ -169,7 +169,7 @@ steps_discard_all(struct client *c)
     carry_set_settings(c, c->startup);
     settings_assign(&c->touched, NULL);
     settings_assign(&c->temp_names, NULL);
-    c->pins &= PIN_LIBRARY;
+    c->pins &= PIN_LASTING;
     c->check_pins = c->temp_unnamed = false;
 }
 

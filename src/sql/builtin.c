@@ -34,7 +34,7 @@ builtin_function_effect(const char *name)
         return (struct effect){.flags = SQL_MAY_UNPIN};
     if (word_in(name, " setseed dblink_connect dblink_connect_u"
                       " pg_replication_origin_session_setup "))
-        return (struct effect){.pins = PIN_LIBRARY};
+        return (struct effect){.pins = PIN_LASTING};
     if (strcmp(name, "pg_prepared_statement") == 0)
         return (struct effect){.flags = SQL_LISTS_STATEMENTS};
     if (strcmp(name, "pg_show_all_settings") == 0)

@@ -29,7 +29,7 @@ read_first_word(struct glance *g, const char *word)
         {" reset deallocate execute ", {0, PIN_OPAQUE}},
         {" discard ", {SQL_MAY_UNPIN, PIN_OPAQUE}},
         {" listen ", {0, PIN_LISTEN}},
-        {" load ", {0, PIN_LIBRARY}},
+        {" load ", {0, PIN_LASTING}},
         {" do ", {ANY_CHANGE, ANY_STATE}},
         {" close unlisten ", {SQL_MAY_UNPIN, 0}},
         {" drop ", {SQL_CHANGES_SCHEMA | SQL_MAY_UNPIN, 0}},

@@ -39,7 +39,7 @@ judge_change(struct draft *d, const char *name)
     if (!name)
         d->pins |= PIN_OPAQUE;
     else if (strcmp(name, "seed") == 0)
-        d->pins |= PIN_LIBRARY;
+        d->pins |= PIN_LASTING;
     else if (setting_ends_with_transaction(name))
         d->flags |= SQL_SETS_LOCALLY;
     else

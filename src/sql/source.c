@@ -186,7 +186,7 @@ judge_statement(struct judge *j)
 
     if (is(word, " set ")) {
         j->pins |= is(&j->next, " local transaction constraints ") ? 0 : PIN_OPAQUE;
-        j->pins |= is(&j->next, " seed ") ? PIN_LIBRARY : 0;
+        j->pins |= is(&j->next, " seed ") ? PIN_LASTING : 0;
     } else if (is(word, " reset deallocate discard ")) {
         j->pins |= PIN_OPAQUE;
         j->flags |= is(word, " discard ") ? SQL_MAY_UNPIN : 0;
@@ -195,7 +195,7 @@ judge_statement(struct judge *j)
     } else if (is(word, " listen ")) {
         j->pins |= PIN_LISTEN;
     } else if (is(word, " load ") && is(&j->next, " ' % e ")) {
-        j->pins |= PIN_LIBRARY;
+        j->pins |= PIN_LASTING;
     } else if (is(word, " close unlisten ")) {
         j->flags |= SQL_MAY_UNPIN;
     } else if (is(word, " create ")) {

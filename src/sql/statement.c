@@ -146,7 +146,7 @@ read_set(struct reading *r, json_t *node)
     } else if (setting_ends_with_transaction(name)) {
         r->draft->flags |= SQL_SETS_LOCALLY;
     } else if (strcmp(name, "seed") == 0) {
-        r->draft->pins |= reset ? 0 : PIN_LIBRARY;
+        r->draft->pins |= reset ? 0 : PIN_LASTING;
     } else if (reset) {
         tree_add_step(r, (struct sql_step){.action = STEP_RESET, .name = name, .local = local});
     } else if (!local) {
@@ -364,7 +364,7 @@ static const struct statement_rule {
     {" DeclareCursorStmt ", .read = read_declare},
     {" ClosePortalStmt UnlistenStmt ", .kind = SQL_OTHER, .flags = SQL_MAY_UNPIN},
     {" ListenStmt ", .kind = SQL_OTHER, .pins = PIN_LISTEN},
-    {" LoadStmt ", .kind = SQL_OTHER, .pins = PIN_LIBRARY},
+    {" LoadStmt ", .kind = SQL_OTHER, .pins = PIN_LASTING},
     {" DoStmt ", .read = read_do, .flags = DDL_FLAGS},
     {" CallStmt ", .kind = SQL_OTHER, .flags = WRITES_ANYTHING},
     {" TruncateStmt ", .read = read_truncate},
