@@ -28,6 +28,7 @@ static struct event watches[MAX_LISTENERS];
 static bool watching;
 static struct timer pause_timer;
 static unsigned recent_departures;
+static bool accepted_since_departure;
 static usec_t window_end, churning_until;
 
 struct placement
@@ -124,6 +125,7 @@ accept_one(int listener)
         return false;
     }
     children->slots[self].accepted++;
+    accepted_since_departure = true;
     if (exhausted || in_headroom(fd))
         refusal_begin(fd, admit);
     else
@@ -151,6 +153,10 @@ measure_churn(void)
 {
     usec_t now = clock_now();
 
+    /* A pool that closes all at once and opens again is not churn: its clients are here to stay. */
+    if (!accepted_since_departure)
+        return;
+    accepted_since_departure = false;
     if (now >= window_end) {
         window_end = now + CHURN_WINDOW;
         recent_departures = 0;

@@ -10,7 +10,7 @@
 #include "shared/stats.h"
 
 /* Beyond either of these a read gets another connection, which the server can run in parallel. */
-#define RIDER_LIMIT 32
+#define RIDER_LIMIT 8
 #define BACKLOG_LIMIT (2 * MSEC)
 /* A lane takes riders for this long if others are waiting for its connection, and at most. */
 #define CONTESTED_LIFE (10 * MSEC)

@@ -219,8 +219,8 @@ def test_two_primaries(stage, connect, privileged):
         written_on(connect(proxy))
 
 
-@pytest.mark.parametrize("role", ["monitor", "logger"])
-def test_a_helper_process_killed(stage, role):
+@pytest.mark.parametrize("role", ["monitor", "logger", "admin"])
+def test_a_service_process_killed(stage, role):
     cluster, proxy = stage(**STANDBY_READS)
     proxy.allow_deaths = True
     with Load(proxy) as load:
