@@ -1,6 +1,7 @@
 /* settings.c - immutable, interned sets of server settings */
 #include "pool/settings.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -68,6 +69,7 @@ settings_unref(const struct settings *set)
     while (s && --s->refs == 0) {
         struct settings *part = s->parsing == s ? NULL : (struct settings *)s->parsing;
 
+        assert(all_sets);
         HASH_DEL(all_sets, s);
         free(s);
         s = part;

@@ -75,7 +75,7 @@ send_promoted(struct client *c, const struct simple_unit *u, struct statement *s
 bool
 quick_start(struct client *c, const struct order *o)
 {
-    struct simple_unit u;
+    struct simple_unit u = {0};
     bool outside = c->run == RUN_STANDBY || c->run == RUN_ASIDE ||
                    (c->run == RUN_PRIMARY && c->server->status == 'I' && !c->early.opening);
     bool simple = outside && quick_unit(c, o, &u);
@@ -89,6 +89,8 @@ quick_start(struct client *c, const struct order *o)
     c->timing.shape = o->facts->kind == SQL_READ ? o->facts->id : 0;
     c->timing.reply_bytes = 0;
     c->timing.generation = relcache_generation(c->route.database_key);
+    if (!u.parses)
+        return false;
     c->timing.promotion = promotion_find(c, &u);
 
     struct statement *st = promotion_ready(c->timing.promotion, c);

@@ -316,6 +316,12 @@ lose_for_violation(struct client *c, struct server *s, const char *what)
     recover_from_loss(c, s, NULL);
 }
 
+static bool
+is_one_of(uint8_t byte, const char *letters)
+{
+    return byte != 0 && strchr(letters, byte);
+}
+
 /* Only what the proxy acts on is checked. The rest is the client's to read. */
 static bool
 is_well_formed(const struct message *m)
@@ -323,7 +329,7 @@ is_well_formed(const struct message *m)
     struct reader r = message_body(m);
 
     if (m->type == 'Z')
-        return memchr("ITE", read_u8(&r), 3) && read_finished(&r);
+        return is_one_of(read_u8(&r), "ITE") && read_finished(&r);
     if (m->type != 'S' || m->have < m->size)
         return true;
     read_string(&r, NULL);
@@ -387,7 +393,7 @@ is_plain(const struct pending *entry, const struct message *m)
     case 'C':
         /* SELECT, INSERT and UPDATE, and others that take_tag() would pass over. */
         return entry->kind == 'E' && entry->effect == EFFECT_NONE && m->size > HEADER_SIZE &&
-               memchr("SIU", m->bytes[HEADER_SIZE], 3);
+               is_one_of(m->bytes[HEADER_SIZE], "SIU");
     default:
         return false;
     }
