@@ -186,6 +186,7 @@ struct config {
 
     /* Processes */
     int num_init_children; /* resolved: at least 1 */
+    bool children_derived; /* not a setting: num_init_children is the default */
     int clients_per_child;
     enum process_mode process_management_mode;
     enum process_strategy process_management_strategy;

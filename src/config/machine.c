@@ -132,10 +132,32 @@ machine(void)
     return &facts;
 }
 
+static bool
+has_local_node(const struct config *config)
+{
+    for (int id = 0; id < config->node_count; id++) {
+        const char *host = config->nodes[id].hostname;
+
+        if (config->nodes[id].configured &&
+            (host[0] == '/' || strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0 ||
+             strcmp(host, "localhost") == 0))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A server spends several times the proxy's CPU on a query. Where the two share a machine, a child
+ * for every CPU only means more wake-ups, each with less to do.
+ */
 int
 config_working_set(const struct config *config)
 {
-    return MIN(machine()->cpus, config->num_init_children);
+    int cpus = machine()->cpus;
+
+    if (config->children_derived && has_local_node(config))
+        cpus = (cpus + 1) / 2;
+    return MIN(cpus, config->num_init_children);
 }
 
 int

@@ -33,7 +33,8 @@ static void
 derive_children(struct config *config, struct arena *arena)
 {
     (void)arena;
-    if (config->num_init_children == 0)
+    config->children_derived = config->num_init_children == 0;
+    if (config->children_derived)
         config->num_init_children = MIN(machine()->cpus, MOST_DEFAULT_CHILDREN);
 }
 

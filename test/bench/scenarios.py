@@ -61,7 +61,7 @@ SCENARIOS = [
         "select",
         "pgbench -S -M extended -c 16, one node",
         Pgbench("-S -M extended", latency=True),
-        [*EVERYONE, pgproxy("one child", num_init_children=1), preparing, tuned],
+        [*EVERYONE, pgproxy("two children", num_init_children=2), preparing, tuned],
         [
             Target("tps", at_least=1, versus="pgbouncer"),
             Target("cpu", at_most=1, versus="pgbouncer"),

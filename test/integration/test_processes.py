@@ -145,3 +145,15 @@ def test_running_out_of_descriptors(make_proxy, connect, limit_known):
     descriptors = Path(f"/proc/{children(proxy)['child 0']}/fd")
     wait_until(lambda: len(list(descriptors.iterdir())) < 48)
     assert connect(proxy).value("SELECT 1") == "1"
+
+
+def test_a_local_server_is_left_half_of_the_cpus(tmp_path):
+    def limits(text):
+        (tmp_path / "conf").write_text(text)
+        report = pgproxy("-f", tmp_path / "conf", "--check").stdout
+        return [int(re.search(rf"{name} +(\d+)", report)[1]) for name in ("CPUs", "working set")]
+
+    cpus, remote = limits("backend_hostname0 = 'db.invalid'")
+    assert remote == min(cpus, 8)
+    assert limits("backend_hostname0 = 'localhost'")[1] == min((cpus + 1) // 2, 8)
+    assert limits("backend_hostname0 = 'localhost'\nnum_init_children = 900")[1] == cpus
