@@ -207,6 +207,10 @@ struct client {
     } ghost;
     bool abort_due; /* the open transaction has yet to be told of an error elsewhere */
     bool changed_logins;
+    struct {
+        uint64_t facts; /* the id, if the last statement on this lease was a plain write */
+        uint32_t unit;
+    } last_write;
 
     /* Its session state */
     const struct settings *startup, *settings;

@@ -192,6 +192,11 @@ effects_of_running(struct client *c, const struct sql_facts *facts, const char *
     const struct sql_facts *counted = facts;
     struct verdict v;
 
+    /* A batch repeats one write, and noting it again within a unit would change nothing. */
+    if (facts->id == c->last_write.facts && c->unit == c->last_write.unit) {
+        effects_count(c, c->server, facts, REASON_WRITE, text, len);
+        return;
+    }
     if (facts->kind == SQL_EXECUTE) {
         const struct statement *st = names_view(&c->names, facts->steps[0].name, c->unit).statement;
 
@@ -216,6 +221,10 @@ effects_of_running(struct client *c, const struct sql_facts *facts, const char *
         note_verdict(c, counted, &v);
         recover_suspect(c, counted);
     }
+    c->last_write.facts =
+        v.reason == REASON_WRITE && is_plain_dml(facts->kind) && facts->step_count == 0 ? facts->id
+                                                                                        : 0;
+    c->last_write.unit = c->unit;
     effects_count(c, c->server, counted, v.reason == REASON_BALANCED ? c->reason : v.reason, text,
                   len);
 }

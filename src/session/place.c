@@ -125,6 +125,7 @@ place_granted(struct client *c)
     if (s != c->primary)
         recover_arm(c);
     c->only_reads = true;
+    c->last_write.facts = 0;
     c->unit_is_first = conf->auto_prepare || conf->read_batching;
     c->unit_started = false;
     carry_state(c);

@@ -65,6 +65,7 @@ def parse_arguments():
         metavar="A,B",
         help=", ".join(programs),
     )
+    add("-l", "--label", action="append", help="only the rows with this label; may be repeated")
     add("-r", "--rounds", type=positive, default=3, metavar="N", help="default: 3")
     add("-t", "--seconds", type=positive, default=2, metavar="N", help="of each run; default: 2")
     add(
@@ -176,6 +177,7 @@ def main():
     print(describe_run(arguments), flush=True)
     for scenario in SCENARIOS:
         contenders = [c for c in scenario.contenders if c.program in arguments.contenders]
+        contenders = [c for c in contenders if c.label in (arguments.label or [c.label])]
         if scenario.name not in arguments.scenarios or not contenders:
             continue
         results, failures = run_scenario(scenario, contenders, arguments)
