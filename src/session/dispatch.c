@@ -31,6 +31,8 @@ dispatch_fail(struct client *c, const struct error *err, const char *routine)
     if (c->run == RUN_PRIMARY || !c->server)
         c->segment_left = 0;
     c->local_left = 0;
+    recover_suspect(c, NULL);
+    recover_end_retry(c);
     early_fail(c);
     client_advance_later(c);
 }

@@ -152,6 +152,17 @@ undo_promotion(struct client *c)
     c->leaving = false;
 }
 
+/* A changed result type shares its code with what a standby cannot do. */
+static bool
+is_refusal_to_write(const struct message *m)
+{
+    const char *sqlstate = error_field(m, 'C');
+
+    return strcmp(sqlstate, "25006") == 0 ||
+           (strcmp(sqlstate, "0A000") == 0 &&
+            strcmp(error_field(m, 'R'), "RevalidateCachedQuery") != 0);
+}
+
 bool
 recover_from_error(struct client *c, const struct pending *entry, const struct message *m)
 {
@@ -174,7 +185,7 @@ recover_from_error(struct client *c, const struct pending *entry, const struct m
     if (!c->retryable || !c->stream.holding || c->cancelled || timed_out ||
         entry->fate == FATE_HIDE)
         return false;
-    c->refused_as_write = strcmp(sqlstate, "25006") == 0 || strcmp(sqlstate, "0A000") == 0;
+    c->refused_as_write = is_refusal_to_write(m);
     recover_retry(c);
     return true;
 }
