@@ -198,6 +198,8 @@ def test_nodes_come_and_go_by_reload(make_proxy, primary, standby, connect):
     proxy = make_proxy([primary], statement_level_load_balance=True)
     client, writer = connect(proxy), connect(proxy)
     writer.query("BEGIN; SELECT pg_current_xact_id()")
+    # One asks for roles and positions. The other, for prepared transactions, comes a moment later.
+    wait_until(lambda: len(monitor_sessions(primary)) == 2)
     sessions = set(monitor_sessions(primary))
 
     second = {"backend_hostname1": standby.host, "backend_port1": standby.port}
@@ -207,7 +209,7 @@ def test_nodes_come_and_go_by_reload(make_proxy, primary, standby, connect):
     wait_until(lambda: len(proxy.nodes()) == 1 and not monitor_sessions(standby))
     assert client.value(PORT) == str(primary.port)
     writer.query("COMMIT")
-    assert set(monitor_sessions(primary)) <= sessions
+    assert set(monitor_sessions(primary)) == sessions
 
 
 def test_a_name_is_looked_up_again(make_cluster, make_proxy, connect):
