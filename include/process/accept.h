@@ -6,8 +6,8 @@
 /* The rules in force, for a pick with no incumbent. */
 struct placement accept_placement(void);
 
-/* on_arrival runs after each accepted connection, before the turn is looked at again. */
-void accept_start(int child, void (*on_arrival)(void));
+/* on_knock runs before connections are accepted, and on_arrival after each of them. */
+void accept_start(int child, void (*on_knock)(void), void (*on_arrival)(void));
 /* After a bell, or a change of this child's state: takes, keeps or passes the turn. */
 void accept_reconsider(void);
 /* After clients have left. */

@@ -23,7 +23,7 @@
 #define PAUSE (20 * MSEC)
 
 static int self;
-static void (*arrived)(void);
+static void (*knocked)(void), (*arrived)(void);
 static struct event watches[MAX_LISTENERS];
 static bool watching;
 static struct timer pause_timer;
@@ -143,6 +143,7 @@ on_connection(evutil_socket_t listener, short what, void *arg)
 
     (void)what;
     (void)arg;
+    knocked();
     while (batch-- > 0 && children->turn == self && accept_one(listener))
         continue;
     watch_if_my_turn();
@@ -179,9 +180,10 @@ accept_departed(void)
 }
 
 void
-accept_start(int child, void (*on_arrival)(void))
+accept_start(int child, void (*on_knock)(void), void (*on_arrival)(void))
 {
     self = child;
+    knocked = on_knock;
     arrived = on_arrival;
     refusal_fill_reserve();
     for (int i = 0; i < listeners_count(); i++)

@@ -197,7 +197,8 @@ child_main(int child)
     loop_init();
     route_start(child);
     session_start(child, on_departure);
-    accept_start(child, on_arrival);
+    /* A connection can be seen before the signal, and must not log in by rules that are gone. */
+    accept_start(child, on_reload, on_arrival);
     listen_for_bell();
     process_on_signal(SIGHUP, on_reload);
     process_on_signal(SIGTERM, on_leave);

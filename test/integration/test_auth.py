@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -26,7 +27,7 @@ from support.passwords import (
     start,
     verifier,
 )
-from support.processes import pgproxy
+from support.processes import children, pgproxy
 from support.servers import backends, catch_up, fatal_sqlstate, run_tool, sql, wait_until
 
 SAMPLES = Path(__file__).parents[2] / "sample-conf"
@@ -322,6 +323,21 @@ def test_rules_refuse_and_a_bad_reload_changes_nothing(guarded, make_proxy):
     assert "pool_hba.conf rejects" in attempt(proxy, "by_md5", user, "")
     assert "no pool_hba.conf entry" in attempt(proxy, "by_scram", user, "")
     assert "Peer authentication" in attempt(proxy, "by_trust", user, "", host=str(proxy.directory))
+
+
+def test_a_login_that_overtakes_the_reload_signal_meets_the_new_rules(guarded, make_proxy, connect):
+    user = new_role(guarded, None)
+    proxy = start(make_proxy, [guarded.primary], hba="host all all all trust", num_init_children=1)
+    child = children(proxy)["child 0"]
+    os.kill(child, signal.SIGSTOP)
+    try:
+        client = connect(proxy, "by_trust", user, login=False)
+        client.send_startup()
+        proxy.write_file("pool_hba.conf", "host all all all reject\n")
+        reload(proxy)
+    finally:
+        os.kill(child, signal.SIGCONT)
+    assert wire.sqlstates([client.recv()]) == ["28000"]
 
 
 # Runs in a network namespace of its own, where 192.0.2.1 is an address of the loopback device.

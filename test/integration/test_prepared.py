@@ -135,13 +135,13 @@ def test_memory_levels_off(make_pool, connect, kind):
 
 
 def test_changed_result_keeps_no_other_read_off_the_standby(make_proxy, standby, database, connect):
-    client = connect(make_proxy(backend_weight0=0))
+    proxy = make_proxy(backend_weight0=0)
+    client, other = connect(proxy), connect(proxy)
     where, port = "SELECT inet_server_port() FROM changing", str(standby.port)
     client.query("CREATE TABLE changing AS SELECT 1 AS i")
     wait_until(lambda: client.value(where) == port)
     run = wire.bind((), "s") + wire.execute() + wire.sync()
     wire.check(client.exchange(wire.parse("SELECT * FROM changing", "s") + run))
-    other = connect(client)
     other.query("ALTER TABLE changing ADD j int")
     wait_until(lambda: other.value(where) == port)
     assert wire.sqlstates(client.exchange(run)) == ["0A000"]
