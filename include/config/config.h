@@ -293,6 +293,7 @@ struct config {
     bool auto_prepare;
     usec_t auto_prepare_lifetime;
     bool read_batching;
+    bool enable_io_uring;
 
     /* Two-phase commit */
     int64_t max_state_file_space;

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "base/buf.h"
 #include "net/loop.h"
 #include "net/tls.h"
@@ -28,9 +30,10 @@ struct stream {
     bool broken; /* nothing more can be written: output is dropped */
     int error;   /* the first errno, or 0 for an orderly end */
 
-    bool reading, writing, backlogged, bulk;
+    bool reading, writing, backlogged, bulk, queued;
     struct event read_event, write_event;
-    struct deferred flush;
+    TAILQ_ENTRY(stream) link; /* while queued for the write at the end of the turn */
+    struct deferred news;
 };
 
 /* The socket may still be connecting. */

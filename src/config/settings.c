@@ -354,6 +354,8 @@ const struct setting general_settings[] = {
              "effect of DDL that bypasses the proxy."},
     {ROW(read_batching, BOOLEAN, "off"),
      .help = "In transaction mode, send different clients' short reads to a server in one write."},
+    {ROW(enable_io_uring, BOOLEAN, "on"), .restart = true,
+     .help = "Write to several sockets in one system call, where the kernel allows io_uring."},
 
     SECTION("Two-phase commit"),
     {ROW(max_state_file_space, SIZE, "1MB"), .unit = 1, .restart = true,

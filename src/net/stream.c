@@ -6,10 +6,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "net/ring.h"
+
 #define SMALL_READ (16 * 1024)
 #define BULK_READ (128 * 1024)
 #define TLS_BATCH (128 * 1024)
 #define TLS_OUTPUT_LIMIT (4 * TLS_BATCH)
+
+static TAILQ_HEAD(, stream) write_queue = TAILQ_HEAD_INITIALIZER(write_queue);
 
 static void
 watch(struct event *event, bool *watching, bool wanted)
@@ -21,12 +25,6 @@ watch(struct event *event, bool *watching, bool wanted)
         event_add(event, NULL);
     else
         event_del(event);
-}
-
-static bool
-would_block(void)
-{
-    return errno == EAGAIN || errno == EINTR;
 }
 
 /* Most reads are tiny, so they land in a common buffer and the stream keeps only what came. */
@@ -99,7 +97,7 @@ on_readable(evutil_socket_t fd, short what, void *arg)
     }
 
     ssize_t count = read_some(s, s->tls ? &s->tls->in : &s->in);
-    if (count < 0 && would_block())
+    if (count < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (count <= 0) {
         s->ended = true;
@@ -128,32 +126,47 @@ sendable(const struct stream *s)
     return s->holding ? s->hold_at : buf_len(&s->out);
 }
 
-/* Returns how many are done with: written, or dropped because the stream is broken. */
-static size_t
-send_bytes(struct stream *s, const void *bytes, size_t len)
-{
-    if (len == 0 || s->broken)
-        return len;
-
-    ssize_t count = send(s->fd, bytes, len, MSG_NOSIGNAL);
-    if (count >= 0 || would_block())
-        return (size_t)MAX(count, 0);
-    s->broken = true;
-    s->error = s->error ? s->error : errno;
-    return len;
-}
-
-/* The same through TLS. Bytes count only when their records have gone, so an empty out is final. */
-static size_t
-send_records(struct stream *s, size_t len)
+/* What to write to the socket next. With TLS, this seals more records once the last have gone. */
+static struct transfer
+next_transfer(struct stream *s)
 {
     struct tls *tls = s->tls;
+    size_t len = sendable(s);
 
+    if (!tls)
+        return (struct transfer){s->fd, buf_head(&s->out), len, 0};
     if (tls->sealed == 0 && len > 0 && tls->established && !s->broken) {
         tls->sealed = MIN(len, TLS_BATCH);
         s->broken = !tls_encrypt(tls, buf_head(&s->out), tls->sealed);
     }
-    buf_consume(&tls->out, send_bytes(s, buf_head(&tls->out), buf_len(&tls->out)));
+    return (struct transfer){s->fd, buf_head(&tls->out), buf_len(&tls->out), 0};
+}
+
+static bool
+is_worth_making(const struct stream *s, const struct transfer *t)
+{
+    return t->len > 0 && !s->broken;
+}
+
+/* Returns how many bytes are done with: written, or dropped because the stream is broken. */
+static size_t
+take_result(struct stream *s, const struct transfer *t)
+{
+    if (t->result < 0 && t->result != -EAGAIN && t->result != -EINTR) {
+        s->broken = true;
+        s->error = s->error ? s->error : (int)-t->result;
+    }
+    return s->broken ? t->len : (size_t)MAX(t->result, 0);
+}
+
+/* The same through TLS. Bytes count only when their records have gone, so an empty out is final. */
+static size_t
+take_records_result(struct stream *s, const struct transfer *t)
+{
+    struct tls *tls = s->tls;
+    size_t len = sendable(s);
+
+    buf_consume(&tls->out, take_result(s, t));
     if (buf_len(&tls->out) > 0)
         return 0;
 
@@ -165,15 +178,12 @@ send_records(struct stream *s, size_t len)
     return s->broken || (tls->accepting && !tls->established) ? len : count;
 }
 
-void
-stream_send_now(struct stream *s)
+static void
+end_transfer(struct stream *s, const struct transfer *t)
 {
     size_t len = sendable(s);
+    size_t count = s->tls ? take_records_result(s, t) : take_result(s, t);
 
-    if (s->fd < 0)
-        return;
-
-    size_t count = s->tls ? send_records(s, len) : send_bytes(s, buf_head(&s->out), len);
     buf_consume(&s->out, count);
     if (s->holding)
         s->hold_at -= (uint32_t)count;
@@ -183,19 +193,89 @@ stream_send_now(struct stream *s)
           s->tls ? buf_len(&s->tls->out) > 0 || (s->tls->established && count < len) : count < len);
 }
 
-static void
-flush(struct stream *s)
+void
+stream_send_now(struct stream *s)
 {
-    bool was_broken = s->broken;
+    if (s->fd < 0)
+        return;
+
+    struct transfer t = next_transfer(s);
+    if (is_worth_making(s, &t))
+        ring_send(&t, 1);
+    end_transfer(s, &t);
+}
+
+static void
+on_news(struct deferred *d)
+{
+    struct stream *s = CONTAINER_OF(d, struct stream, news);
+
+    s->handler(s);
+}
+
+/* Handlers run later, since one of them could close a stream that is still to be dealt with. */
+static void
+end_flush(struct stream *s, const struct transfer *t, bool was_broken)
+{
     bool was_blocked = s->writing;
 
-    stream_send_now(s);
+    end_transfer(s, t);
 
     bool has_room = s->backlogged && buf_len(&s->out) < STREAM_BACKLOG;
     if (has_room || s->broken != was_broken || (was_blocked && !s->writing)) {
         s->backlogged &= !has_room;
-        s->handler(s);
+        defer(&s->news, on_news);
     }
+}
+
+static void
+leave_queue(struct stream *s)
+{
+    if (s->queued)
+        TAILQ_REMOVE(&write_queue, s, link);
+    s->queued = false;
+}
+
+static void
+flush_some(void)
+{
+    struct transfer transfers[RING_SIZE];
+    struct stream *streams[RING_SIZE];
+    unsigned count = 0;
+
+    for (struct stream *s; count < RING_SIZE && (s = TAILQ_FIRST(&write_queue));) {
+        bool was_broken = s->broken;
+
+        leave_queue(s);
+        transfers[count] = next_transfer(s);
+        if (is_worth_making(s, &transfers[count]))
+            streams[count++] = s;
+        else
+            end_flush(s, &transfers[count], was_broken);
+    }
+    ring_send(transfers, count);
+    for (unsigned i = 0; i < count; i++)
+        end_flush(streams[i], &transfers[i], false);
+}
+
+static void
+on_turn_end(struct deferred *d)
+{
+    (void)d;
+    while (!TAILQ_EMPTY(&write_queue))
+        flush_some();
+}
+
+static void
+join_queue(struct stream *s)
+{
+    static struct deferred turn_end;
+
+    if (s->queued)
+        return;
+    s->queued = true;
+    TAILQ_INSERT_TAIL(&write_queue, s, link);
+    defer(&turn_end, on_turn_end);
 }
 
 static void
@@ -203,13 +283,7 @@ on_writable(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd;
     (void)what;
-    flush(arg);
-}
-
-static void
-on_turn_end(struct deferred *d)
-{
-    flush(CONTAINER_OF(d, struct stream, flush));
+    join_queue(arg);
 }
 
 void
@@ -228,7 +302,8 @@ stream_detach(struct stream *s)
 
     watch(&s->read_event, &s->reading, false);
     watch(&s->write_event, &s->writing, false);
-    defer_cancel(&s->flush);
+    leave_queue(s);
+    defer_cancel(&s->news);
     buf_free(&s->in);
     buf_free(&s->out);
     tls_free(s->tls);
@@ -244,7 +319,7 @@ end_tls(struct stream *s)
 {
     if (s->tls && !s->broken) {
         tls_say_goodbye(s->tls);
-        send_bytes(s, buf_head(&s->tls->out), buf_len(&s->tls->out));
+        send(s->fd, buf_head(&s->tls->out), buf_len(&s->tls->out), MSG_NOSIGNAL);
         buf_free(&s->tls->out);
     }
 }
@@ -312,14 +387,6 @@ stream_wait(struct stream *s, usec_t deadline)
         on_readable(s->fd, EV_READ, s);
 }
 
-static void
-on_abort(struct deferred *d)
-{
-    struct stream *s = CONTAINER_OF(d, struct stream, flush);
-
-    s->handler(s);
-}
-
 void
 stream_abort(struct stream *s)
 {
@@ -329,14 +396,14 @@ stream_abort(struct stream *s)
     watch(&s->write_event, &s->writing, false);
     s->ended = s->broken = true;
     s->error = ECONNABORTED;
-    defer(&s->flush, on_abort);
+    defer(&s->news, on_news);
 }
 
 void
 stream_send(struct stream *s)
 {
-    if (!s->writing && !s->flush.link && s->fd >= 0 && sendable(s) > 0)
-        defer(&s->flush, on_turn_end);
+    if (!s->writing && s->fd >= 0 && sendable(s) > 0)
+        join_queue(s);
 }
 
 void

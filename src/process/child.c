@@ -8,6 +8,7 @@
 #include "config/load.h"
 #include "config/machine.h"
 #include "net/loop.h"
+#include "net/ring.h"
 #include "process/accept.h"
 #include "process/log_channel.h"
 #include "process/spawn.h"
@@ -188,6 +189,17 @@ on_stop(void)
     loop_stop();
 }
 
+static void
+start_ring(void)
+{
+    int failure = conf->enable_io_uring ? ring_start() : 0;
+
+    if (failure)
+        log_at(self == 0 ? LEVEL_LOG : LEVEL_DEBUG,
+               "io_uring cannot be used, so sockets are written one at a time: %s",
+               strerror(failure));
+}
+
 void
 child_main(int child)
 {
@@ -195,6 +207,7 @@ child_main(int child)
     slot = &children->slots[child];
     slot->pid = getpid(); /* the supervisor may not have stored it yet */
     loop_init();
+    start_ring();
     route_start(child);
     session_start(child, on_departure);
     /* A connection can be seen before the signal, and must not log in by rules that are gone. */
