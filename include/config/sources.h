@@ -19,6 +19,8 @@ struct sources {
 void sources_add(struct sources *sources, const char *path, const void *text, size_t len);
 /* A copy of the file's text with a NUL after it, for the caller to free. NULL on failure. */
 char *sources_fetch(struct sources *sources, const char *path, size_t *len, struct error *err);
+/* Also fails if the file has a NUL of its own. */
+char *sources_fetch_text(struct sources *sources, const char *path, struct error *err);
 
 /* The same for a text that the system gives, such as a host's addresses, under kind and name. */
 typedef bool source_finder(const char *name, struct buf *text, struct error *err);

@@ -14,8 +14,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "auth/lines.h"
 #include "config/build.h"
+#include "config/lines.h"
 #include "net/socket.h"
 
 struct loader {
@@ -118,27 +118,13 @@ login_files_has_account(const struct login_files *files, uid_t uid, const char *
     return !strchr(name, '\n') && strstr(files->system_accounts, line);
 }
 
-static char *
-fetch_text(struct sources *sources, const char *path, struct error *err)
-{
-    size_t len;
-    char *text = sources_fetch(sources, path, &len, err);
-
-    if (!text || strlen(text) == len)
-        return text;
-    error_set(err, SQLSTATE_CONFIG_FILE_ERROR,
-              "\"%s\" has NUL bytes, as UTF-16 text does; save it as UTF-8", path);
-    free(text);
-    return NULL;
-}
-
 static void
 read_hba(struct loader *l)
 {
     const struct config *config = l->config;
     struct reading *r = l->reading;
     struct error err;
-    char *text = fetch_text(r->sources, config->hba_file, &err);
+    char *text = sources_fetch_text(r->sources, config->hba_file, &err);
 
     if (!text) {
         problem_error(r->problems, config_place(r, config, "enable_pool_hba"), "%s", err.message);
@@ -170,7 +156,7 @@ key_file_read(struct sources *sources, const char *path, struct buf *passphrase,
     if (!path[0])
         return error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "AES needs a key file: name one with -k");
 
-    char *text = fetch_text(sources, path, err);
+    char *text = sources_fetch_text(sources, path, err);
     if (!text)
         return false;
     buf_append(passphrase, text, strcspn(text, "\n"));
@@ -200,7 +186,7 @@ read_passwd(struct loader *l)
     struct reading *r = l->reading;
     struct place place = config_place(r, l->config, "pool_passwd");
     struct error err;
-    char *text = fetch_text(r->sources, path, &err);
+    char *text = sources_fetch_text(r->sources, path, &err);
 
     if (text) {
         size_t len = strlen(text);

@@ -4,7 +4,7 @@
 #include <arpa/inet.h>
 #include <stdlib.h>
 
-#include "auth/lines.h"
+#include "config/lines.h"
 #include "config/settings.h"
 
 #define MOST_FIELDS 8

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "auth/lines.h"
+#include "config/lines.h"
 
 struct passwd_entry {
     char user[NAME_SIZE];
@@ -11,12 +11,6 @@ struct passwd_entry {
     bool plain;
     const char *text; /* decrypted, or as PostgreSQL stores it */
 };
-
-static bool
-starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool
 decode_plain(const char *text, struct credential *out, struct error *err)
@@ -77,15 +71,6 @@ unescape(const char *text, char stop, struct buf *out)
 }
 
 static bool
-has_outer_space(const char *text)
-{
-    size_t len = strlen(text);
-
-    return len > 0 && (line_space(text) || line_space(text + len - 1) == 1 ||
-                       (len > 1 && line_space(text + len - 2) == 2));
-}
-
-static bool
 read_entry(const char *line, const struct passphrase_source *passphrase, struct arena *arena,
            struct passwd_entry *entry, struct error *err)
 {
@@ -98,13 +83,14 @@ read_entry(const char *line, const struct passphrase_source *passphrase, struct 
         unescape(rest, '\0', &secret);
     if (!rest || buf_len(&user) == 0)
         error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "the line is not of the form user:secret");
-    else if (!copy_text(entry->user, NAME_SIZE, buf_text(&user)) || has_outer_space(entry->user))
+    else if (!copy_text(entry->user, NAME_SIZE, buf_text(&user)) ||
+             line_has_outer_space(entry->user))
         error_set(err, SQLSTATE_CONFIG_FILE_ERROR,
                   "the user's name is too long, or has a space before the colon");
     else
         good = secret_decode(buf_text(&secret), passphrase, &credential, err);
     entry->plain = credential.kind == CREDENTIAL_PLAIN;
-    if (good && entry->plain && has_outer_space(rest) && strcmp(credential.text, rest) == 0)
+    if (good && entry->plain && line_has_outer_space(rest) && strcmp(credential.text, rest) == 0)
         good = error_set(err, SQLSTATE_CONFIG_FILE_ERROR,
                          "the password starts or ends with a space; if it should, put TEXT first");
     buf_truncate(&secret, 0);

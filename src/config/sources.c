@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -93,6 +94,20 @@ sources_fetch(struct sources *sources, const char *path, size_t *len, struct err
         return NULL;
     }
     return copy_kept(sources, path, len);
+}
+
+char *
+sources_fetch_text(struct sources *sources, const char *path, struct error *err)
+{
+    size_t len;
+    char *text = sources_fetch(sources, path, &len, err);
+
+    if (!text || strlen(text) == len)
+        return text;
+    error_set(err, SQLSTATE_CONFIG_FILE_ERROR,
+              "\"%s\" has NUL bytes, as UTF-16 text does; save it as UTF-8", path);
+    free(text);
+    return NULL;
 }
 
 char *

@@ -4,11 +4,11 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "config/lines.h"
+
 #define MAX_INCLUDE_DEPTH 10
 #define MAX_INCLUDES 100
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-#define NO_BREAK_SPACE "\xC2\xA0"
 #define CURLY_QUOTE_START "\xE2\x80"
 
 /* One file that is being read. */
@@ -19,34 +19,9 @@ struct open_file {
 };
 
 static bool
-starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-/* Files that were joined or pasted together have byte-order marks and no-break spaces anywhere. */
-static size_t
-space_at(const char *text)
-{
-    if (starts_with(text, BYTE_ORDER_MARK))
-        return strlen(BYTE_ORDER_MARK);
-    if (starts_with(text, NO_BREAK_SPACE))
-        return strlen(NO_BREAK_SPACE);
-    return isspace((unsigned char)*text) ? 1 : 0;
-}
-
-static const char *
-skip_space(const char *text)
-{
-    for (size_t len; (len = space_at(text)) > 0;)
-        text += len;
-    return text;
-}
-
-static bool
 at_line_end(const char *text)
 {
-    text = skip_space(text);
+    text = line_skip_space(text);
     return *text == '\0' || *text == '#';
 }
 
@@ -93,10 +68,10 @@ read_bare(const char *text, char *out)
     while (!at_line_end(text)) {
         if (*text == '\'' || *text == '"')
             return "has no opening quote";
-        if (space_at(text) && !number)
+        if (line_space(text) && !number)
             return "has a space, so it needs quotes";
-        text = skip_space(text);
-        while (*text && !space_at(text) && !strchr("#'\"", *text))
+        text = line_skip_space(text);
+        while (*text && !line_space(text) && !strchr("#'\"", *text))
             *out++ = *text++;
         if (!at_line_end(text))
             *out++ = ' ';
@@ -108,9 +83,9 @@ read_bare(const char *text, char *out)
 static const char *
 read_value(const char *text, char *out)
 {
-    text = skip_space(text);
+    text = line_skip_space(text);
     if (*text == '=')
-        text = skip_space(text + 1);
+        text = line_skip_space(text + 1);
     if (at_line_end(text))
         return "is missing; write '' for an empty one";
     return *text == '\'' || *text == '"' ? read_quoted(text, out) : read_bare(text, out);
@@ -124,7 +99,7 @@ read_line(struct reading *reading, const char *line, struct place place)
 
     if (at_line_end(line))
         return NULL;
-    line = skip_space(line);
+    line = line_skip_space(line);
     while (isalnum((unsigned char)line[len]) || (len > 0 && line[len] && strchr("_-.", line[len])))
         len++;
     if (len == 0) {
@@ -165,17 +140,10 @@ static bool
 open_file(struct reading *reading, const char *path, struct place named_at, struct open_file *file)
 {
     struct error err;
-    size_t len;
-    char *text = sources_fetch(reading->sources, path, &len, &err);
+    char *text = sources_fetch_text(reading->sources, path, &err);
 
     if (!text) {
         problem_error(reading->problems, named_at, "%s", err.message);
-        return false;
-    }
-    if (strlen(text) != len) {
-        problem_error(reading->problems, (struct place){.file = path},
-                      "the file has NUL bytes, as UTF-16 text does; save it as UTF-8");
-        free(text);
         return false;
     }
     *file = (struct open_file){.text = text, .next = text, .place.file = path};
@@ -203,21 +171,6 @@ open_included(struct reading *reading, const struct assignment *include, int dep
                      file);
 }
 
-/* A line ends with LF, CRLF or CR. */
-static const char *
-next_line(struct open_file *file)
-{
-    char *line = file->next;
-    char *end = line + strcspn(line, "\r\n");
-
-    if (!*line)
-        return NULL;
-    file->next = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
-    *end = '\0';
-    file->place.line++;
-    return line;
-}
-
 bool
 syntax_read(struct reading *reading, const char *path)
 {
@@ -227,7 +180,7 @@ syntax_read(struct reading *reading, const char *path)
     if (!open_file(reading, path, (struct place){.file = "pgproxy"}, &files[0]))
         return false;
     while (depth >= 0) {
-        const char *line = next_line(&files[depth]);
+        const char *line = line_next(&files[depth].next, &files[depth].place.line);
 
         if (!line) {
             free(files[depth--].text);

@@ -106,15 +106,13 @@ rewrite(const char *user, const char *secret, const struct stat *old, struct err
     struct sources sources = {0};
     struct buf after = {0};
     char path[PATH_MAX];
-    size_t len;
 
     if (!realpath(conf->pool_passwd, path))
         return failed("find", conf->pool_passwd, err);
 
-    char *before = sources_fetch(&sources, path, &len, err);
-    bool done = before && (strlen(before) == len ||
-                           error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "\"%s\" is not text", path));
-    if (done) {
+    char *before = sources_fetch_text(&sources, path, err);
+    bool done = false;
+    if (before) {
         passwd_rewrite(before, user, secret, &after);
         done = replace_file(path, old, &after, err);
     }
