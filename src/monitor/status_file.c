@@ -1,24 +1,22 @@
-/* status_file.c - reads and replaces the status file, in a directory that others may write to */
+/* status_file.c - loads the status file, and replaces it from a thread */
 #include "monitor/status_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
-#include <xxhash.h>
 
+#include "config/lines.h"
 #include "monitor/background.h"
+#include "monitor/work_file.h"
 
+#define EXTENSION "status"
 #define LARGEST_FILE (64 * 1024)
 #define RETRY_PERIOD (10 * SECOND)
 
 /* At most one is under way, and only its thread touches it meanwhile. */
 static struct {
     struct background_task task;
-    char directory[PATH_MAX], path[PATH_MAX];
+    char path[PATH_MAX];
     struct buf text;
     int failure;
 } writing;
@@ -27,22 +25,24 @@ static bool busy, complained;
 static usec_t retry_at;
 static void (*when_saved)(void);
 
-static void
-hash_list(uint32_t *hash, const struct string_list *list)
+/* Gives the lines as they were before any editor saved them. */
+static bool
+read_lines(const char *path, struct buf *text, struct error *err)
 {
-    for (size_t i = 0; i < list->count; i++)
-        *hash = XXH32(list->items[i], strlen(list->items[i]), *hash);
-}
+    struct buf saved = {0};
+    bool good = work_file_read(path, LARGEST_FILE, &saved, err) &&
+                (strlen(buf_text(&saved)) == buf_len(&saved) ||
+                 error_set(err, "", "it has NUL bytes, as UTF-16 text does"));
+    char *rest = (char *)buf_text(&saved);
+    int number = 0;
 
-/* No two proxies that run at once listen in the same places, so the name is made from those. */
-static void
-own_path(char path[PATH_MAX])
-{
-    uint32_t hash = 0;
-
-    hash_list(&hash, &conf->listen_addresses);
-    hash_list(&hash, &conf->unix_socket_directories);
-    snprintf(path, PATH_MAX, "%s/pgproxy-%d-%08x.status", conf->work_dir, conf->port, hash);
+    for (const char *line; good && (line = line_next(&rest, &number));) {
+        line = line_skip_space(line);
+        if (*line)
+            buf_printf(text, "%.*s\n", (int)line_trimmed_length(line), line);
+    }
+    buf_free(&saved);
+    return good;
 }
 
 /* Returns false if there is no such file. */
@@ -50,31 +50,19 @@ static bool
 load(struct topology *t, const char *path,
      bool (*parse)(struct topology *, const char *, struct error *))
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    char *text;
+    struct buf text = {0};
     struct error err;
-    struct stat file;
-    bool good;
 
-    if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+    if (!work_file_exists(path))
         return false;
-    text = xcalloc(1, LARGEST_FILE + 1);
-    if (fd < 0 || fstat(fd, &file) != 0 || read(fd, text, LARGEST_FILE) < 0)
-        good = error_set(&err, "", "%s", strerror(errno));
-    else if (file.st_uid != geteuid() && file.st_uid != 0)
-        good = error_set(&err, "", "it belongs to another user");
-    else if (!S_ISREG(file.st_mode) || file.st_size != (off_t)strlen(text))
-        good = error_set(&err, "", "it is not a small text file");
-    else
-        good = parse(t, text, &err);
+
+    bool good = read_lines(path, &text, &err) && parse(t, buf_text(&text), &err);
     if (!good)
         log_at(LEVEL_WARNING, "the status file \"%s\" is ignored: %s", path, err.message);
     for (int i = 0; i < t->count && good; i++)
         if (t->nodes[i].detached)
             log_at(LEVEL_WARNING, "node %d stays detached, as \"%s\" says", i, path);
-    free(text);
-    if (fd >= 0)
-        close(fd);
+    buf_free(&text);
     return true;
 }
 
@@ -83,7 +71,7 @@ status_file_load(struct topology *t)
 {
     char path[PATH_MAX];
 
-    own_path(path);
+    work_file_path(path, EXTENSION);
     if (load(t, path, status_parse))
         return;
     snprintf(path, sizeof path, "%s/pgpool_status", conf->work_dir);
@@ -95,7 +83,7 @@ status_file_discard(void)
 {
     char path[PATH_MAX];
 
-    own_path(path);
+    work_file_path(path, EXTENSION);
     if (unlink(path) != 0 && errno != ENOENT)
         log_at(LEVEL_WARNING, "could not remove \"%s\": %s", path, strerror(errno));
 }
@@ -103,28 +91,8 @@ status_file_discard(void)
 static void
 replace_file(struct background_task *task)
 {
-    char temporary[PATH_MAX + 8];
-    ssize_t len = (ssize_t)buf_len(&writing.text);
-    int fd;
-
     (void)task;
-    snprintf(temporary, sizeof temporary, "%s.XXXXXX", writing.path);
-    if ((fd = mkostemp(temporary, O_CLOEXEC)) < 0) {
-        writing.failure = errno;
-        return;
-    }
-    errno = ENOSPC; /* what a short write means */
-    writing.failure = write(fd, buf_head(&writing.text), (size_t)len) != len || fsync(fd) != 0 ||
-                              rename(temporary, writing.path) != 0
-                          ? errno
-                          : 0;
-    close(fd);
-    if (writing.failure) {
-        unlink(temporary);
-    } else if ((fd = open(writing.directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) >= 0) {
-        fsync(fd);
-        close(fd);
-    }
+    writing.failure = work_file_replace(writing.path, &writing.text);
 }
 
 static void
@@ -155,15 +123,14 @@ status_file_save(const struct topology *t, void (*saved)(void))
         return;
     status_format(t, &text);
     if (strcmp(buf_text(&text), buf_text(&writing.text)) == 0 &&
-        strcmp(writing.directory, conf->work_dir) == 0 && (!retry_at || clock_now() < retry_at)) {
+        (!retry_at || clock_now() < retry_at)) {
         buf_free(&text);
         return;
     }
     buf_free(&writing.text);
     writing.text = text;
     writing.task = (struct background_task){replace_file, replaced};
-    copy_text(writing.directory, sizeof writing.directory, conf->work_dir);
-    own_path(writing.path);
+    work_file_path(writing.path, EXTENSION);
     when_saved = saved;
     busy = true;
     background_run(&writing.task);

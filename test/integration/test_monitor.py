@@ -243,7 +243,7 @@ def test_a_name_is_looked_up_again(make_cluster, make_proxy, connect):
 
 def test_a_detached_node_stays_so_across_restarts(make_proxy, primary, standby, connect):
     proxy = make_proxy(start=False, **STANDBY_READS)
-    legacy = proxy.write_file("pgpool_status", "up\ndown\n")
+    legacy = proxy.write_file("pgpool_status", "\ufeffup \r\ndown\r\n\r\n")
     for _ in range(2):
         proxy.start()
         wait_for_node(proxy, 1, status="down", pg_status="up", pg_role="standby")
