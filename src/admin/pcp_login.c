@@ -9,6 +9,7 @@
 
 #include "admin/pcp.h"
 #include "config/config.h"
+#include "config/lines.h"
 
 /* A file that is there but cannot be read lets nobody in. */
 bool
@@ -31,39 +32,41 @@ is_owner(int fd)
            (peer.uid == 0 || peer.uid == geteuid());
 }
 
-/* The digest on a line that is this user's, or NULL. Changes the line. */
-static const char *
-digest_on(char *line, const char *user)
+/* Whether the line is this user's and has a digest. */
+static bool
+read_digest(const char *line, const char *user, char digest[MD5_HEX_SIZE])
 {
-    size_t len = strlen(user);
+    line = line_skip_space(line);
+    if (line[0] == '#' || !starts_with(line, user) || line[strlen(user)] != ':')
+        return false;
 
-    if (line[0] == '#' || strncmp(line, user, len) != 0 || line[len] != ':')
-        return NULL;
-
-    char *digest = line + len + 1;
-    digest[strcspn(digest, " \t\r\n")] = '\0';
-    for (char *next = digest; *next; next++)
-        *next = (char)tolower((unsigned char)*next);
-    return strlen(digest) == MD5_HEX_SIZE - 1 ? digest : NULL;
+    const char *hex = line_skip_space(line + strlen(user) + 1);
+    size_t len = strspn(hex, "0123456789abcdefABCDEF");
+    if (len != MD5_HEX_SIZE - 1 || (hex[len] && !line_space(hex + len)))
+        return false;
+    for (size_t i = 0; i < len; i++)
+        digest[i] = (char)tolower((unsigned char)hex[i]);
+    digest[len] = '\0';
+    return true;
 }
 
 static bool
 file_accepts(FILE *file, const struct pcp_peer *p, const char *user, const char *token)
 {
-    char *line = NULL;
+    char *text = NULL, stored[MD5_HEX_SIZE], expected[MD5_HEX_SIZE];
     size_t size = 0;
+    int number = 0;
     bool accepted = false;
 
-    while (!accepted && strlen(token) == MD5_HEX_SIZE - 1 && getline(&line, &size, file) > 0) {
-        const char *stored = digest_on(line, user);
-        char expected[MD5_HEX_SIZE] = "";
-
-        if (!stored)
-            continue;
-        pcp_token(stored, user, p->salt, expected);
-        accepted = CRYPTO_memcmp(expected, token, MD5_HEX_SIZE) == 0;
+    if (strlen(token) == MD5_HEX_SIZE - 1 && getdelim(&text, &size, '\0', file) > 0) {
+        for (char *rest = text, *line; !accepted && (line = line_next(&rest, &number));) {
+            if (!read_digest(line, user, stored))
+                continue;
+            pcp_token(stored, user, p->salt, expected);
+            accepted = CRYPTO_memcmp(expected, token, MD5_HEX_SIZE) == 0;
+        }
     }
-    free(line);
+    free(text);
     return accepted;
 }
 

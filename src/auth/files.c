@@ -175,6 +175,11 @@ get_passphrase(void *context, struct error *err)
         if (!key_file_read(l->reading->sources, l->config->key_file, &l->passphrase, err))
             return NULL;
         config_check_private(l->reading, l->config->key_file);
+        /* Pgpool-II takes the line as it is, so it cannot be trimmed. */
+        if (line_has_outer_space(buf_text(&l->passphrase)))
+            problem_warning(l->reading->problems, (struct place){l->config->key_file, 1, 0},
+                            "the key starts or ends with a space, a carriage return or a "
+                            "byte-order mark, which counts as part of it");
     }
     return buf_text(&l->passphrase);
 }

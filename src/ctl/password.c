@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "config/lines.h"
 #include "ctl/ctl.h"
 
 /* Cuts the next field off the line, in place, and undoes its escapes. */
@@ -13,7 +14,7 @@ next_field(char **line, bool *wildcard)
     char *start = *line, *from = start, *to = start;
 
     *wildcard = strncmp(start, "*:", 2) == 0;
-    for (; *from && !strchr(":\r\n", *from); from++) {
+    for (; *from && *from != ':'; from++) {
         from += *from == '\\' && from[1];
         *to++ = *from;
     }
@@ -67,17 +68,22 @@ static char *
 from_file(const struct invocation *call)
 {
     FILE *file = open_file();
-    char *line = NULL, *found = NULL;
+    const char *password = NULL;
+    char *text = NULL;
     size_t size = 0;
+    int number = 0;
 
     if (!file)
         return NULL;
-    while (!found && getline(&line, &size, file) > 0) {
-        const char *password = line[0] == '#' ? NULL : password_on(line, call);
-
-        found = password ? xstrdup(password) : NULL;
+    if (getdelim(&text, &size, '\0', file) > 0) {
+        for (char *rest = text, *line; !password && (line = line_next(&rest, &number));) {
+            line += line_skip_space(line) - line;
+            password = line[0] == '#' ? NULL : password_on(line, call);
+        }
     }
-    free(line);
+
+    char *found = password ? xstrdup(password) : NULL;
+    free(text);
     fclose(file);
     return found;
 }

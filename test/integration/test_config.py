@@ -61,6 +61,17 @@ def test_files_that_cannot_be_read(check, tmp_path):
     assert "No such file" in pgproxy("-f", tmp_path / "absent").stderr
 
 
+def test_what_an_editor_adds_to_the_key_is_pointed_out(check, tmp_path):
+    key, node = tmp_path / "key", "backend_hostname0 = db"
+    key.write_text("key\n")
+    check(node)
+    pgproxy("-f", tmp_path / "p.conf", "-k", key, "--set-password", "ann", input="secret")
+    assert "part of it" not in check(node, "-k", key).stderr
+    for text in ("key\r\n", "key \n", "\ufeffkey\n"):
+        key.write_text(text)
+        assert "key:1: the key starts or ends with" in check(node, "-k", key).stderr
+
+
 def test_client_limit_follows_the_raised_descriptor_limit(check):
     done = check(
         "backend_hostname0 = db\nnum_init_children = 3",

@@ -133,6 +133,14 @@ def test_passwords(proxy):
     assert run(typed, input="se:cret\n", start_new_session=True).returncode == 0
 
 
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_password_files_as_editors_save_them(proxy, end):
+    proxy.write_file("pcp.conf", f"\ufeffann: {md5('a').upper()} {end}{end}\tzoë:{md5('z')}  -")
+    saved = proxy.write_file("pass", f"\ufeff*:*:ann:a{end}{end} *:*:zoë:z")
+    for user in ("ann", "zoë"):
+        assert ctl(proxy, "-U", user, "version", env={"PCPPASSFILE": str(saved)}).returncode == 0
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 def test_without_pcp_conf_other_users_stay_out(proxy):
     proxy.directory.chmod(0o711)
