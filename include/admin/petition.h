@@ -44,7 +44,7 @@ MUST_CHECK bool petition_set(struct petition *petition, char letter, const char 
 /* Whether the options are complete and agree with each other. */
 MUST_CHECK bool petition_check(const struct petition *petition, struct error *err);
 
-/* Lower-case hex of the MD5 of the two, one after the other. Empty if OpenSSL has no MD5. */
+/* Lower-case hex of the MD5 of the two, one after the other. Random if OpenSSL has no MD5. */
 void pcp_digest(const char *text, const void *more, size_t more_len, char hex[MD5_HEX_SIZE]);
 /* What a login sends. stored is the digest of the password alone, as in pcp.conf. */
 void pcp_token(const char *stored, const char *user, const uint8_t salt[PCP_SALT_SIZE],

@@ -1,9 +1,7 @@
 /* pcp.c - the PCP port: logins, and requests turned into petitions */
 #include "admin/pcp.h"
 
-#include <openssl/rand.h>
-#include <stdlib.h>
-
+#include "auth/crypto.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "shared/children.h"
@@ -222,8 +220,7 @@ send_salt(struct pcp_peer *p)
 {
     size_t mark = put_begin(&p->peer.stream.out, 'm');
 
-    if (RAND_bytes(p->salt, sizeof p->salt) != 1)
-        abort();
+    crypto_random(p->salt, sizeof p->salt);
     p->salted = true;
     buf_append(&p->peer.stream.out, p->salt, sizeof p->salt);
     put_end(&p->peer.stream.out, mark);

@@ -2,10 +2,9 @@
 #include "admin/petition.h"
 
 #include <limits.h>
-#include <openssl/evp.h>
 #include <signal.h>
-#include <stdio.h>
 
+#include "auth/crypto.h"
 #include "config/settings.h"
 #include "shared/cluster.h"
 
@@ -144,18 +143,10 @@ petition_check(const struct petition *petition, struct error *err)
 void
 pcp_digest(const char *text, const void *more, size_t more_len, char hex[MD5_HEX_SIZE])
 {
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    struct buf input = {0};
+    char prefixed[MD5_TEXT_SIZE];
 
-    buf_printf(&input, "%s", text);
-    buf_append(&input, more, more_len);
-    hex[0] = '\0';
-    if (EVP_Digest(buf_head(&input), buf_len(&input), digest, NULL, EVP_md5(), NULL) == 1) {
-        for (size_t i = 0; i < MD5_HEX_SIZE / 2; i++)
-            snprintf(hex + 2 * i, 3, "%02x", digest[i]);
-    }
-    OPENSSL_cleanse(buf_head(&input), buf_len(&input));
-    buf_free(&input);
+    crypto_md5(text, more, more_len, prefixed);
+    copy_text(hex, MD5_HEX_SIZE, prefixed + strlen("md5"));
 }
 
 void
