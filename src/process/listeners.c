@@ -309,11 +309,33 @@ listeners_log(void)
     }
 }
 
+/* A socket cannot be told to go back to the system's values, so they are read from a new one. */
+static void
+tune_again(const struct listener *listener)
+{
+    static const int options[] = {TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT, TCP_USER_TIMEOUT};
+    int family = listener->address.any.sa_family;
+    int fresh = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (fresh < 0)
+        return;
+    socket_tune(fresh, family);
+    for (size_t i = 0; i < ARRAY_LEN(options); i++) {
+        int value;
+        socklen_t len = sizeof value;
+
+        if (getsockopt(fresh, IPPROTO_TCP, options[i], &value, &len) == 0)
+            setsockopt(listener->fd, IPPROTO_TCP, options[i], &value, len);
+    }
+    close(fresh);
+}
+
 void
 listeners_tune(void)
 {
     for (int i = 0; i < count; i++)
-        socket_tune(listeners[i].fd, listeners[i].address.any.sa_family);
+        if (listeners[i].address.any.sa_family != AF_UNIX)
+            tune_again(&listeners[i]);
 }
 
 bool

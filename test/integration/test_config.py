@@ -1,5 +1,6 @@
 """Configuration files, --check and reload."""
 
+import os
 import re
 import resource
 from pathlib import Path
@@ -92,6 +93,23 @@ def test_bad_reload_changes_nothing(make_proxy, connect):
     proxy.wait_for_log("new LOG:  configuration reloaded")
     assert "num_init_children cannot change without a restart, so it stays '2'" in proxy.log()
     assert client.value("SELECT 1") == "1"
+
+
+def test_a_reload_can_return_to_the_systems_keepalives(make_proxy, connect):
+    def seconds_to_first_probe():
+        client = connect(proxy)
+        ends = f":{proxy.port:04X} \\w+:{client.sock.getsockname()[1]:04X}"
+        timer = wait_until(
+            lambda: re.search(rf"{ends} 01 \S+ 02:(\w+)", Path("/proc/net/tcp").read_text())
+        )
+        return int(timer[1], 16) / os.sysconf("SC_CLK_TCK")
+
+    system = int(Path("/proc/sys/net/ipv4/tcp_keepalive_time").read_text())
+    proxy = make_proxy(tcp_keepalives_idle=30000)
+    assert seconds_to_first_probe() == pytest.approx(30000, abs=30)
+    proxy.reload({"tcp_keepalives_idle": 0})
+    proxy.wait_for_log("configuration reloaded")
+    assert seconds_to_first_probe() == pytest.approx(system, abs=30)
 
 
 def test_children_take_up_a_reload(make_proxy, connect):
