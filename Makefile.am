@@ -1,6 +1,6 @@
 # One Makefile for the tree. Each directory lists its own files in a Makefile.inc.
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -DSYSCONFDIR='"$(sysconfdir)"' $(DEPS_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -DCONFDIR='"$(confdir)"' $(DEPS_CFLAGS)
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wformat=2 -fstack-protector-strong $(EXTRA_CFLAGS)
 LDADD = libpgproxy.a $(DEPS_LIBS)
@@ -35,22 +35,24 @@ include src/ctl/Makefile.inc
 include src/setup/Makefile.inc
 include test/fuzz/Makefile.inc
 
+# A directory of its own: pcp.conf, pool_hba.conf and pool_passwd are also Pgpool-II's names.
+confdir = $(sysconfdir)/pgproxy
 unitdir = $(prefix)/lib/systemd/system
 sysusersdir = $(prefix)/lib/sysusers.d
 MANUALS = pgproxy.8 pgproxy.conf.5 pgproxyctl.1 pgproxy_setup.1
 
 # Run at installation, since make install may be given other directories than configure was.
 FILL_IN = sed -e 's|[@]VERSION@|$(VERSION)|g' -e 's|[@]bindir@|$(bindir)|g' \
-	-e 's|[@]sysconfdir@|$(sysconfdir)|g' -e 's|[@]docdir@|$(docdir)|g' \
+	-e 's|[@]confdir@|$(confdir)|g' -e 's|[@]docdir@|$(docdir)|g' \
 	-e 's|[@]unitdir@|$(unitdir)|g' -e 's|[@]pkglibexecdir@|$(pkglibexecdir)|g'
 
 # Samples get a suffix, so that an installation never overwrites a configuration.
 install-data-local:
-	$(MKDIR_P) "$(DESTDIR)$(sysconfdir)" "$(DESTDIR)$(docdir)/doc" "$(DESTDIR)$(unitdir)" \
+	$(MKDIR_P) "$(DESTDIR)$(confdir)" "$(DESTDIR)$(docdir)/doc" "$(DESTDIR)$(unitdir)" \
 		"$(DESTDIR)$(sysusersdir)"
 	for file in $(srcdir)/sample-conf/*; do \
 		if test -x $$file; then mode=755; else mode=644; fi; \
-		$(INSTALL) -m $$mode $$file "$(DESTDIR)$(sysconfdir)/$${file##*/}.sample" || exit; \
+		$(INSTALL) -m $$mode $$file "$(DESTDIR)$(confdir)/$${file##*/}.sample" || exit; \
 	done
 	$(INSTALL_DATA) $(srcdir)/README.md $(srcdir)/LICENSE "$(DESTDIR)$(docdir)"
 	$(INSTALL_DATA) $(srcdir)/doc/*.* "$(DESTDIR)$(docdir)/doc"
@@ -65,7 +67,7 @@ install-data-local:
 
 uninstall-local:
 	for file in $(srcdir)/sample-conf/*; do \
-		rm -f "$(DESTDIR)$(sysconfdir)/$${file##*/}.sample"; \
+		rm -f "$(DESTDIR)$(confdir)/$${file##*/}.sample"; \
 	done
 	for file in README.md LICENSE $(srcdir)/doc/*.*; do \
 		rm -f "$(DESTDIR)$(docdir)/$${file#$(srcdir)/}"; \

@@ -9,7 +9,7 @@
 #include "autoconf.h"
 #include "config/settings.h"
 
-#define DEFAULT_CONFIG_FILE SYSCONFDIR "/pgproxy.conf"
+#define DEFAULT_CONFIG_FILE CONFDIR "/pgproxy.conf"
 
 enum {
     OPTION_CHECK = 256,

@@ -48,7 +48,7 @@ def check_programs(prefix):
         env={**environment, "PG_BINDIR": str(pg_bindir())},
     )
     assert output.split() == ["42", "1"]
-    sample = prefix / "etc/pgproxy.conf.sample"
+    sample = prefix / "etc/pgproxy/pgproxy.conf.sample"
     assert "is valid" in run([prefix / "bin/pgproxy", "-f", sample, "--check"])
 
 
@@ -57,10 +57,12 @@ def test_programs_work(prefix):
 
 
 def test_every_sample_and_page_is_there(prefix):
-    wanted = {prefix / f"etc/{path.name}.sample" for path in (SOURCE / "sample-conf").iterdir()}
+    samples = prefix / "etc/pgproxy"
+    assert list(samples.parent.iterdir()) == [samples]
+    wanted = {samples / f"{path.name}.sample" for path in (SOURCE / "sample-conf").iterdir()}
     wanted |= {prefix / "share/doc/pgproxy/doc" / path.name for path in SOURCE.glob("doc/*.md")}
     assert wanted <= files(prefix)
-    assert os.access(prefix / "etc/failover.sh.sample", os.X_OK)
+    assert os.access(samples / "failover.sh.sample", os.X_OK)
 
 
 @pytest.mark.parametrize("name", PAGES)
