@@ -128,7 +128,7 @@ uint32_t sql_source_pins(const char *source, size_t len, uint32_t *flags);
 
 /* The process's cache of facts by shape. */
 struct sql_cache_stats {
-    uint64_t hits, misses;
+    uint64_t misses;
     size_t bytes, entries;
 };
 

@@ -492,11 +492,6 @@ class Cluster:
     def standbys(self) -> list[Server]:
         return [server for server in self.servers if server is not self.primary]
 
-    def add_standby(self) -> Server:
-        self.servers.append(Server(f"node{len(self.servers)}", self.settings))
-        self.servers[-1].rebuild(self.primary)
-        return self.servers[-1]
-
     def promote(self, standby: Server) -> None:
         """Makes this the primary. The others are left as they are: see follow() and rebuild()."""
         standby.promote()

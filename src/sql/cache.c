@@ -47,7 +47,6 @@ cache_find(const char *key, size_t len)
         stats.misses++;
         return NULL;
     }
-    stats.hits++;
     TAILQ_REMOVE(&oldest_first, entry, by_use);
     TAILQ_INSERT_TAIL(&oldest_first, entry, by_use);
     return sql_facts_ref(entry->facts);
