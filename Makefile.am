@@ -73,6 +73,7 @@ uninstall-local:
 		rm -f "$(DESTDIR)$(docdir)/$${file#$(srcdir)/}"; \
 	done
 	for page in $(MANUALS); do rm -f "$(DESTDIR)$(mandir)/man$${page##*.}/$$page"; done
+	rm -f "$(DESTDIR)$(bindir)/pgproxy_setup"
 	rm -f "$(DESTDIR)$(unitdir)/pgproxy.service" "$(DESTDIR)$(sysusersdir)/pgproxy.conf"
 
 # Directories are distributed whole, so that nothing is forgotten, less what a build left in them.

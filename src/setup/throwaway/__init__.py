@@ -1,0 +1,1 @@
+"""The parts of pgproxy_setup that know nothing of pgproxy."""
