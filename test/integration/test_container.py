@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from pgproxy_setup import find_pgproxy
+from pgproxy_setup import find_pgproxy, process_stat
 from support.admin import ask
-from support.processes import alive, children, titles
+from support.processes import children, titles
 from support.servers import wait_until
 
 UID = 54321
@@ -91,7 +91,7 @@ def test_restart_over_stale_files(make_proxy, contain, connect):
     supervisor = contain(proxy)
     pids = proxy.pids()
     stop(proxy, supervisor, signal.SIGKILL)
-    wait_until(lambda: not any(map(alive, pids)))
+    wait_until(lambda: not any(map(process_stat, pids)))
     assert (proxy.directory / "pgproxy.pid").read_text() == "1\n"
     contain(proxy)
     assert connect(proxy, host=str(proxy.directory)).value("SELECT 1") == "1"

@@ -8,8 +8,9 @@ from contextlib import suppress
 
 import pytest
 
+from pgproxy_setup import process_stat
 from support import wire
-from support.processes import alive, pgproxy, start
+from support.processes import pgproxy, start
 from support.servers import wait_until
 
 
@@ -36,9 +37,9 @@ def test_background_start_and_stop(make_proxy, connect):
         assert pgproxy("-f", proxy.conf_path, "-m", "fast", "stop").returncode == 0
         assert not pid_file.exists()
         assert not (proxy.directory / f".s.PGSQL.{proxy.port}").exists()
-        wait_until(lambda: not alive(pid))
+        wait_until(lambda: not process_stat(pid))
     finally:
-        if alive(pid):
+        if process_stat(pid):
             os.kill(pid, signal.SIGKILL)
 
 
@@ -74,7 +75,7 @@ def test_all_exit_with_the_supervisor_and_a_restart_works(make_proxy, connect):
     pids = proxy.pids()
     proxy.send_signal(signal.SIGKILL)
     proxy.process.wait()
-    wait_until(lambda: not any(map(alive, pids)))
+    wait_until(lambda: not any(map(process_stat, pids)))
     start(proxy)
     assert connect(proxy, host=str(proxy.directory)).value("SELECT 1") == "1"
     assert stat.S_IMODE((proxy.directory / f".s.PGSQL.{proxy.port}").stat().st_mode) == 0o770

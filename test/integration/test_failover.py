@@ -10,14 +10,9 @@ import pytest
 
 from pgproxy_setup import clean_environment, pg_bindir, process_stat
 from support import wire
-from support.faults import (
-    QUICK_CHECKS,
-    Load,
-    own_network,
-    process_of,
-    wait_for_node,
-    wait_for_reads_on,
-)
+from support.faults import QUICK_CHECKS, Load, own_network, wait_for_node
+from support.processes import children, titles
+from support.routes import ANY_READ, reaches
 from support.servers import catch_up, observer, sql, wait_until
 
 SAMPLE = Path(__file__).parents[2] / "sample-conf" / "failover.sh"
@@ -176,7 +171,7 @@ def test_primary_restarted(stage, connect, mode, record_property):
 def test_writes_wait_no_longer_than_the_limit(stage, connect):
     cluster, proxy = stage(search_primary_node_timeout="300ms", **STANDBY_READS)
     client = connect(proxy)
-    wait_for_reads_on(client, cluster.standbys[0])
+    reaches(client, cluster.standbys[0], ANY_READ)
     cluster.primary.stop()
     wait_for_node(proxy, 0, status="down")
     assert client.value("SELECT inet_server_port()") == str(cluster.standbys[0].port)
@@ -192,12 +187,12 @@ def test_two_primaries(stage, connect, privileged):
     proxy.configure({"sr_check_user": "postgres" if privileged else "watcher"})
     proxy.start()
     client = connect(proxy)
-    wait_for_reads_on(client, third)
+    reaches(client, third, ANY_READ)
 
     second.promote()
     proxy.wait_for_log("ERROR.*two primaries: node 1 .* also claims to be primary")
     assert written_on(client) == first.port
-    wait_for_reads_on(client, third)
+    reaches(client, third, ANY_READ)
 
     first.stop()
     proxy.wait_for_log("writes go to node 1")
@@ -208,7 +203,7 @@ def test_two_primaries(stage, connect, privileged):
     assert {client.value("SELECT inet_server_port()") for _ in range(30)} == {str(second.port)}
 
     third.rebuild(second)
-    wait_for_reads_on(client, third)
+    reaches(client, third, ANY_READ)
 
     third.stop()
     second.stop()
@@ -225,7 +220,7 @@ def test_a_service_process_killed(stage, role):
     proxy.allow_deaths = True
     with Load(proxy) as load:
         for _ in range(2):
-            (victim,) = wait_until(lambda: process_of(proxy, role), f"a {role}")
+            victim = wait_until(lambda: titles(proxy).get(role), f"a {role}")
             os.kill(victim, signal.SIGKILL)
             wait_until(lambda victim=victim: not process_stat(victim))
             wait_for_standby_load(proxy)
@@ -243,13 +238,13 @@ def test_a_child_killed(make_proxy, connect):
     clients = [connect(proxy) for _ in range(4)]
     for client in clients:
         client.query(f"BEGIN; {WRITE_PORT}")
-    before = set(process_of(proxy, "child"))
+    before = set(children(proxy).values())
     victim = min(before)
     held = {os.readlink(fd) for fd in Path(f"/proc/{victim}/fd").iterdir()}
     table = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
     its_peers = {int(row[2][-4:], 16) for row in table if f"socket:[{row[9]}]" in held}
     os.kill(victim, signal.SIGKILL)
-    wait_until(lambda: set(process_of(proxy, "child")) - before, "a new child")
+    wait_until(lambda: set(children(proxy).values()) - before, "a new child")
     lost = [client for client in clients if client.sock.getsockname()[1] in its_peers]
     assert 0 < len(lost) < len(clients)
     for client in clients:
@@ -263,8 +258,8 @@ def test_a_frozen_monitor_costs_no_correctness(stage, connect):
     cluster, proxy = stage(**STANDBY_READS)
     client = connect(proxy)
     read = "SELECT inet_server_port() FROM (SELECT count(*) FROM log) AS all_of_it"
-    wait_for_reads_on(client, cluster.standbys[0], read)
-    (monitor,) = process_of(proxy, "monitor")
+    reaches(client, cluster.standbys[0], read)
+    monitor = titles(proxy)["monitor"]
     os.kill(monitor, signal.SIGSTOP)
     try:
         client.query("INSERT INTO log VALUES (1)")
@@ -272,7 +267,7 @@ def test_a_frozen_monitor_costs_no_correctness(stage, connect):
         assert client.value(read) == str(cluster.primary.port)
     finally:
         os.kill(monitor, signal.SIGCONT)
-    wait_for_reads_on(client, cluster.standbys[0], read)
+    reaches(client, cluster.standbys[0], read)
 
 
 def test_commands_run_once_and_in_order(stage, tmp_path):
@@ -289,7 +284,7 @@ def test_commands_run_once_and_in_order(stage, tmp_path):
     old, new = cluster.servers
     old.stop()
     wait_until(record.exists)
-    os.kill(*process_of(proxy, "monitor"), signal.SIGKILL)
+    os.kill(titles(proxy)["monitor"], signal.SIGKILL)
     new.promote()
     proxy.wait_for_log("writes go to node 1")
     gate.touch()
@@ -397,10 +392,10 @@ def test_a_standbys_packets_are_dropped(dropping, stage, connect, detector):
     proxy.configure({"backend_hostname0": cluster.primary.directory})
     proxy.start()
     client = connect(proxy, host=str(proxy.directory))
-    wait_for_reads_on(client, cluster.standbys[0])
+    reaches(client, cluster.standbys[0], ANY_READ)
     with dropping():
         assert client.value("SELECT inet_server_port()") is None  # the primary's Unix socket
-    wait_for_reads_on(client, cluster.standbys[0])
+    reaches(client, cluster.standbys[0], ANY_READ)
 
 
 def test_a_silent_clients_locks_are_released(dropping, stage, connect):
@@ -437,7 +432,7 @@ def test_a_promoted_standbys_warm_pool_shows_its_new_role(stage, connect, pool_m
     cluster, proxy = stage(pool_mode=pool_mode, **STANDBY_READS)
     old, new = cluster.servers
     with connect(proxy) as client:
-        wait_for_reads_on(client, new)
+        reaches(client, new, ANY_READ)
     old.stop()
     new.promote()
     proxy.wait_for_log("writes go to node 1")

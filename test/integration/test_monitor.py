@@ -6,18 +6,12 @@ from contextlib import ExitStack
 import pytest
 
 from support import wire
-from support.faults import (
-    QUICK_CHECKS,
-    Balancer,
-    give_own_hosts_file,
-    wait_for_node,
-    wait_for_reads_on,
-)
+from support.faults import QUICK_CHECKS, Balancer, give_own_hosts_file, wait_for_node
+from support.routes import ANY_READ, reaches
 from support.servers import MONITOR, catch_up, observer, paused_replay, sql, wait_until
 
 STANDBY_READS = {"backend_weight0": 0, "statement_level_load_balance": True}
 NO_LOGIN = {"sr_check_user": None, "health_check_user": None}
-PORT = "SELECT inet_server_port()"
 WRITE_PORT = "SELECT inet_server_port(), pg_current_xact_id()"
 
 
@@ -53,12 +47,12 @@ def test_roles_come_from_the_nodes(make_proxy, primary, standby, connect):
 
 
 def test_trust_servers_are_balanced_with_no_credentials(make_proxy, standby, connect):
-    wait_for_reads_on(connect(make_proxy(**NO_LOGIN, **STANDBY_READS)), standby)
+    reaches(connect(make_proxy(**NO_LOGIN, **STANDBY_READS)), standby, ANY_READ)
 
 
 def test_a_lone_standby_takes_everything(make_proxy, standby, connect):
     client = connect(make_proxy([standby]))
-    assert client.value(PORT) == str(standby.port)
+    assert client.value(ANY_READ) == str(standby.port)
     assert client.error("CREATE TABLE t ()") == "25006"
 
 
@@ -76,12 +70,12 @@ def test_a_blind_monitor_finds_the_primary_and_a_password_opens_its_eyes(
     )  # fmt: skip
     client = connect(proxy, user="app")
     assert written_on(client) == primary.port
-    assert {client.value(PORT) for _ in range(20)} == {str(primary.port)}
+    assert {client.value(ANY_READ) for _ in range(20)} == {str(primary.port)}
     assert [node["status"] for node in client.records("SHOW POOL_NODES")] == ["up", "up"]
     proxy.wait_for_log("only the primary is used")
 
     proxy.reload({"sr_check_user": "watcher", "sr_check_password": "open sesame"})
-    wait_for_reads_on(client, standby)
+    reaches(client, standby, ANY_READ)
     assert proxy.log().count("only the primary is used") == 1
     assert "sesame" not in proxy.log()
     assert "FATAL" not in primary.log()
@@ -152,13 +146,13 @@ def test_missing_wal_functions_leave_roles_and_reads(make_cluster, make_proxy, c
     proxy = make_proxy(
         cluster.servers, sr_check_user="watcher", sr_check_period="50ms", **STANDBY_READS
     )
-    wait_for_reads_on(connect(proxy), cluster.standbys[0])
+    reaches(connect(proxy), cluster.standbys[0], ANY_READ)
     assert cluster.standbys[0].log().count("permission denied") == 2
 
 
 def test_roles_are_found_with_the_checks_off(make_proxy, primary, standby, connect):
     client = connect(make_proxy(sr_check_period=0, health_check_period=0, **STANDBY_READS))
-    wait_for_reads_on(client, standby)
+    reaches(client, standby, ANY_READ)
     assert written_on(client) == primary.port
 
 
@@ -168,7 +162,7 @@ def test_one_address_for_several_servers_is_noticed(make_cluster, make_proxy, co
         proxy = make_proxy([cluster.primary, several, one], backend_weight2=0, **STANDBY_READS)
         proxy.wait_for_log("node 1 leads to several servers")
         client = connect(proxy)
-        wait_until(lambda: client.value(PORT) != str(cluster.primary.port), "a standby read")
+        wait_until(lambda: client.value(ANY_READ) != str(cluster.primary.port), "a standby read")
         assert "node 2 leads to several servers" not in proxy.log()
 
 
@@ -177,7 +171,7 @@ def test_another_clusters_nodes_are_not_used(make_cluster, make_proxy, primary, 
     proxy = make_proxy([primary, standby, other.standbys[0]], statement_level_load_balance=True)
     proxy.wait_for_log("node 2 .* belongs to another cluster")
     client = connect(proxy)
-    assert {client.value(PORT) for _ in range(60)} == {str(primary.port), str(standby.port)}
+    assert {client.value(ANY_READ) for _ in range(60)} == {str(primary.port), str(standby.port)}
 
 
 def test_idle_connections_give_way_to_commands_sent_to_the_server(
@@ -204,10 +198,10 @@ def test_nodes_come_and_go_by_reload(make_proxy, primary, standby, connect):
 
     second = {"backend_hostname1": standby.host, "backend_port1": standby.port}
     proxy.reload({**second, "backend_weight0": 0})
-    wait_for_reads_on(client, standby)
+    reaches(client, standby, ANY_READ)
     proxy.reload({**dict.fromkeys(second), "backend_weight0": 1})
     wait_until(lambda: len(proxy.nodes()) == 1 and not monitor_sessions(standby))
-    assert client.value(PORT) == str(primary.port)
+    assert client.value(ANY_READ) == str(primary.port)
     writer.query("COMMIT")
     assert set(monitor_sessions(primary)) == sessions
 
@@ -247,7 +241,7 @@ def test_a_detached_node_stays_so_across_restarts(make_proxy, primary, standby, 
     for _ in range(2):
         proxy.start()
         wait_for_node(proxy, 1, status="down", pg_status="up", pg_role="standby")
-        assert connect(proxy).value(PORT) == str(primary.port)
+        assert connect(proxy).value(ANY_READ) == str(primary.port)
         proxy.stop()
         legacy.unlink(missing_ok=True)
     (saved,) = proxy.directory.glob("*.status*")
@@ -258,14 +252,14 @@ def test_a_detached_node_stays_so_across_restarts(make_proxy, primary, standby, 
     )
 
     neighbour = make_proxy(work_dir=proxy.directory, **STANDBY_READS)
-    wait_for_reads_on(connect(neighbour), standby)
+    reaches(connect(neighbour), standby, ANY_READ)
     proxy.start("--discard-status")
-    wait_for_reads_on(connect(proxy), standby)
+    reaches(connect(proxy), standby, ANY_READ)
     proxy.stop()
     saved.write_text("pgproxy status 1\ncluster x")
     proxy.start()
     proxy.wait_for_log("status file .* is ignored: line 2 is damaged")
-    wait_for_reads_on(connect(proxy), standby)
+    reaches(connect(proxy), standby, ANY_READ)
 
 
 def test_an_unusable_work_dir_is_only_a_warning(make_proxy, primary, connect, tmp_path):

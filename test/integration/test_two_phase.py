@@ -13,6 +13,7 @@ import pytest
 
 from pgproxy_setup import Cluster
 from support import admin, faults, routes, servers, wire
+from support.processes import children, titles
 from support.servers import sql, wait_until
 
 MODES = ["session", "transaction"]
@@ -313,8 +314,8 @@ def test_a_death_at_each_step(start, connect, server, victim, mode, space):
         server.kill()
         server.start()
     else:
-        pids = faults.process_of(proxy, "child")
-        for pid in pids + (faults.process_of(proxy, "monitor") if "monitor" in victim else []):
+        pids = list(children(proxy).values())
+        for pid in pids + ([titles(proxy)["monitor"]] if "monitor" in victim else []):
             os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not set(pids) & set(proxy.pids()))
     check_agreement(proxy, server, ["prepared", "written"])

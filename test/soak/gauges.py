@@ -7,6 +7,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from support.processes import titles
+
 # Allowances between the early and the late window. Busy descriptors follow the clients.
 MEMORY_SLACK_KB = 256
 BUSY_DESCRIPTOR_SLACK = 12
@@ -20,13 +22,7 @@ class Sample(NamedTuple):
 
 def processes(proxy):
     """Each pid by its name: "supervisor", "logger", "child 0" and so on."""
-    found = {"supervisor": proxy.pid}
-    for pid in proxy.pids()[1:]:
-        with suppress(OSError):
-            title = Path(f"/proc/{pid}/cmdline").read_text().split("\0")[0]
-            if title.startswith("pgproxy: "):
-                found[title.removeprefix("pgproxy: ")] = pid
-    return found
+    return {"supervisor": proxy.pid, **titles(proxy)}
 
 
 def measure(pid):

@@ -9,7 +9,6 @@ import subprocess
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
@@ -28,21 +27,6 @@ QUICK_CHECKS = {
 def wait_for_node(proxy, node, **columns):
     """Waits until a row of SHOW POOL_NODES has these values."""
     wait_until(lambda: columns.items() <= proxy.nodes()[node].items(), f"node {node}: {columns}")
-
-
-def wait_for_reads_on(client, server, query="SELECT inet_server_port()"):
-    wait_until(lambda: client.value(query) == str(server.port), f"a read on {server.name}")
-
-
-def process_of(proxy, role):
-    """The pids of the proxy's processes whose titles name this role."""
-
-    def title(pid):
-        with suppress(OSError):
-            return Path(f"/proc/{pid}/cmdline").read_text()
-        return ""
-
-    return [pid for pid in proxy.pids()[1:] if title(pid).startswith(f"pgproxy: {role}")]
 
 
 class Load:

@@ -42,17 +42,6 @@ def start(proxy, *arguments):
     return proxy
 
 
-def stat(pid):
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-
-
-def alive(pid):
-    try:
-        return stat(pid)[0] != "Z"
-    except OSError:
-        return False
-
-
 def owners(proxy, clients):
     """The name of the child that holds each client's TCP connection."""
     inodes = {}

@@ -3,6 +3,7 @@
 from .servers import wait_until
 
 PORT = "SELECT inet_server_port() FROM t"
+ANY_READ = "SELECT inet_server_port()"
 
 
 def explain(client, statement):
