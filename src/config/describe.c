@@ -76,6 +76,8 @@ describe_values(const struct setting *setting, struct buf *out)
     default:
         buf_printf(out, "%s", plain[setting->type]);
     }
+    if (setting->max && (setting->type == SETTING_TIME || setting->type == SETTING_SIZE))
+        buf_printf(out, ", to %" PRId64, setting->max / setting->unit);
 }
 
 static void

@@ -107,7 +107,8 @@ const struct setting general_settings[] = {
     {ROW(unix_socket_permissions, MODE, "0777"), .restart = true,
      .help = "Permissions of the socket files."},
     {ROW(work_dir, PATH, "/tmp"), .restart = true, .derive = derive_work_dir,
-     .help = "Where the nodes' status is kept between runs."},
+     .help = "Where the nodes' status and the two-phase ledger are kept between runs. Empty means "
+             "the configuration's directory."},
     {ROW(pid_file_name, PATH, ""), .restart = true, .derive = derive_pid_file,
      .help = "The file by which stop and reload find the daemon. Empty means pgproxy.PORT.pid in "
              "work_dir."},
@@ -161,9 +162,9 @@ const struct setting general_settings[] = {
      .help = "Disconnect a client that stops in the middle of a message for this long. 0 means "
              "never."},
     {ROW(max_client_statements, INTEGER, "10000"), .max = INT_MAX,
-     .help = "The most prepared statements that one client may hold."},
+     .help = "The most prepared statements that one client may hold. 0 means no limit."},
     {ROW(max_client_statement_bytes, SIZE, "16MB"), .unit = 1,
-     .help = "The most prepared statement text that is kept for one client."},
+     .help = "The most prepared statement text that is kept for one client. 0 means no limit."},
 
     SECTION("Passwords"),
     {ROW(enable_pool_hba, BOOLEAN, "off"),
@@ -298,7 +299,7 @@ const struct setting general_settings[] = {
 
     SECTION("Checks"),
     {ROW(health_check_period, TIME, "1s"), .unit = SECOND,
-     .help = "Time between checks that a node is alive. 0 means no checks."},
+     .help = "Time between checks that a node is alive. 0 means only after a failure."},
     {ROW(health_check_timeout, TIME, "5s"), .unit = SECOND,
      .help = "The time that a node has to answer a check. 0 means no limit."},
     {ROW(health_check_max_retries, INTEGER, "3"), .max = MANY,
@@ -312,8 +313,9 @@ const struct setting general_settings[] = {
     {ROW(health_check_database, STRING, "postgres"),
      .help = "The database for health checks."},
     {ROW(sr_check_period, TIME, "1s"), .unit = SECOND,
-     .help = "Time between checks of each node's role and WAL position. 0 means no regular "
-             "checks."},
+     .help = "Time between readings of pg_stat_replication and log lines about lag. Roles and WAL "
+             "positions are read this often too, and at least each second. 0 means that positions "
+             "are not used: read_your_writes_fallback_delay applies."},
     {ROW(sr_check_user, STRING, ""),
      .help = "The user for role and WAL position checks."},
     {ROW(sr_check_password, SECRET, ""),
@@ -325,9 +327,11 @@ const struct setting general_settings[] = {
 
     SECTION("Failover"),
     {ROW(failover_on_backend_error, BOOLEAN, "on"),
-     .help = "Whether a child's failed connection to a node can lead to its failover."},
+     .help = "Check a node at once when a child's connection to it fails. With this off and "
+             "health_check_period 0, a node that fails is never marked down."},
     {ROW(failover_on_backend_shutdown, BOOLEAN, "off"),
-     .help = "Whether a node's notice that it is shutting down can lead to its failover."},
+     .help = "Mark a node down at its first failed check, with no retries, if it has told the "
+             "monitor that it is shutting down."},
     {ROW(search_primary_node_timeout, TIME, "5min"), .unit = SECOND,
      .help = "How long writes wait while there is no primary. 0 means no limit."},
     {ROW(detach_false_primary, BOOLEAN, "off"),
@@ -362,7 +366,8 @@ const struct setting general_settings[] = {
      .help = "Shared memory for the records of prepared transactions. When it is full, or 0, "
              "they go straight to disk."},
     {ROW(state_checkpoint_period, TIME, "5s"), .unit = SECOND,
-     .help = "How often open records are written to work_dir and compared with the server's."},
+     .help = "How often open records are written to work_dir and compared with the server's. "
+             "0 means never by the clock."},
     {ROW(prepared_xact_warn_age, TIME, "5min"), .unit = SECOND,
      .help = "Warn of a transaction that has been prepared for this long. 0 means never."},
 
