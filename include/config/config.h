@@ -84,6 +84,8 @@ enum node_flag {
     FLAG_ALWAYS_PRIMARY = 1 << 1,
 };
 
+#define HOST_SIZE 256 /* the longest hostname, with its NUL */
+
 struct node_config {
     bool configured;      /* false for a gap in the numbering */
     const char *hostname; /* a name, an address, or a socket directory if it starts with a slash */

@@ -11,7 +11,6 @@
 #include "config/config.h"
 #include "shared/cluster.h"
 
-#define HOST_SIZE 256
 #define MAX_JOBS (4 * MAX_NODES)
 
 /* How long an election waits for nodes that have not been heard from, after a start or reload. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "config/legacy.h"
@@ -264,11 +265,20 @@ check_node(struct reading *reading, const struct config *config, int id)
     struct place place = hostname ? hostname->place : (struct place){.file = config->file};
     const char *colon = strchr(node->hostname, ':');
     bool has_port = colon && !strchr(colon + 1, ':'); /* an IPv6 address has several colons */
+    struct sockaddr_un local;
 
     if (node->hostname[0] != '/' && (has_port || strpbrk(node->hostname, " \t,;/[")))
         problem_error(
             reading->problems, place,
             "backend_hostname%d must be one host name, address or directory, with no port", id);
+    if (node->hostname[0] == '/' && snprintf(NULL, 0, "%s/.s.PGSQL.%d", node->hostname,
+                                             node->port) >= (int)sizeof local.sun_path)
+        problem_error(reading->problems, place,
+                      "the path of node %d's socket would be longer than %zu bytes", id,
+                      sizeof local.sun_path - 1);
+    else if (strlen(node->hostname) >= HOST_SIZE)
+        problem_error(reading->problems, place, "backend_hostname%d is longer than %d bytes", id,
+                      HOST_SIZE - 1);
     if (node->port == config->port && (listed(&config->listen_addresses, node->hostname) ||
                                        listed(&config->unix_socket_directories, node->hostname)))
         problem_error(reading->problems, place, "node %d has pgproxy's own address and port", id);
