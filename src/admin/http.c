@@ -147,6 +147,9 @@ answer(struct peer *peer)
     if (buf_len(in) == 0)
         return false;
 
+    /* One read may bring more than the limit. */
+    buf_truncate(in, MIN(buf_len(in), PEER_INPUT_LIMIT));
+
     const char *request = buf_text(in);
     if (strstr(request, "\n\r\n") || strstr(request, "\n\n"))
         serve(peer, request);
