@@ -3,6 +3,7 @@ libpgproxy_a_SOURCES += src/config/arena.c src/config/build.c src/config/describ
 	src/config/match.c src/config/problems.c src/config/rules.c src/config/settings.c \
 	src/config/sources.c src/config/syntax.c src/config/values.c
 
-check_PROGRAMS += test/unit/test_config test/unit/test_machine
+check_PROGRAMS += test/unit/test_config test/unit/test_limits test/unit/test_machine
 test_unit_test_config_LDADD = $(UNIT_LIBS)
+test_unit_test_limits_LDADD = $(UNIT_LIBS)
 test_unit_test_machine_LDADD = $(UNIT_LIBS)

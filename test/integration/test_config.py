@@ -57,6 +57,7 @@ def test_all_problems_at_once(check):
 
 def test_files_that_cannot_be_read(check, tmp_path):
     assert "save it as UTF-8" in check("port = 1", encoding="utf-16").stderr
+    assert check("backend_hostname0 = db\n".ljust((4 << 20) - 1024, "#")).returncode == 0
     assert "larger than 4 MB" in check("#" * (4 << 20)).stderr
     assert "not a regular file" in pgproxy("-f", tmp_path, "--check").stderr
     assert "No such file" in pgproxy("-f", tmp_path / "absent").stderr

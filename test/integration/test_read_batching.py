@@ -118,6 +118,22 @@ def test_every_protocol_shares_one_write(start, connect, warm, send_as_batch, au
     assert wire.sqlstates(clients[0].exchange(rebind)) == ["26000"]
 
 
+def test_a_connection_carries_eight_reads(start, connect, relay):
+    proxy = start()
+    clients = [connect(proxy) for _ in range(9)]
+
+    def largest_write():
+        before = len(relay.requests)
+        with one_turn(proxy):
+            for client in clients:
+                client.send(unit(ECHO, 1))
+        for client in clients:
+            assert wire.rows(client.until_ready()) == [("1",)]
+        return max(data.count(wire.sync()) for data in relay.requests[before:])
+
+    wait_until(lambda: largest_write() == 8, "a full batch")
+
+
 def test_other_settings_travel_apart(start, connect):
     proxy, text = start(), "SELECT current_setting('work_mem')"
     clients = {size: connect(proxy, work_mem=size) for size in ("5MB", "6MB", "7MB")}

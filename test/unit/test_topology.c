@@ -390,6 +390,16 @@ TEST(a_detached_node_stays_out_until_it_is_attached)
     expect_job(JOB_FAILBACK, 2, 0, 0, 0);
 }
 
+TEST(commands_beyond_the_queue_are_dropped_and_counted)
+{
+    start_healthy(THREE_NODES);
+    for (int n = 1; n <= 513; n++) {
+        assert_true(request(n % 2 ? REQUEST_DETACH : REQUEST_ATTACH, 1));
+        assert_int_equal(t.job_count, MIN(n, 512));
+        assert_int_equal(t.jobs_dropped, n > 512);
+    }
+}
+
 TEST(bad_requests_are_refused)
 {
     start_healthy(THREE_NODES "backend_flag1 = 'DISALLOW_TO_FAILOVER'\n");
@@ -545,6 +555,7 @@ main(void)
         cmocka_unit_test(a_cluster_that_is_wholly_replaced_is_adopted),
         cmocka_unit_test(a_standby_rejoins_when_caught_up_but_not_too_often),
         cmocka_unit_test(a_detached_node_stays_out_until_it_is_attached),
+        cmocka_unit_test(commands_beyond_the_queue_are_dropped_and_counted),
         cmocka_unit_test(bad_requests_are_refused),
         cmocka_unit_test(a_switchover_names_the_successor),
         cmocka_unit_test(suspension_defers_a_failover),
