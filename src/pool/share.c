@@ -114,6 +114,11 @@ send_through_conduit(struct server *s, int child)
 bool
 share_hand_over(struct server *s, int child)
 {
+    /* A server can answer before it has read all, as after a COPY fails. The rest is only here. */
+    stream_send_now(&s->stream);
+    if (buf_len(&s->stream.out) > 0)
+        return false;
+
     bool gone =
         s->stream.tls ? send_through_conduit(s, child) : send_server(s, child, s->stream.fd);
 

@@ -1,5 +1,6 @@
 """Limits hold over all children together, and waiting is fair and bounded."""
 
+import select
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -214,3 +215,27 @@ def test_default_bounds(make_cluster, make_proxy, connect, settings, bound):
 def test_shortest_lifetime_still_serves(make_pool, connect):
     client = connect(make_pool(server_lifetime="1ms"))
     assert client.value("SELECT pg_backend_pid()") != client.value("SELECT pg_backend_pid()")
+
+
+def test_connection_moves_only_once_its_output_is_written(
+    make_pool, relay, primary, database, connect
+):
+    proxy = make_pool([relay], **APART)
+    holder, copier, successor = connect(primary), connect(proxy), connect(proxy)
+    holder.query(
+        "CREATE FUNCTION slow() RETURNS bool LANGUAGE sql"
+        " AS 'SELECT pg_advisory_xact_lock(1) IS NULL'; CREATE TABLE t (s text CHECK (slow()))"
+    )
+    holder.query("SELECT pg_advisory_lock(1)")
+    copier.query("TABLE t")  # No look-up will be due after the COPY.
+    copier.send(wire.query("COPY t FROM STDIN"), wire.copy_data("refused\n"))
+    wait_for_event(primary, database, "advisory")
+    relay.requests_pass.clear()
+    while select.select([], [copier.sock], [], 0.2)[1]:
+        copier.send(wire.copy_data("late\n" * 1000))
+    holder.close()
+    assert wire.sqlstates(copier.until_ready()) == ["23514"]
+    successor.send(wire.query("SELECT 1"))
+    assert not successor.readable(0.2)
+    relay.requests_pass.set()
+    assert wire.rows(wire.check(successor.until_ready())) == [("1",)]

@@ -20,9 +20,10 @@ def _read_exactly(sock, size):
 class Relay:
     """Passes connections from a Unix socket on to a server. Give it to make_proxy as a node.
 
-    While cancels_pass is clear, cancel requests are held back. With chop, the
-    server's bytes arrive in pieces. meddle(data) may rewrite what the server
-    sends; if it raises ConnectionError, the connection is cut.
+    While cancels_pass is clear, cancel requests are held back, and while
+    requests_pass is clear, all else for the server. With chop, the server's
+    bytes arrive in pieces. meddle(data) may rewrite what the server sends; if
+    it raises ConnectionError, the connection is cut.
     """
 
     port = 5432
@@ -33,6 +34,8 @@ class Relay:
         self.cancels_pass = threading.Event()
         self.cancels_pass.set()
         self.cancels_seen = 0
+        self.requests_pass = threading.Event()
+        self.requests_pass.set()
         self.requests = []  # each chunk that a client other than the monitor sent
         self.logins = 0  # likewise
         self._directory = tempfile.TemporaryDirectory(prefix="relay-")
@@ -49,6 +52,7 @@ class Relay:
     def __exit__(self, *_):
         """Open connections carry on until either end closes them."""
         self.cancels_pass.set()
+        self.requests_pass.set()
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
         self._directory.cleanup()
@@ -85,6 +89,7 @@ class Relay:
             while data := near.recv(1 << 16):
                 if watched:
                     self.requests.append(data)
+                    self.requests_pass.wait()
                 far.sendall(data)
         with suppress(OSError):
             far.shutdown(socket.SHUT_WR)
