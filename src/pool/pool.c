@@ -262,7 +262,7 @@ supply(struct pool *pool, usec_t now)
         }
         if (now < pool->no_login_before || !open_one(pool, w)) {
             /* A dedicated connection can only take the place of an idle one. */
-            if (w->startup && !TAILQ_EMPTY(&pool->idle) && pool->full == POOL_FULL)
+            if (w->startup && !TAILQ_EMPTY(&pool->idle) && pool->full != RESERVED)
                 server_close(TAILQ_FIRST(&pool->idle));
             return true;
         }

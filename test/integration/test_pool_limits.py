@@ -239,3 +239,13 @@ def test_connection_moves_only_once_its_output_is_written(
     assert not successor.readable(0.2)
     relay.requests_pass.set()
     assert wire.rows(wire.check(successor.until_ready())) == [("1",)]
+
+
+@pytest.mark.parametrize("bound", ["pool_size", "max_node_connections"])
+def test_idle_connections_give_way_to_a_dedicated_one(make_pool, connect, bound):
+    proxy = make_pool(**{"pool_size": 0, bound: 2, "query_wait_timeout": "5s", **APART})
+    clients = [connect(proxy) for _ in range(2)]
+    for statement in (HOLD, "COMMIT"):
+        for client in clients:
+            client.query(statement)
+    assert connect(proxy, session_preload_libraries="plpgsql").value("SELECT 1") == "1"
