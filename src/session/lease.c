@@ -366,6 +366,9 @@ lease_conclude(struct client *c)
             stream_send(&s->stream);
             server_release(s);
         }
+        /* Nobody listened to a kept primary meanwhile, and it will not say the same again. */
+        if (c->primary && (buf_len(&c->primary->stream.in) > 0 || c->primary->stream.ended))
+            client_advance_later(c);
     } else if (s == c->primary) {
         c->server = NULL;
     }

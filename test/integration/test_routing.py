@@ -7,7 +7,7 @@ import pytest
 
 from support import wire
 from support.routes import PORT, counted, explain, ports, reaches, settled
-from support.servers import catch_up, paused_replay, sql, wait_until
+from support.servers import catch_up, paused_replay, sql, wait_for_event, wait_until
 
 SCHEMA = """
 CREATE TABLE t (i int PRIMARY KEY);
@@ -381,3 +381,20 @@ def test_looking_ahead_does_not_wait_for_more_than_the_buffer_holds(
     client.send(unit[:-1000])
     client.readable(0.1)  # The proxy fills its buffer, and stops reading.
     assert wire.rows(client.exchange(unit[-1000:])) == [("f",)]
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_a_notification_during_a_balanced_read_is_delivered(
+    forced, primary, standby, database, connect, mode
+):
+    listener = connect(forced(pool_mode=mode))
+    listener.query("LISTEN news")
+    read = "SELECT inet_server_port() FROM pg_sleep({})"
+    reaches(listener, standby, read.format(0))
+    listener.send(wire.query(read.format(60)))
+    wait_for_event(standby, database, "PgSleep")
+    sql(primary, "NOTIFY news", database)
+    assert not listener.readable(0.2)
+    listener.cancel()
+    replies = listener.until("AZ", 2)
+    assert [m.body[4:] for m in replies if m.kind == "A"] == [b"news\0\0"]
