@@ -100,6 +100,9 @@ apply(struct client *c, const struct pending *entry, const struct message *m)
         c->preambles_owed -= (uint8_t)entry->amount;
         if (c->preambles_owed == 0 && entry->amount) {
             c->preamble_failures = 0;
+            /* The held BEGIN has run, long before a ReadyForQuery may say so. */
+            if (c->early.opening && c->early.begin)
+                c->server->status = 'T';
             if (!c->retryable && !c->timing.promoted)
                 recover_forget(c);
         }

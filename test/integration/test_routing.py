@@ -7,7 +7,7 @@ import pytest
 
 from support import wire
 from support.routes import PORT, counted, explain, ports, reaches, settled
-from support.servers import catch_up, paused_replay, sql, wait_for_event, wait_until
+from support.servers import backends, catch_up, paused_replay, sql, wait_for_event, wait_until
 
 SCHEMA = """
 CREATE TABLE t (i int PRIMARY KEY);
@@ -398,3 +398,20 @@ def test_a_notification_during_a_balanced_read_is_delivered(
     listener.cancel()
     replies = listener.until("AZ", 2)
     assert [m.body[4:] for m in replies if m.kind == "A"] == [b"news\0\0"]
+
+
+def test_a_transaction_that_is_lost_as_it_opens_stays_lost(forced, primary, database, connect):
+    proxy = forced(pool_mode="transaction", pool_size=1)
+    client, neighbour, holder = connect(proxy), connect(proxy), connect(primary)
+    wire.check(client.exchange(wire.parse("INSERT INTO other VALUES (1)", "add"), wire.sync()))
+    neighbour.query("SELECT pg_backend_pid()")  # Now the statement has to be parsed again.
+    holder.query("BEGIN; LOCK other")
+    client.query("BEGIN")
+    client.send(wire.bind((), "add"), wire.execute(), wire.sync())
+    pid = wait_for_event(primary, database, "relation")
+    sql(primary, f"SELECT pg_terminate_backend({pid})")
+    wait_until(lambda: pid not in backends(primary, database))
+    holder.query("COMMIT")
+    with pytest.raises(wire.ServerError, match="FATAL 57P01"):
+        client.until_ready()
+    assert holder.query("TABLE other") == []
