@@ -89,7 +89,7 @@ note_verdict(struct client *c, const struct sql_facts *facts, const struct verdi
                      (c->pins & PIN_TEMP && !is_plain_dml(facts->kind));
     c->changed_logins |= (facts->flags & SQL_CHANGES_LOGINS) != 0;
     c->plain_transaction &= is_plain_dml(facts->kind) && !v->pins;
-    if (!v->advances_sequence || finishes_prepared(facts))
+    if (!v->advances_sequence || finishes_prepared(facts) || s != c->primary)
         return;
     if (s->sequence_mark != c->sequence_mark || !s->traits.used_sequences)
         s->sequence_mark = c->sequence_mark = unique_id();

@@ -415,3 +415,15 @@ def test_a_transaction_that_is_lost_as_it_opens_stays_lost(forced, primary, data
     with pytest.raises(wire.ServerError, match="FATAL 57P01"):
         client.until_ready()
     assert holder.query("TABLE other") == []
+
+
+def test_a_snapshot_on_a_standby_leaves_currval_alone(forced, standby, database, connect):
+    client = connect(forced())
+    value = client.value("SELECT nextval('counter')")
+    reaches(client, standby)
+    settled(client, "SELECT currval('counter')")
+    client.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    assert client.value(PORT) == str(standby.port)
+    client.query("TABLE other")  # It is not in the relation cache, so it might do anything.
+    client.query("COMMIT")
+    assert client.value("SELECT currval('counter')") == value
