@@ -81,6 +81,8 @@ note_verdict(struct client *c, const struct sql_facts *facts, const struct verdi
     if (v->read)
         return;
     c->only_reads = false;
+    /* In a pipeline, one transaction can follow another with no idle moment between them. */
+    c->plain_transaction &= facts->kind != SQL_BEGIN;
     if (is_inert(facts))
         return;
     route_note_writes(&c->route, facts, v);

@@ -427,3 +427,14 @@ def test_a_snapshot_on_a_standby_leaves_currval_alone(forced, standby, database,
     client.query("TABLE other")  # It is not in the relation cache, so it might do anything.
     client.query("COMMIT")
     assert client.value("SELECT currval('counter')") == value
+
+
+def test_reads_beside_a_transaction_end_with_it(forced, primary, standby, database, connect):
+    client = connect(forced(disable_load_balance_on_write="off"))
+    client.query("INSERT INTO other VALUES (1)")
+    reaches(client, standby)
+    client.query("BEGIN")
+    client.query("INSERT INTO other VALUES (1)")
+    assert client.value(PORT) == str(standby.port)
+    client.exchange(wire.query("COMMIT"), wire.query("BEGIN ISOLATION LEVEL SERIALIZABLE"), ready=2)
+    assert client.value(PORT) == str(primary.port)
