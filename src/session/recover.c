@@ -252,12 +252,20 @@ is_dispensable(const struct client *c, const struct server *s)
     return s->status == 'I' && !in_use && !c->dedicated && !client_pins(c) && !settle_is_due(c);
 }
 
+/* The server cannot know of reads that ran elsewhere, or of a BEGIN that is held back. */
+static bool
+is_wrongly_timed_out(const struct client *c, const struct message *fatal)
+{
+    return strcmp(error_field(fatal, 'C'), SQLSTATE_IDLE_SESSION_TIMEOUT) == 0 &&
+           (c->run != RUN_PRIMARY || c->early.begin);
+}
+
 static void
 lose_primary(struct client *c, struct server *s, const struct message *fatal)
 {
     bool terminated = fatal && strcmp(error_field(fatal, 'C'), SQLSTATE_ADMIN_SHUTDOWN) == 0;
 
-    if (!is_dispensable(c, s) || (fatal && !terminated)) {
+    if (!is_dispensable(c, s) || (fatal && !terminated && !is_wrongly_timed_out(c, fatal))) {
         end_with(c, s, fatal);
         return;
     }

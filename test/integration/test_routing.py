@@ -7,7 +7,15 @@ import pytest
 
 from support import wire
 from support.routes import PORT, counted, explain, ports, reaches, settled
-from support.servers import backends, catch_up, paused_replay, sql, wait_for_event, wait_until
+from support.servers import (
+    backends,
+    catch_up,
+    fatal_sqlstate,
+    paused_replay,
+    sql,
+    wait_for_event,
+    wait_until,
+)
 
 SCHEMA = """
 CREATE TABLE t (i int PRIMARY KEY);
@@ -438,3 +446,21 @@ def test_reads_beside_a_transaction_end_with_it(forced, primary, standby, databa
     assert client.value(PORT) == str(standby.port)
     client.exchange(wire.query("COMMIT"), wire.query("BEGIN ISOLATION LEVEL SERIALIZABLE"), ready=2)
     assert client.value(PORT) == str(primary.port)
+
+
+def test_a_client_that_only_reads_is_not_idle(
+    forced, primary, standby, database, connect, server_version
+):
+    if server_version < 14:
+        pytest.skip("no idle_session_timeout")
+    proxy = forced()
+    reaches(connect(proxy), standby)
+    reader, idler = (connect(proxy, idle_session_timeout="1s") for _ in range(2))
+
+    def primary_has_hung_up():
+        assert reader.value(PORT) == str(standby.port)
+        return reader.pid not in backends(primary, database)
+
+    wait_until(primary_has_hung_up)
+    reader.query("INSERT INTO other VALUES (1)")
+    assert fatal_sqlstate(idler) == "57P05"
