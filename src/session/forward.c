@@ -307,6 +307,8 @@ forward_describe(struct client *c, struct order *o)
 static void
 forward_execute(struct client *c, struct order *o)
 {
+    /* The portal may be from an earlier conversation of this transaction, and even its COMMIT. */
+    c->only_reads &= c->server->status == 'I';
     if (!o->r.portal[0])
         early_revive_portal(c);
     copy(c, &o->r);

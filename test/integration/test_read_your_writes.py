@@ -225,3 +225,15 @@ def test_reads_move_to_the_standby_with_less_delay(make_proxy, make_cluster, con
         sql(cluster.primary, "INSERT INTO a VALUES (1)")
         reaches(client, quick)
         assert ports(client) == {quick.port}
+
+
+def test_a_commit_counts_when_it_is_executed(make_proxy, standby, database, connect):
+    client = connect(make_proxy(backend_weight0=0))
+    client.query("INSERT INTO a VALUES (1)")
+    reaches(client, standby, PORT_BY_A)
+    with paused_replay(standby):
+        client.query("BEGIN")
+        client.query("INSERT INTO a VALUES (2)")
+        wire.check(client.exchange(wire.parse("COMMIT"), wire.bind(), wire.sync()))
+        wire.check(client.exchange(wire.execute(), wire.sync()))
+        assert client.value("SELECT count(*) FROM a") == "2"
