@@ -52,8 +52,11 @@ reparse_trim(struct client *c, unsigned room)
 
     for (struct prepared *p = TAILQ_FIRST(&set->by_use), *next;
          p && limit && (only_aliases ? set->alias_count : set->count + room) > limit; p = next) {
+        const struct name *own = p->alias ? NULL : names_find(&c->names, p->name);
+
         next = TAILQ_NEXT(p, link);
-        if (p->alias || !only_aliases)
+        /* A reply that is on its way would put the name back on record after its Close. */
+        if ((p->alias || !only_aliases) && !(own && own->in_flight))
             reparse_evict(c, p->name);
     }
 }

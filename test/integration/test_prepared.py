@@ -147,3 +147,13 @@ def test_changed_result_keeps_no_other_read_off_the_standby(make_proxy, standby,
     assert wire.sqlstates(client.exchange(run)) == ["0A000"]
     client.query(where)
     wait_until(lambda: client.value(where) == port)
+
+
+def test_eviction_spares_a_name_that_is_being_replaced(make_pool, connect):
+    client = connect(make_pool(max_prepared_statements=2))
+    client.query("BEGIN")
+    for name in "ab":
+        assert prepare(client, name, f"SELECT '{name}'") == []
+    replace = wire.close_statement("a") + wire.parse("SELECT 'new'", "a")
+    wire.check(client.exchange(replace, wire.parse("SELECT 'c'", "c"), wire.sync()))
+    assert run(client, "a") == [("new",)]
