@@ -194,6 +194,7 @@ struct client {
     bool retried;          /* the next unit has failed on a standby */
     bool refused_as_write; /* with an error that says it needs the primary */
     uint8_t preamble_failures;
+    usec_t no_standby_before;        /* one has refused its preamble */
     const struct sql_facts *suspect; /* the statement to blame, if the retry succeeds */
     bool suspect_cleared;
 

@@ -10,6 +10,8 @@
 #include "shared/stats.h"
 
 #define PREAMBLE_ATTEMPTS 3
+/* Each attempt costs a standby a connection, and the cause may be no more than its lag. */
+#define STANDBY_PAUSE SECOND
 
 void
 recover_hold(struct client *c)
@@ -115,17 +117,20 @@ recover_end_retry(struct client *c)
 static void
 recover_from_preamble(struct client *c, struct server *s, const struct message *m)
 {
-    bool had_state = s == c->primary && (client_pins(c) || settle_is_due(c));
+    bool on_primary = s == c->primary;
+    bool had_state = on_primary && (client_pins(c) || settle_is_due(c));
     struct error err;
 
     error_set(&err, error_field(m, 'C'), "could not restore the session on node %d: %s", s->node,
               error_field(m, 'M'));
-    c->retried |= s != c->primary;
+    c->retried |= !on_primary;
+    if (!on_primary)
+        c->no_standby_before = c->active_at + STANDBY_PAUSE;
     rewind_input(c, s);
     server_close(s);
     if (c->phase == PHASE_LOGIN) {
         login_go_dedicated(c);
-    } else if (had_state || ++c->preamble_failures >= PREAMBLE_ATTEMPTS) {
+    } else if (had_state || (on_primary && ++c->preamble_failures >= PREAMBLE_ATTEMPTS)) {
         client_fatal(c, &err);
     } else if (c->cancelled && buf_len(&c->stream.in) > 0) {
         error_set(&err, SQLSTATE_QUERY_CANCELED, "canceling statement due to user request");

@@ -464,3 +464,16 @@ def test_a_client_that_only_reads_is_not_idle(
     wait_until(primary_has_hung_up)
     reader.query("INSERT INTO other VALUES (1)")
     assert fatal_sqlstate(idler) == "57P05"
+
+
+def test_settings_that_a_standby_refuses_keep_reads_on_the_primary(
+    forced, primary, standby, database, make_role, connect
+):
+    boss = make_role("SUPERUSER")
+    client = connect(forced(), user=make_role(f"LOGIN IN ROLE {boss}"))
+    client.query(f"SET ROLE {boss}")
+    reaches(client, standby)
+    client.query("SET log_statement = none")  # The login user may not.
+    assert ports(client) == {primary.port}
+    client.query("RESET log_statement")
+    reaches(client, standby)
