@@ -109,6 +109,7 @@ struct verdict {
     bool missed;            /* the relation cache lacks one of its names */
     bool shows_transaction; /* it, or something it reaches, depends on the transaction's start */
     bool indirect;          /* may read relations that it does not name */
+    bool user_function;     /* it reaches one, which is known only by the words of its source */
     bool primary_only;      /* a standby would answer wrongly, even in a read-only transaction */
     bool own_writes;        /* may read something in the client's write set */
     usec_t horizon;         /* a standby must have replayed the commits up to this moment */

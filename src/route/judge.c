@@ -53,6 +53,7 @@ route_judge(struct route_client *client, const struct sql_facts *facts, const ch
         .missed = digest->missed,
         .shows_transaction = digest->flags & EFFECT_SHOWS_TRANSACTION,
         .indirect = digest->flags & EFFECT_INDIRECT,
+        .user_function = digest->flags & EFFECT_USER_FUNCTION,
         .primary_only = digest->flags & EFFECT_PRIMARY_ONLY,
         .own_writes = writes_overlap(&client->writes, &digest->reads),
         .target = client->target,
@@ -91,6 +92,7 @@ route_merge(struct verdict *unit, const struct verdict *next)
     unit->missed |= next->missed;
     unit->shows_transaction |= next->shows_transaction;
     unit->indirect |= next->indirect;
+    unit->user_function |= next->user_function;
     unit->primary_only |= next->primary_only;
     unit->own_writes |= next->own_writes;
     unit->horizon = MAX(unit->horizon, next->horizon);

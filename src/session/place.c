@@ -87,7 +87,8 @@ choose_for_reads(struct client *c, struct plan *plan, struct choice *choice)
     int node = route_choose(&c->route, &plan->verdict, c->server ? c->server->node : NO_NODE,
                             &choice->reason);
     if (node == cluster_primary() || node == NO_NODE) {
-        if (begin && !one_snapshot)
+        /* A function can hide a write. A standby would refuse that, but here it would commit. */
+        if (begin && !one_snapshot && !plan->verdict.user_function)
             *choice = (struct choice){RUN_ASIDE, NO_NODE, plan->len, choice->reason};
         return;
     }

@@ -477,3 +477,13 @@ def test_settings_that_a_standby_refuses_keep_reads_on_the_primary(
     assert ports(client) == {primary.port}
     client.query("RESET log_statement")
     reaches(client, standby)
+
+
+def test_a_hidden_write_on_the_primary_is_part_of_its_transaction(
+    make_proxy, primary, database, connect
+):
+    client = connect(make_proxy(backend_weight1=0))
+    assert settled(client, "SELECT sly()")["reason"] == "balanced"
+    for statement in ("BEGIN", "SELECT sly()", "ROLLBACK"):
+        client.query(statement)
+    assert sql(primary, "TABLE other", database) == []
