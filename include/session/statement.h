@@ -3,7 +3,8 @@
  *
  * A statement belongs to clients, not to a connection, and has all that is needed to parse it again
  * elsewhere. Two clients have the same object only if text, parameter types, parse-time settings
- * and result shape all agree.
+ * and result shape all agree, and no DDL came between their Parses: a server's statement does not
+ * notice a new table or function that hides the one that it names.
  */
 #pragma once
 
@@ -21,9 +22,10 @@ struct statement {
     uint64_t id;
     const struct sql_facts *facts;
     const struct settings *parsed_under;
-    bool movable;   /* its text and types are known, so it can be parsed again */
-    bool described; /* types and shape are the server's own */
-    bool unshared;  /* parsed under settings that were not known exactly */
+    uint32_t generation; /* of the relation cache, when the client parsed it */
+    bool movable;        /* its text and types are known, so it can be parsed again */
+    bool described;      /* types and shape are the server's own */
+    bool unshared;       /* parsed under settings not known exactly, or its own open DDL */
     bool from_sql;
     char alias[ALIAS_SIZE]; /* its name on shared connections; empty unless it is shared */
     uint16_t type_count;
@@ -40,6 +42,7 @@ struct statement_source {
     uint16_t type_count;
     const struct sql_facts *facts;
     const struct settings *parsed_under;
+    uint32_t generation;
     bool movable, unshared, from_sql;
 };
 

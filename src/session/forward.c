@@ -4,6 +4,7 @@
 #include "config/config.h"
 #include "session/client.h"
 #include "shared/cluster.h"
+#include "shared/relcache.h"
 
 /* Of a streamed message, dispatch.c passes on the bytes. */
 static void
@@ -47,8 +48,9 @@ forward_new_statement(struct client *c, const struct order *o)
         .type_count = o->r.count,
         .facts = o->facts,
         .parsed_under = settings,
+        .generation = relcache_generation(c->route.database_key),
         .movable = !o->r.streamed,
-        .unshared = c->settings_moving,
+        .unshared = c->settings_moving || c->route.writes.schema,
     });
 
     settings_unref(settings);

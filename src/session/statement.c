@@ -31,14 +31,16 @@ build(const struct statement_source *from, const uint8_t *shape, size_t shape_le
 {
     uintptr_t settings = (uintptr_t)from->parsed_under;
     size_t types_len = (size_t)from->type_count * 4;
-    struct statement *st = recycled_alloc(sizeof *st + sizeof settings + from->text_len + 1 +
-                                          sizeof from->type_count + types_len + shape_len);
+    struct statement *st =
+        recycled_alloc(sizeof *st + sizeof settings + sizeof from->generation + from->text_len + 1 +
+                       sizeof from->type_count + types_len + shape_len);
 
     *st = (struct statement){
         .refs = 1,
         .id = unique_id(),
         .facts = sql_facts_ref(from->facts),
         .parsed_under = settings_ref(from->parsed_under),
+        .generation = from->generation,
         .movable = from->movable,
         .unshared = from->unshared,
         .from_sql = from->from_sql,
@@ -47,6 +49,7 @@ build(const struct statement_source *from, const uint8_t *shape, size_t shape_le
         .shape_len = (uint32_t)shape_len,
     };
     add_to_key(st, &settings, sizeof settings);
+    add_to_key(st, &from->generation, sizeof from->generation);
     st->text = (const char *)add_to_key(st, from->text, from->text_len);
     add_to_key(st, "", 1);
     add_to_key(st, &from->type_count, sizeof from->type_count);
@@ -69,6 +72,7 @@ statement_described(const struct statement *st, struct reader types, const struc
                                       .text_len = st->text_len,
                                       .facts = st->facts,
                                       .parsed_under = parsed_under,
+                                      .generation = st->generation,
                                       .movable = true,
                                       .unshared = st->unshared,
                                       .from_sql = st->from_sql};

@@ -203,7 +203,8 @@ add_prepared(struct client *c, const struct sql_step *step, const struct stateme
                                       .text_len = step->end - step->body_start,
                                       .facts = steps_body_facts(c, step, from->text),
                                       .parsed_under = from->parsed_under,
-                                      .unshared = c->settings_moving,
+                                      .generation = from->generation,
+                                      .unshared = c->settings_moving || from->unshared,
                                       .from_sql = true};
     struct statement *st = statement_new(&source);
 

@@ -157,3 +157,30 @@ def test_eviction_spares_a_name_that_is_being_replaced(make_pool, connect):
     replace = wire.close_statement("a") + wire.parse("SELECT 'new'", "a")
     wire.check(client.exchange(replace, wire.parse("SELECT 'c'", "c"), wire.sync()))
     assert run(client, "a") == [("new",)]
+
+
+@pytest.mark.parametrize("by_sql", [False, True])
+@pytest.mark.parametrize("committed", [False, True])
+def test_new_statement_finds_a_new_table(make_pool, database, connect, by_sql, committed):
+    """A server's old statement goes on reading a table that another has come to hide."""
+    proxy = make_pool(num_init_children=1)
+    old, new, other = (connect(proxy, search_path="tenant, public") for _ in range(3))
+    text = "SELECT s FROM t"
+
+    def define(client):
+        if by_sql:
+            client.query(f"PREPARE s AS {text}")
+        else:
+            assert prepare(client, "s", text) == []
+
+    def run_after_a_move(client):
+        other.query("SELECT 1")
+        return run(client, "s")
+
+    old.query("CREATE SCHEMA tenant; CREATE TABLE public.t AS SELECT 'public' AS s")
+    define(old)
+    assert run_after_a_move(old) == [("public",)]
+    new.query("BEGIN; CREATE TABLE tenant.t AS SELECT 'tenant' AS s" + "; COMMIT" * committed)
+    define(new)
+    new.query("COMMIT")
+    assert run_after_a_move(new) == [("tenant",)]
