@@ -6,6 +6,7 @@
 #include "session/quick.h"
 #include "shared/registry.h"
 #include "shared/stats.h"
+#include "sql/scan.h"
 
 /* A longer row starts on its way before all of it has come. */
 #define WHOLE_ROW_LIMIT (16 * 1024)
@@ -67,6 +68,23 @@ reply_discard_entry(struct client *c, struct server *s, const struct pending *en
         c->readies_owed--;
 }
 
+/* A literal such as 'now' is fixed by the Parse, so another client's would be out of date. */
+static bool
+has_clock_literal(const struct client *c, const struct statement *st)
+{
+    struct scanner scanner;
+
+    if (!(st->facts->flags & SQL_SHOWS_TRANSACTION))
+        return false;
+
+    char *space = xmalloc(SCAN_HISTORY + st->text_len + SCAN_SLACK);
+    scan_begin(&scanner, c->dialect, space);
+    scan_feed(&scanner, st->text, st->text_len);
+    scan_finish(&scanner);
+    free(space);
+    return scanner.notes & SCAN_CLOCK_LITERAL;
+}
+
 static void
 take_description(struct client *c, const struct pending *entry, const struct message *m)
 {
@@ -81,7 +99,8 @@ take_description(struct client *c, const struct pending *entry, const struct mes
         const struct settings *settings = old->unshared && !old->from_sql
                                               ? carry_parse_settings(c)
                                               : settings_ref(old->parsed_under);
-        struct statement *st = statement_described(old, types, &shape, settings, name->text[0]);
+        bool share = name->text[0] && !has_clock_literal(c, old);
+        struct statement *st = statement_described(old, types, &shape, settings, share);
 
         if (st)
             reply_set_name(c, name, st);

@@ -184,3 +184,13 @@ def test_new_statement_finds_a_new_table(make_pool, database, connect, by_sql, c
     define(new)
     new.query("COMMIT")
     assert run_after_a_move(new) == [("tenant",)]
+
+
+def test_new_statement_reads_the_clock_anew(make_pool, connect):
+    proxy = make_pool(num_init_children=1)
+    old, new, other = (connect(proxy) for _ in range(3))
+    for client in (old, new):
+        before = other.value("SELECT extract(epoch FROM clock_timestamp())")
+        assert prepare(client, "s", "SELECT extract(epoch FROM 'now'::timestamptz)") == []
+        other.query("SELECT 1")
+        assert float(run(client, "s")[0][0]) > float(before)
