@@ -91,7 +91,8 @@ retry_on_primary(struct client *c, struct server *s, bool usable)
 void
 recover_retry(struct client *c)
 {
-    retry_on_primary(c, c->server, true);
+    /* Later units would hold the connection while they ran, or waited for a lock, for nobody. */
+    retry_on_primary(c, c->server, c->readies_owed <= 1);
 }
 
 void

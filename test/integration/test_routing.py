@@ -487,3 +487,14 @@ def test_a_hidden_write_on_the_primary_is_part_of_its_transaction(
     for statement in ("BEGIN", "SELECT sly()", "ROLLBACK"):
         client.query(statement)
     assert sql(primary, "TABLE other", database) == []
+
+
+def test_reads_behind_a_retry_do_not_hold_the_standby(forced, primary, standby, database, connect):
+    client = connect(forced(pool_size=1, query_wait_timeout="10s"))
+    sleep = "SELECT inet_server_port() FROM pg_sleep({})"
+    reaches(client, standby, sleep.format(0))
+    client.send(wire.query("SELECT 1 / 0"), wire.query(sleep.format(60)))
+    wait_for_event(primary, database, "PgSleep")
+    client.cancel()
+    assert wire.sqlstates(client.until_ready(2)) == ["22012", "57014"]
+    reaches(client, standby, sleep.format(0))
