@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ import secure
 import two_phase
 from contenders import DATABASE, EVERYONE
 from loads import PATIENCE, create_schema, reset_schema
+from meter import stolen_seconds
 from pgproxy_setup import Cluster, SetupError, assignment, find_pgproxy, pg_bindir
 from scenarios import SCENARIOS
 from scraper import scraping
@@ -29,6 +31,8 @@ SERVER_SETTINGS = {
     **two_phase.SERVER_SETTINGS,
 }
 PROXY_METRICS = ("cpu", "memory", "growth", "per_client")
+MOST_STOLEN = 0.05
+ATTEMPTS = 3
 
 
 def names_from(known):
@@ -126,6 +130,20 @@ def measure(scenario, contender, arguments):
     return figures
 
 
+def measure_undisturbed(scenario, contender, arguments):
+    """A run is repeated if a hypervisor took the CPUs away, whatever its figures were."""
+    attempts = []
+    for _ in range(ATTEMPTS):
+        began, stolen = time.monotonic(), stolen_seconds()
+        figures = measure(scenario, contender, arguments)
+        share = (stolen_seconds() - stolen) / (time.monotonic() - began)
+        attempts.append((share, figures))
+        if share <= MOST_STOLEN:
+            break
+        print(f"{contender.label}: {share:.0%} of the CPU time was stolen", file=sys.stderr)
+    return min(attempts, key=lambda attempt: attempt[0])[1]
+
+
 def run_scenario(scenario, contenders, arguments):
     """Returns the results, and why each contender that has none failed."""
     results, failures = {contender.label: [] for contender in contenders}, {}
@@ -136,7 +154,7 @@ def run_scenario(scenario, contenders, arguments):
             if contender.label in failures:
                 continue
             try:
-                results[contender.label].append(measure(scenario, contender, arguments))
+                results[contender.label].append(measure_undisturbed(scenario, contender, arguments))
             except (SetupError, subprocess.TimeoutExpired) as error:
                 print(f"{contender.label}: {error}", file=sys.stderr)
                 hung = isinstance(error, subprocess.TimeoutExpired)

@@ -19,6 +19,12 @@ def cpu_seconds(daemon):
     return total
 
 
+def stolen_seconds():
+    """How long a hypervisor has kept this machine's CPUs waiting so far, on average."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / os.cpu_count()
+
+
 def pss_kb(pids):
     """Proportional set size: a page that the processes share counts once."""
     total = 0
