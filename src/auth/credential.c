@@ -85,7 +85,7 @@ credential_fingerprint(const struct credential *c, uint8_t out[KEY_SIZE])
 void
 credential_wipe(struct credential *c)
 {
-    OPENSSL_cleanse(c, sizeof *c);
+    explicit_bzero(c, sizeof *c);
 }
 
 enum proof

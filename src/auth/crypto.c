@@ -167,6 +167,6 @@ void
 buf_wipe(struct buf *b)
 {
     if (b->data)
-        OPENSSL_cleanse(b->data, b->capacity);
+        explicit_bzero(b->data, b->capacity);
     buf_free(b);
 }

@@ -61,13 +61,29 @@ address_is_local(const struct sockaddr *address)
     return address->sa_family == AF_UNIX;
 }
 
+/* inet_ntop() does this with sprintf(), which is a twentieth of the work of a login. */
+static void
+put_dotted(const struct in_addr *address, char *text)
+{
+    const uint8_t *parts = (const uint8_t *)address;
+
+    for (int i = 0; i < 4; i++) {
+        if (parts[i] >= 100)
+            *text++ = (char)('0' + parts[i] / 100);
+        if (parts[i] >= 10)
+            *text++ = (char)('0' + parts[i] / 10 % 10);
+        *text++ = (char)('0' + parts[i] % 10);
+        *text++ = i < 3 ? '.' : '\0';
+    }
+}
+
 int
 address_text(const struct sockaddr *address, char text[ADDRESS_TEXT_SIZE])
 {
     if (address->sa_family == AF_INET) {
         const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
 
-        inet_ntop(AF_INET, &v4->sin_addr, text, ADDRESS_TEXT_SIZE);
+        put_dotted(&v4->sin_addr, text);
         return ntohs(v4->sin_port);
     }
     if (address->sa_family == AF_INET6) {

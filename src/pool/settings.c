@@ -100,7 +100,7 @@ const char *
 settings_get(const struct settings *set, const char *name)
 {
     for (const char *n = NULL, *value = NULL; settings_next(set, &n, &value);) {
-        if (strcasecmp(n, name) == 0)
+        if ((n[0] | 0x20) == (name[0] | 0x20) && strcasecmp(n, name) == 0)
             return value;
     }
     return NULL;

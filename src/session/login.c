@@ -84,6 +84,7 @@ finish(struct client *c)
     carry_report(c, c->login_report);
     put_cancel_key(c);
     put_ready(&c->stream.out, 'I');
+    stream_send_now(&c->stream); /* drivers mostly connect in a blocking call */
     buf_free(&c->startup_packet);
     c->phase = c->replication ? PHASE_RELAY : PHASE_READY;
     c->logged_in = true;
@@ -133,7 +134,10 @@ recall_report(struct client *c)
 
         c->default_isolation = read_u8(&r);
         c->login_report = settings_load(&r);
-        if (application && is_plain_application(application))
+
+        const char *cached = settings_get(c->login_report, "application_name");
+        if (application && is_plain_application(application) &&
+            !(cached && strcmp(cached, application) == 0))
             settings_change(&c->login_report, "application_name", application);
     }
     buf_free(&key);
