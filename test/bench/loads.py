@@ -31,6 +31,7 @@ def create_schema(server):
     server.psql(
         f"""
         CREATE TABLE inserted (id int, body text);
+        CREATE TABLE numbered (id bigserial, body text);
         CREATE UNLOGGED TABLE bulk_in (id int, body text);
         CREATE TABLE bulk_out AS
             SELECT id, text '{BULK_TEXT}' FROM generate_series(1, {BULK_ROWS}) id;
@@ -43,7 +44,7 @@ def create_schema(server):
 
 
 def reset_schema(server):
-    server.psql("TRUNCATE inserted, bulk_in; CHECKPOINT", DATABASE)
+    server.psql("TRUNCATE inserted, numbered, bulk_in; CHECKPOINT", DATABASE)
 
 
 def dsn(daemon):

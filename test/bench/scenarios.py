@@ -131,6 +131,12 @@ SCENARIOS = [
         EVERYONE,
     ),
     Scenario(
+        "serial",
+        "inserts that use a sequence, -M extended -c 32 on 20 connections",
+        Pgbench("-M extended", clients=32, script="INSERT INTO numbered (body) VALUES ('row');\n"),
+        [direct, pgproxy_pooling, pgbouncer_pooling],
+    ),
+    Scenario(
         "insert", "one INSERT of 32 MB", Bulk(big_insert), EVERYONE, [NEAR_A_BARE_HOP, FLAT_MEMORY]
     ),
     Scenario(
