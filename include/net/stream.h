@@ -62,6 +62,8 @@ void stream_read_now(struct stream *s);
 
 /* Call after appending to out. */
 void stream_send(struct stream *s);
+/* Makes now the writes that were left for the end of the turn. Handlers still run only then. */
+void stream_flush_all(void);
 /* Writes now what the socket takes, and never runs the handler. */
 void stream_send_now(struct stream *s);
 /* Call after consuming from in. Voids pointers into it. */

@@ -258,12 +258,18 @@ flush_some(void)
         end_flush(streams[i], &transfers[i], false);
 }
 
+void
+stream_flush_all(void)
+{
+    while (!TAILQ_EMPTY(&write_queue))
+        flush_some();
+}
+
 static void
 on_turn_end(struct deferred *d)
 {
     (void)d;
-    while (!TAILQ_EMPTY(&write_queue))
-        flush_some();
+    stream_flush_all();
 }
 
 static void

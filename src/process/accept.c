@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "config/machine.h"
-#include "net/loop.h"
+#include "net/stream.h"
 #include "process/listeners.h"
 #include "process/refusal.h"
 #include "session/session.h"
@@ -143,6 +143,7 @@ on_connection(evutil_socket_t listener, short what, void *arg)
 
     (void)what;
     (void)arg;
+    stream_flush_all(); /* replies that are ready do not wait for logins */
     knocked();
     while (batch-- > 0 && children->turn == self && accept_one(listener))
         continue;

@@ -157,3 +157,23 @@ def test_a_local_server_is_left_half_of_the_cpus(tmp_path):
     assert remote == min(cpus, 8)
     assert limits("backend_hostname0 = 'localhost'")[1] == min((cpus + 1) // 2, 8)
     assert limits("backend_hostname0 = 'localhost'\nnum_init_children = 900")[1] == cpus
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_replies_of_one_turn_reach_their_owners_with_io_uring_or_without(launch, connect, enabled):
+    proxy = launch(num_init_children=1, enable_io_uring=enabled)
+    child = children(proxy)["child 0"]
+    clients = [connect(proxy) for _ in range(40)]  # more than one system call takes
+    os.kill(child, signal.SIGSTOP)
+    try:
+        for n, client in enumerate(clients):
+            client.send(wire.query(f"SELECT {n}"))
+    finally:
+        os.kill(child, signal.SIGCONT)
+    for n, client in enumerate(clients):
+        assert wire.rows(wire.check(client.until_ready())) == [(str(n),)]
+
+    files = {os.readlink(fd) for fd in Path(f"/proc/{child}/fd").iterdir()}
+    if enabled and "anon_inode:[io_uring]" not in files:
+        proxy.wait_for_log("io_uring cannot be used")
+    assert enabled or "anon_inode:[io_uring]" not in files
