@@ -196,6 +196,9 @@ judge_statement(struct judge *j)
         j->pins |= PIN_LISTEN;
     } else if (is(word, " load ") && is(&j->next, " ' % e ")) {
         j->pins |= PIN_LASTING;
+    } else if (is(word, " open ")) {
+        /* Even a STABLE function can leave a cursor, for the rest of the transaction to fetch. */
+        j->flags |= SQL_SHOWS_TRANSACTION;
     } else if (is(word, " close unlisten ")) {
         j->flags |= SQL_MAY_UNPIN;
     } else if (is(word, " create ")) {

@@ -498,3 +498,15 @@ def test_reads_behind_a_retry_do_not_hold_the_standby(forced, primary, standby, 
     client.cancel()
     assert wire.sqlstates(client.until_ready(2)) == ["22012", "57014"]
     reaches(client, standby, sleep.format(0))
+
+
+def test_a_cursor_from_a_function_lasts_for_its_transaction(forced, database, connect):
+    client = connect(forced())
+    client.query(
+        "CREATE FUNCTION rows_of(c refcursor) RETURNS refcursor STABLE LANGUAGE plpgsql"
+        " AS 'BEGIN OPEN c FOR TABLE t; RETURN c; END'"
+    )
+    assert settled(client, "SELECT rows_of('c')")["reason"] == "balanced"
+    client.query("BEGIN")
+    client.query("SELECT rows_of('c')")
+    assert client.value("FETCH ALL FROM c") == "1"
