@@ -18,6 +18,7 @@ enum effect {
     EFFECT_IN_DOUBT = 1 << 9, /* a name is not known yet, so the other flags may be too few */
     EFFECT_ADVANCES_SEQUENCE = 1 << 10,
     EFFECT_PRIMARY_ONLY = 1 << 11, /* a standby may give it a wrong answer rather than an error */
+    EFFECT_SETS_LOCALLY = 1 << 12,
 };
 
 /* What a function or catalog that comes with PostgreSQL does. */

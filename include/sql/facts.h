@@ -122,7 +122,7 @@ const struct sql_facts *sql_stream_finish(struct sql_stream *stream);
 /*
  * The pins that running a function or DO body may leave, judged by its words. Words in its strings
  * count, since they may be dynamic SQL. Adds SQL_SHOWS_TRANSACTION, SQL_MAY_UNPIN,
- * SQL_CHANGES_SCHEMA and SQL_CHANGES_LOGINS to *flags where they fit.
+ * SQL_SETS_LOCALLY, SQL_CHANGES_SCHEMA and SQL_CHANGES_LOGINS to *flags where they fit.
  */
 uint32_t sql_source_pins(const char *source, size_t len, uint32_t *flags);
 

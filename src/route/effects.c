@@ -76,6 +76,8 @@ add_source(struct relcache_entry *entry, const struct catalog_row *row)
         what.flags |= EFFECT_SHOWS_TRANSACTION;
     if (flags & SQL_MAY_UNPIN)
         what.flags |= EFFECT_MAY_UNPIN;
+    if (flags & SQL_SETS_LOCALLY)
+        what.flags |= EFFECT_SETS_LOCALLY;
     /* The server refuses DDL in any other function. */
     if (flags & SQL_CHANGES_SCHEMA && has_trait(row, 'v'))
         what.flags |= EFFECT_CHANGES_SCHEMA;
@@ -166,8 +168,8 @@ effects_finish(struct relcache_entry *entry, const struct relcache_key *key, boo
     if (entry->read.flags & EFFECT_VOLATILE) {
         /* The function may write the tables that it mentions, and so fire their triggers. */
         entry->read.pins |= entry->write.pins;
-        entry->read.flags |=
-            entry->write.flags & (EFFECT_MAY_UNPIN | EFFECT_CHANGES_SCHEMA | EFFECT_CHANGES_LOGINS);
+        entry->read.flags |= entry->write.flags & (EFFECT_MAY_UNPIN | EFFECT_SETS_LOCALLY |
+                                                   EFFECT_CHANGES_SCHEMA | EFFECT_CHANGES_LOGINS);
     }
     if (found || key->function)
         return;

@@ -47,6 +47,7 @@ route_judge(struct route_client *client, const struct sql_facts *facts, const ch
         .reason = digest->reason,
         .pins = digest->pins,
         .may_unpin = digest->flags & EFFECT_MAY_UNPIN,
+        .sets_locally = digest->flags & EFFECT_SETS_LOCALLY,
         .read = !(digest->flags & EFFECT_NOT_A_READ),
         .advances_sequence = digest->flags & (EFFECT_ADVANCES_SEQUENCE | EFFECT_USER_FUNCTION |
                                               EFFECT_WRITES_ANYTHING | EFFECT_IN_DOUBT),
@@ -87,6 +88,7 @@ route_merge(struct verdict *unit, const struct verdict *next)
         unit->reason = next->reason;
     unit->pins |= next->pins;
     unit->may_unpin |= next->may_unpin;
+    unit->sets_locally |= next->sets_locally;
     unit->read &= next->read;
     unit->advances_sequence |= next->advances_sequence;
     unit->missed |= next->missed;

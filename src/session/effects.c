@@ -76,7 +76,7 @@ note_verdict(struct client *c, const struct sql_facts *facts, const struct verdi
 
     if (v->missed)
         note_missed(c, facts);
-    if (facts->flags & SQL_SETS_LOCALLY || v->pins & PIN_OPAQUE)
+    if (facts->flags & SQL_SETS_LOCALLY || v->sets_locally || v->pins & PIN_OPAQUE)
         c->settings_moving = true;
     if (v->read)
         return;
@@ -90,7 +90,7 @@ note_verdict(struct client *c, const struct sql_facts *facts, const struct verdi
     c->check_pins |= v->pins || v->may_unpin || facts->flags & SQL_MAY_UNPIN ||
                      (c->pins & PIN_TEMP && !is_plain_dml(facts->kind));
     c->changed_logins |= (facts->flags & SQL_CHANGES_LOGINS) != 0;
-    c->plain_transaction &= is_plain_dml(facts->kind) && !v->pins;
+    c->plain_transaction &= is_plain_dml(facts->kind) && !v->pins && !v->missed;
     if (!v->advances_sequence || finishes_prepared(facts) || s != c->primary)
         return;
     if (s->sequence_mark != c->sequence_mark || !s->traits.used_sequences)

@@ -186,6 +186,7 @@ judge_statement(struct judge *j)
 
     if (is(word, " set ")) {
         j->pins |= is(&j->next, " local transaction constraints ") ? 0 : PIN_OPAQUE;
+        j->flags |= is(&j->next, " local ") ? SQL_SETS_LOCALLY : 0;
         j->pins |= is(&j->next, " seed ") ? PIN_LASTING : 0;
     } else if (is(word, " reset deallocate discard ")) {
         j->pins |= PIN_OPAQUE;
@@ -236,8 +237,9 @@ judge_word(struct judge *j)
         (is(word, " today tomorrow yesterday ") && word->in_string) ||
         (is(word, " age ") && is(&j->next, " ( ")))
         j->flags |= SQL_SHOWS_TRANSACTION;
-    else if ((is(word, " set_config ") && !sets_locally(j)) ||
-             (is(word, " pg_settings ") && j->assigns))
+    else if (is(word, " set_config ") && sets_locally(j))
+        j->flags |= SQL_SETS_LOCALLY;
+    else if (is(word, " set_config ") || (is(word, " pg_settings ") && j->assigns))
         j->pins |= PIN_OPAQUE;
     else if ((is(word, " temp temporary ") && creates_temp(j)) ||
              (is_temp_schema(word->text) && is(&j->next, " . \" ")))

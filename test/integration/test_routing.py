@@ -510,3 +510,24 @@ def test_a_cursor_from_a_function_lasts_for_its_transaction(forced, database, co
     client.query("BEGIN")
     client.query("SELECT rows_of('c')")
     assert client.value("FETCH ALL FROM c") == "1"
+
+
+@pytest.mark.parametrize("known", [True, False])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "STABLE LANGUAGE sql AS $$ SELECT set_config('app.tenant', '7', true) $$",
+        "LANGUAGE plpgsql AS $$ BEGIN SET LOCAL app.tenant = 7; RETURN ''; END $$",
+    ],
+    ids=["set_config", "set_local"],
+)
+def test_reads_see_what_a_function_has_set_locally(forced, standby, database, connect, body, known):
+    client = connect(forced(disable_load_balance_on_write="off"))
+    read = "SELECT current_setting('app.tenant', true)"
+    client.query(f"CREATE FUNCTION enter() RETURNS text {body}")
+    if known:
+        settled(client, "SELECT enter()")
+    assert settled(client, read)["role"] == "standby"
+    client.query("BEGIN")
+    client.query("SELECT enter()")
+    assert client.value(read) == "7"
