@@ -113,6 +113,9 @@ void sql_facts_unref(const struct sql_facts *facts); /* accepts NULL */
 /* The facts of a statement whose text is unknown: it may write anything, but leaves no pin. */
 const struct sql_facts *sql_facts_unknown(void);
 
+/* Whether name is an operator that PostgreSQL does not have. Such a one is listed as a function. */
+bool sql_is_custom_operator(const char *name);
+
 /* For text too long to keep: feed it in pieces of any size. Finishing frees the stream. */
 struct sql_stream;
 struct sql_stream *sql_stream_begin(struct sql_dialect dialect);

@@ -136,7 +136,7 @@ apply_function_lists(struct work *work, const struct sql_name *name, struct relc
             entry->read.flags |= EFFECT_WRITES_ANYTHING;
     } else if (function_listed(read_only, name->schema, name->name)) {
         entry->read.flags &= ~(uint32_t)EFFECT_VOLATILE;
-    } else if (read_only->count > 0) {
+    } else if (read_only->count > 0 && !sql_is_custom_operator(name->name)) {
         blame(work, REASON_FUNCTION_LIST, name, name->name);
     }
 }

@@ -46,6 +46,9 @@ static const char starts[] =
     "  WHERE NOT (n.standard AND n.id IN (SELECT id FROM named WHERE NOT standard))"
     "  UNION ALL SELECT w.id, false, 'g', p.oid FROM wanted w, LATERAL ("
     "   SELECT oid FROM pg_catalog.pg_proc WHERE w.how = 'f' AND proname = w.name::pg_catalog.name"
+    "   UNION ALL SELECT f.oid FROM pg_catalog.pg_operator JOIN pg_catalog.pg_proc f"
+    "    ON f.oid = oprcode AND provolatile <> 'i'"
+    "    WHERE w.how = 'f' AND oprname = w.name::pg_catalog.name"
     "   UNION ALL SELECT oid FROM pg_catalog.pg_proc WHERE w.how = 'F'"
     "    AND oid >= " FIRST_USER_OID " AND proname ~ $$[^\\x01-\\x7f]$$) p)"
     " UNION SELECT x.id, step.* FROM walk x, LATERAL (";

@@ -43,6 +43,16 @@ builtin_function_effect(const char *name)
 }
 
 bool
+sql_is_custom_operator(const char *name)
+{
+    return name[strspn(name, "+-*/<>=~!@#%^&|`?")] == '\0' &&
+           !word_in(name, " = <> < <= > >= + - * / % ^ || ~ ~* !~ !~* ~~ ~~* !~~ !~~* !! # ## #- #>"
+                          " #>> & && &< &<| &> *< *<= *<> *= *> *>= -> ->> -|- <-> << <<= <<| <@ <^"
+                          " >> >>= >^ ? ?# ?& ?- ?-| ?| ?|| @ @-@ @> @? @@ @@@ ^@ | |&> |/ |>> ||/"
+                          " ~<=~ ~<~ ~= ~>=~ ~>~ ");
+}
+
+bool
 setting_ends_with_transaction(const char *name)
 {
     return word_in(name, " transaction_isolation transaction_read_only transaction_deferrable ");

@@ -224,6 +224,16 @@ read_call(struct reading *r, json_t *call)
     }
 }
 
+/* Its name stands for the functions behind it. */
+static void
+read_operator(struct reading *r, json_t *parts)
+{
+    json_t *last = json_object_get(json_array_get(parts, json_array_size(parts) - 1), "String");
+
+    if (last && sql_is_custom_operator(tree_text(last, "sval")))
+        draft_add_function(r->draft, NULL, tree_name(r, last, "sval"));
+}
+
 /* SELECT INTO and CREATE TABLE AS. */
 static void
 read_into(struct reading *r, json_t *into)
@@ -249,6 +259,8 @@ read_node(struct reading *r, const char *key, json_t *node)
         tree_add_relation(r, node, false);
     } else if (word_in(key, " FuncCall funccall ")) {
         read_call(r, node);
+    } else if (strcmp(key, "A_Expr") == 0) {
+        read_operator(r, json_object_get(node, "name"));
     } else if (word_in(key, " InsertStmt UpdateStmt DeleteStmt MergeStmt ")) {
         tree_add_relation(r, json_object_get(node, "relation"), true);
     } else if (word_in(key, " intoClause into ")) {

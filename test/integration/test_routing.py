@@ -531,3 +531,17 @@ def test_reads_see_what_a_function_has_set_locally(forced, standby, database, co
     client.query("BEGIN")
     client.query("SELECT enter()")
     assert client.value(read) == "7"
+
+
+def test_an_operator_is_judged_by_its_function(make_proxy, primary, database, connect):
+    client = connect(make_proxy(backend_weight1=0, read_only_function_list="none"))
+    client.query(
+        "CREATE FUNCTION bump(int) RETURNS int LANGUAGE sql AS 'SELECT bump()';"
+        "CREATE OPERATOR <+> (FUNCTION = bump, RIGHTARG = int);"
+        "CREATE OPERATOR <*> (FUNCTION = twice, RIGHTARG = int)"
+    )
+    reason = settled(client, "SELECT <+> 1")["reason"]
+    for statement in ("BEGIN", "SELECT <+> 1", "ROLLBACK"):
+        client.query(statement)
+    assert sql(primary, "TABLE other", database) == []
+    assert (reason, settled(client, "SELECT <*> 1")["reason"]) == ("volatile_function", "balanced")
