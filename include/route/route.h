@@ -105,6 +105,8 @@ struct verdict {
     uint32_t pins;          /* enum pin: the text's own, and those of the functions it reaches */
     bool may_unpin;         /* as SQL_MAY_UNPIN, through a function */
     bool sets_locally;      /* as SQL_SETS_LOCALLY, through a function */
+    bool changes_schema;    /* by its own text or through a function */
+    bool changes_logins;    /* likewise */
     bool read;              /* certain to write nothing, leave nothing and use no sequence state */
     bool advances_sequence; /* it may leave a value for currval and lastval */
     bool missed;            /* the relation cache lacks one of its names */

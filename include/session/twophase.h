@@ -16,5 +16,7 @@ step_is_twophase(const struct sql_step *step)
 struct twophase *twophase_send(struct client *c, const struct sql_facts *facts);
 /* Sees each CommandComplete and error. statement is the client's, from 0, that it answers. */
 void twophase_reply(struct twophase *t, uint32_t statement, const struct message *m);
+/* A statement that ran before its names were known has been judged. Its transaction is over. */
+void twophase_judged_late(const struct client *c, const struct verdict *v);
 /* Settles the statements that got no reply. Accepts NULL. */
 void twophase_free(struct twophase *t);

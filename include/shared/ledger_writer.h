@@ -72,6 +72,8 @@ void ledger_begin_prepare(struct ledger_operation *op, int child, const struct r
 /* Returns the record's flags, or 0 if there is none. */
 uint32_t ledger_begin_finish(struct ledger_operation *op, int child, uint32_t backend);
 void ledger_end(const struct ledger_operation *op, enum ledger_outcome outcome);
+/* Adds flags to every record that this backend prepared. */
+void ledger_add_flags(uint32_t backend, uint32_t flags);
 
 /* For the monitor. Appends a struct record for each, oldest first, and returns how many. */
 size_t ledger_copy(struct buf *records);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "session/client.h"
+#include "session/twophase.h"
 
 #define PROVABLE_PINS (PIN_TEMP | PIN_ADVISORY_LOCK | PIN_CURSOR | PIN_LISTEN)
 #define TEMP_NAMES_LIMIT 4096
@@ -230,6 +230,7 @@ judge_missed(struct client *c)
         struct verdict v;
 
         route_judge(&c->route, missed[i], "", 0, &v);
+        twophase_judged_late(c, &v);
         c->pins |= v.pins;
         c->check_pins |= v.pins || v.may_unpin;
         if (i < elsewhere) {

@@ -44,6 +44,16 @@ begin_prepare(const struct client *c, struct ledger_operation *op)
     ledger_begin_prepare(op, slots_own_child(), &r);
 }
 
+void
+twophase_judged_late(const struct client *c, const struct verdict *v)
+{
+    uint32_t flags = (v->changes_schema ? RECORD_CHANGES_SCHEMA : 0) |
+                     (v->changes_logins ? RECORD_CHANGES_LOGINS : 0);
+
+    if (flags)
+        ledger_add_flags(server_pid(c->server), flags);
+}
+
 /* Another client's DDL takes effect with this one's COMMIT PREPARED, so it counts as this one's. */
 static void
 begin_finish(struct client *c, struct ledger_operation *op)

@@ -274,6 +274,21 @@ ledger_begin_prepare(struct ledger_operation *op, int child, const struct record
     unlock();
 }
 
+void
+ledger_add_flags(uint32_t backend, uint32_t flags)
+{
+    lock();
+    for (struct tier *tier = ledger->tiers; tier < ledger->tiers + 2; tier++) {
+        for (struct slot *s = tier->slots; s && s < tier->slots + tier->touched; s++) {
+            if (s->record.id && s->record.backend == backend) {
+                s->record.flags |= flags;
+                note_change(s);
+            }
+        }
+    }
+    unlock();
+}
+
 /* The record that the server is likeliest to mean by an identifier. */
 static struct slot *
 find_best(const char *gid)

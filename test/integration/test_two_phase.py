@@ -193,6 +193,20 @@ def test_ddl_counts_when_it_is_committed(start, connect, own_cluster, server):
     assert {finisher.value(read) for _ in range(10)} == {str(server.port)}
 
 
+def test_ddl_in_a_function_that_was_not_yet_known_counts_too(start, connect, own_cluster, server):
+    proxy = start(backend_weight0=0)
+    writer, finisher = connect(proxy), connect(proxy)
+    writer.query(
+        "CREATE FUNCTION g() RETURNS int STABLE LANGUAGE sql AS 'SELECT 1';"
+        "CREATE FUNCTION migrate() RETURNS void LANGUAGE sql AS 'ALTER FUNCTION g VOLATILE'"
+    )
+    for text in ("BEGIN", "SELECT migrate()", "PREPARE TRANSACTION 'ddl'"):
+        writer.query(text)
+    assert routes.settled(finisher, "SELECT g()")["reason"] == "balanced"
+    finisher.query("COMMIT PREPARED 'ddl'")
+    assert routes.settled(finisher, "SELECT g()")["reason"] == "volatile_function"
+
+
 @pytest.mark.parametrize("begin", ["BEGIN", "BEGIN READ ONLY"])
 def test_a_branch_that_only_reads(start, connect, own_cluster, begin):
     proxy = start(pool_mode="transaction", backend_weight0=0)
