@@ -171,8 +171,10 @@ struct lookup *lookup_begin(struct route_client *client, const struct sql_facts 
                             size_t count);
 const char *lookup_query(const struct lookup *lookup);
 void lookup_row(struct lookup *lookup, const char *const *values, size_t count);
-/* Publishes the rows, or gives the claims up. Frees the look-up. */
+/* Publishes the rows, or counts a failure. Frees the look-up. */
 void lookup_end(struct lookup *lookup, bool succeeded);
+/* Gives the claims up with no verdict on the names, as when its client has gone. */
+void lookup_free(struct lookup *lookup);
 
 /* Before forking; and by the supervisor once a child has been reaped. */
 void route_create(void);

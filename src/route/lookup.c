@@ -140,6 +140,16 @@ lookup_row(struct lookup *lookup, const char *const *values, size_t count)
 }
 
 void
+lookup_free(struct lookup *lookup)
+{
+    for (size_t i = 0; i < lookup->count; i++)
+        relcache_release(&lookup->keys[i], lookup->ticket);
+    buf_free(&lookup->query);
+    free(lookup->answers);
+    free(lookup);
+}
+
+void
 lookup_end(struct lookup *lookup, bool succeeded)
 {
     enum lookup_outcome outcome = LOOKUP_ANSWERED;
@@ -158,9 +168,5 @@ lookup_end(struct lookup *lookup, bool succeeded)
         effects_finish(&answer->entry, &lookup->keys[i], answer->found);
         name_learn(&lookup->keys[i], &answer->entry, outcome);
     }
-    for (size_t i = 0; i < lookup->count; i++)
-        relcache_release(&lookup->keys[i], lookup->ticket);
-    buf_free(&lookup->query);
-    free(lookup->answers);
-    free(lookup);
+    lookup_free(lookup);
 }

@@ -392,7 +392,7 @@ settle_abandon(struct client *c)
     sql_facts_unref(c->explained);
     c->explained = NULL;
     if (c->chore.lookup)
-        lookup_end(c->chore.lookup, false);
+        lookup_free(c->chore.lookup);
     settings_unref(c->chore.found);
     memset(&c->chore, 0, sizeof c->chore);
 }

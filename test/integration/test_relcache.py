@@ -2,12 +2,23 @@
 
 import os
 import signal
+import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support import wire
 from support.routes import PORT, counted, explain, reaches, settled
-from support.servers import SMALL_QUARANTINE, catch_up, literal, sql, wait_until
+from support.servers import (
+    SMALL_QUARANTINE,
+    backends,
+    catch_up,
+    literal,
+    sql,
+    wait_for_event,
+    wait_until,
+)
 
 SCHEMA = """
 CREATE TABLE t AS SELECT 1 AS i;
@@ -185,3 +196,19 @@ def test_explain_looks_names_up_and_runs_nothing(make_proxy, primary, database, 
     assert row["reason"] == "unlogged_table"
     assert client.extended("PGPROXY EXPLAIN SELECT seize()")[0][4] == "session_state"
     assert direct.value("SELECT pg_try_advisory_lock(1)") == "t"
+
+
+def test_clients_that_leave_during_a_look_up_pin_nobody(make_proxy, primary, database, connect):
+    proxy = make_proxy([primary], pool_mode="transaction", num_init_children=1)
+    stayer, locker = connect(proxy), connect(primary)
+    for _ in range(3):
+        leaver = connect(proxy)
+        locker.query("BEGIN; LOCK t")
+        leaver.send(wire.query("SELECT f() FROM t"))
+        backend = wait_for_event(primary, database, "relation")
+        leaver.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        leaver.drop()
+        locker.query("COMMIT")
+        wait_until(lambda pid=backend: pid not in backends(primary, database))
+    stayer.query("SELECT f()")
+    assert {row["clients"] for row in stayer.records("SHOW POOL_PINS")} <= {"0"}
