@@ -135,6 +135,9 @@ note_execute(struct client *c, const struct sql_facts *executed)
             effects_touch(c, executed->steps[i].name, false);
         else
             c->pins |= PIN_OPAQUE;
+        /* A chain is not followed, so its end may write anything. */
+        if (executed->steps[i].action == STEP_EXECUTE)
+            note_facts(c, sql_facts_unknown(), "", 0, &v);
     }
     sql_facts_unref(executed);
 }

@@ -11,7 +11,7 @@
 #include "config/config.h"
 #include "session/client.h"
 
-#define EXECUTE_DEPTH_LIMIT 3
+#define EXECUTE_DEPTH_LIMIT 32
 /* A placeholder that has the right text and types. */
 #define LISTED_ID (PLACEHOLDER_ID - 1)
 

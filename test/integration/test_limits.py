@@ -149,9 +149,9 @@ def test_statements_with_unknown_names_in_a_transaction(shared, database, connec
 
 def test_statements_that_execute_each_other(shared, connect):
     client, neighbour = connect(shared), connect(shared)
-    chain = [wire.parse(f"EXECUTE s{n - 1}" if n else "SELECT 7", f"s{n}") for n in range(4)]
+    chain = [wire.parse(f"EXECUTE s{n - 1}" if n else "SELECT 7", f"s{n}") for n in range(33)]
     wire.check(client.exchange(*chain, wire.sync()))
-    for last, error in ((3, "26000"), (2, None)):
+    for last, error in ((32, "26000"), (31, None)):
         neighbour.query("ALTER ROLE postgres RESET a.b")  # retires every connection
         assert client.error(f"EXECUTE s{last}") == error
 

@@ -237,3 +237,14 @@ def test_a_commit_counts_when_it_is_executed(make_proxy, standby, database, conn
         wire.check(client.exchange(wire.parse("COMMIT"), wire.bind(), wire.sync()))
         wire.check(client.exchange(wire.execute(), wire.sync()))
         assert client.value("SELECT count(*) FROM a") == "2"
+
+
+def test_a_write_at_the_end_of_a_chain_counts(make_proxy, standby, database, connect):
+    proxy = make_proxy(backend_weight0=0)
+    writer, reader = connect(proxy), connect(proxy)
+    writer.query("PREPARE inner_one AS INSERT INTO a VALUES (1)")
+    wire.check(writer.exchange(wire.parse("EXECUTE inner_one", "outer_one"), wire.sync()))
+    reaches(reader, standby, PORT_BY_A)
+    with paused_replay(standby):
+        writer.query("EXECUTE outer_one")
+        assert reader.value("SELECT count(*) FROM a") == "1"
