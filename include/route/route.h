@@ -154,6 +154,9 @@ void route_note_writes(struct route_client *client, const struct sql_facts *fact
                        const struct verdict *verdict);
 /* The write set may just have committed. Call before the client can learn so. */
 void route_commit(struct route_client *client);
+/* For a statement that missed, once judged: counts the DDL that its functions may have run. */
+void route_commit_late(struct route_client *client, const struct sql_facts *facts,
+                       const struct verdict *verdict);
 /* Nothing is in flight and no transaction is open: empties the write set. */
 void route_forget_writes(struct route_client *client);
 /* A notification arrived, so something committed that its sender may not have been told of yet. */

@@ -213,6 +213,20 @@ route_commit(struct route_client *client)
     }
 }
 
+/* It may have had no place among the doubts. What its own text says has been counted already. */
+void
+route_commit_late(struct route_client *client, const struct sql_facts *facts,
+                  const struct verdict *verdict)
+{
+    struct write_set late = {
+        .schema = verdict->changes_schema && !(facts->flags & SQL_CHANGES_SCHEMA),
+        .shared = verdict->changes_logins && !(facts->flags & SQL_CHANGES_LOGINS),
+    };
+
+    if (!verdict->missed)
+        publish(client, &late, clock_now());
+}
+
 void
 route_forget_writes(struct route_client *client)
 {

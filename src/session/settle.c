@@ -231,6 +231,7 @@ judge_missed(struct client *c)
 
         route_judge(&c->route, missed[i], "", 0, &v);
         twophase_judged_late(c, &v);
+        route_commit_late(&c->route, missed[i], &v);
         c->pins |= v.pins;
         c->check_pins |= v.pins || v.may_unpin;
         if (i < elsewhere) {

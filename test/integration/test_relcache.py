@@ -212,3 +212,18 @@ def test_clients_that_leave_during_a_look_up_pin_nobody(make_proxy, primary, dat
         wait_until(lambda pid=backend: pid not in backends(primary, database))
     stayer.query("SELECT f()")
     assert {row["clients"] for row in stayer.records("SHOW POOL_PINS")} <= {"0"}
+
+
+def test_ddl_in_a_function_counts_after_many_unknown_names(make_proxy, primary, database, connect):
+    names = [f"t{i}" for i in range(10)]
+    sql(
+        primary,
+        "".join(f"CREATE VIEW {name} AS SELECT;" for name in names)
+        + "CREATE FUNCTION migrate() RETURNS void LANGUAGE sql AS 'ALTER FUNCTION f VOLATILE'",
+        database,
+    )
+    client = connect(make_proxy(backend_weight0=0))
+    assert settled(client, "SELECT f()")["reason"] == "balanced"
+    for statement in ("BEGIN", *(f"TABLE {name}" for name in names), "SELECT migrate()", "COMMIT"):
+        client.query(statement)
+    assert settled(client, "SELECT f()")["reason"] == "volatile_function"
