@@ -264,6 +264,7 @@ void login_granted(struct client *c);
 void login_refused(struct client *c, const struct refusal *why);
 void login_checked(struct client *c);
 void login_go_dedicated(struct client *c);
+const struct credential *login_credential(const struct client *c); /* what it has proved, or NULL */
 void login_try_again(struct client *c);
 
 /* cancel.c */

@@ -29,9 +29,26 @@ wake_first(struct turnstile *turnstile)
         client_advance_later(TAILQ_FIRST(&turnstile->queue)->client);
 }
 
+/* A client that a pause holds gives up its place, since others may not be held. */
+static bool
+hold(struct trial *t)
+{
+    struct client *c = t->client;
+
+    c->active_at = clock_now(); /* a pause can run out while the client says nothing */
+    if (t->relaying || orders_is_admin(c) || !orders_paused_until(c, NO_NODE))
+        return false;
+    errand_end(t);
+    t->held_until = c->active_at;
+    client_wake_at(c, c->active_at + PAUSE_PERIOD);
+    return true;
+}
+
 bool
 errand_enter(struct trial *t, struct turnstile *turnstile, unsigned limit)
 {
+    if (hold(t))
+        return false;
     if (!t->turnstile) {
         if (TAILQ_EMPTY(&turnstile->queue))
             TAILQ_INIT(&turnstile->queue);
@@ -110,12 +127,6 @@ errand_pursue(struct trial *t, struct account *account, const struct waiter *wis
 
     if (t->relaying)
         return;
-    if (!orders_is_admin(c) && orders_paused_until(c, NO_NODE)) {
-        pool_leave(w);
-        t->held_until = now;
-        client_wake_at(c, now + PAUSE_PERIOD);
-        return;
-    }
     if (conf->query_wait_timeout &&
         now - MAX(t->began, t->held_until) >= conf->query_wait_timeout) {
         time_out(t);

@@ -257,12 +257,14 @@ lease_acquire(struct client *c, enum purpose purpose, int node)
     if (purpose == PURPOSE_INQUEST && buf_len(&c->startup_packet) == 0)
         startup_put(&c->startup_packet, c->account->key.user, c->account->key.database);
     c->wait.attempts = 0;
-    c->wait.waiter = (struct waiter){.done = on_answer,
-                                     .since = c->active_at,
-                                     .session_mode = c->session_mode,
-                                     .keeps = c->session_mode && node == NO_NODE,
-                                     .startup = own_packet ? &c->startup_packet : NULL,
-                                     .replication = c->replication};
+    c->wait.waiter =
+        (struct waiter){.done = on_answer,
+                        .since = c->active_at,
+                        .session_mode = c->session_mode,
+                        .keeps = c->session_mode && node == NO_NODE,
+                        .startup = own_packet ? &c->startup_packet : NULL,
+                        .credential = purpose == PURPOSE_LOGIN ? login_credential(c) : NULL,
+                        .replication = c->replication};
     start_vouching(c);
     if (!hold(c))
         try_acquire(c);

@@ -240,8 +240,14 @@ login_go_dedicated(struct client *c)
     settings_assign(&c->startup, NULL);
     settings_assign(&c->settings, NULL);
     lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
-    if (c->wait.purpose && c->handshake->trial->verdict == LOGIN_PROVEN)
-        c->wait.waiter.credential = &c->handshake->trial->secret;
+}
+
+const struct credential *
+login_credential(const struct client *c)
+{
+    const struct trial *t = c->handshake->trial;
+
+    return t->verdict == LOGIN_PROVEN ? &t->secret : NULL;
 }
 
 void

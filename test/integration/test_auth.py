@@ -8,11 +8,14 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from support import tls, wire
+from support.admin import ask
 from support.passwords import (
     DENIED,
     SERVER_METHODS,
@@ -301,6 +304,49 @@ def test_replication_with_a_password_over_tls(guarded, make_proxy, stored):
         env = {"PGPASSWORD": password}
         done = run_tool("psql", "-XAtc", "IDENTIFY_SYSTEM", dsn, env=env, check=False)
         assert output in done.stdout + done.stderr
+
+
+def held_login(proxy, user, database, **options):
+    """A client that has sent its startup packet, which the proxy's only child has read."""
+    client = client_of(proxy, user, database=database, login=False, **options)
+    client.send_startup()
+    with wire.Client(proxy.port, login=False) as later:
+        later.send(wire.gss_request())
+        assert later.sock.recv(1) == b"N"
+    return client
+
+
+@pytest.mark.parametrize(("settings", "crowd"), [(LOOK_UP, 1), ({}, 16)], ids=["query", "relay"])
+def test_paused_logins_hold_up_no_others(guarded, make_proxy, settings, crowd):
+    user, other = (new_role(guarded, verifier(PASSWORD)) for _ in range(2))
+    hba = "host all all all md5"
+    proxy = start(make_proxy, [guarded.primary], hba=hba, num_init_children=1, **settings)
+    ask(proxy, "pause", "-D", "by_md5")
+    with ExitStack() as stack:
+        held = [stack.enter_context(held_login(proxy, user, "by_md5")) for _ in range(crowd)]
+        client_of(proxy, other, timeout=10).close()
+        assert not any(client.readable() for client in held)
+        ask(proxy, "resume")
+        for client in held:
+            assert client.read_greeting()[-1].kind == "Z"
+
+
+def test_a_held_login_goes_on_when_the_pause_runs_out(guarded, make_proxy):
+    user = new_role(guarded, verifier(PASSWORD))
+    proxy = start(make_proxy, [guarded.primary], {user: PASSWORD})
+    ask(proxy, "pause", "--hold", 1)
+    client_of(proxy, user, timeout=10).close()
+
+
+def test_a_login_for_a_connection_of_its_own_keeps_its_proof_over_a_pause(guarded, make_proxy):
+    user = new_role(guarded, verifier(PASSWORD), "REPLICATION")
+    proxy = start(make_proxy, [guarded.primary], {user: PASSWORD})
+    ask(proxy, "pause")
+    with ThreadPoolExecutor() as threads:
+        login = threads.submit(client_of, proxy, user, replication="database")
+        wait_until(lambda: ask(proxy, "summary")["paused"] == 1)
+        ask(proxy, "resume")
+        login.result().close()
 
 
 def test_a_terminated_session_is_told_so(guarded, make_proxy):
