@@ -20,8 +20,8 @@ void keyring_store_login(const char *database, const char *user,
                          const struct credential *credential, bool checked, usec_t when);
 bool keyring_find_login(const char *database, const char *user, const struct credential *credential,
                         usec_t oldest, bool *checked);
-/* The credential that a server last checked and accepted. Otherwise out is left as it was. */
-bool keyring_find_latest(const char *user, struct credential *out);
+/* The last credential that a server accepted for the database. Otherwise out is left as it was. */
+bool keyring_find_latest(const char *database, const char *user, struct credential *out);
 
 /* A server has asked for this user's password. */
 void keyring_store_demand(const char *database, const char *user, usec_t when);

@@ -78,7 +78,7 @@ keyring_store_login(const char *database, const char *user, const struct credent
 {
     store((struct subject){'L', database, user, credential}, &checked, sizeof checked, when);
     if (checked)
-        store((struct subject){'K', "", user, NULL}, credential, sizeof *credential, when);
+        store((struct subject){'K', database, user, NULL}, credential, sizeof *credential, when);
 }
 
 bool
@@ -90,9 +90,9 @@ keyring_find_login(const char *database, const char *user, const struct credenti
 }
 
 bool
-keyring_find_latest(const char *user, struct credential *out)
+keyring_find_latest(const char *database, const char *user, struct credential *out)
 {
-    return find((struct subject){'K', "", user, NULL}, 0, out, sizeof *out);
+    return find((struct subject){'K', database, user, NULL}, 0, out, sizeof *out);
 }
 
 void

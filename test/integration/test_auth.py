@@ -198,6 +198,18 @@ def test_a_change_through_the_proxy_counts_at_once_and_old_sessions_follow(guard
         assert earlier.value("SELECT session_user") == user
 
 
+def test_a_login_to_another_database_does_not_replace_a_pool_s_password(guarded, make_proxy):
+    stored = verifier(PASSWORD)
+    user = new_role(guarded, stored)
+    hba = "host by_password all all password\nhost all all all scram-sha-256"
+    proxy = start(make_proxy, [guarded.primary], {user: stored}, hba, pool_mode="transaction")
+    with client_of(proxy, user, database="by_password") as earlier:
+        assert refusal(proxy, user) is None
+        mine = f"FROM pg_stat_activity WHERE usename = '{user}'"
+        sql(guarded.primary, f"SELECT pg_terminate_backend(pid, 5000) {mine}")
+        assert earlier.value("SELECT session_user") == user
+
+
 @pytest.mark.parametrize("children", [1, 2])
 def test_a_removed_secret_leaves_nothing_to_ride_on(guarded, make_proxy, children):
     user = new_role(guarded, verifier(PASSWORD))
