@@ -11,3 +11,6 @@ size_t utf8_length(const uint8_t *text);
  * before an x, so different texts stay different.
  */
 void put_printable(struct buf *out, const char *text);
+
+/* How much of a statement may be shown: up to the word "password", if a value follows that. */
+size_t length_before_password(const char *text, size_t len);

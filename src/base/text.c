@@ -1,6 +1,9 @@
 /* text.c - showing bytes that somebody else chose */
 #include "base/text.h"
 
+#include <ctype.h>
+#include <strings.h>
+
 size_t
 utf8_length(const uint8_t *text)
 {
@@ -32,4 +35,34 @@ put_printable(struct buf *out, const char *text)
             buf_printf(out, "\\x%02x", *next);
         next += MAX(len, 1);
     }
+}
+
+/* A string in any of SQL's forms; or, as in a connection string, anything after "=" but $1. */
+static bool
+value_follows(const char *next, const char *end)
+{
+    bool assigned = false;
+
+    for (; next < end && (isspace((unsigned char)*next) || *next == '='); next++)
+        assigned |= *next == '=';
+    if (end - next < 2)
+        return assigned;
+    if (next[0] == '$')
+        return !isdigit((unsigned char)next[1]);
+    return assigned || next[0] == '\'' || strncasecmp(next, "e'", 2) == 0 ||
+           strncasecmp(next, "u&", 2) == 0;
+}
+
+size_t
+length_before_password(const char *text, size_t len)
+{
+    static const char word[] = "password";
+    const size_t word_len = sizeof word - 1;
+
+    for (size_t end = word_len; end < len; end++) {
+        if (strncasecmp(text + end - word_len, word, word_len) == 0 &&
+            value_follows(text + end, text + len))
+            return end;
+    }
+    return len;
 }

@@ -17,6 +17,7 @@ cell_text(struct table *t, const char *text)
 void
 cell_statement(struct table *t, char *text)
 {
+    text[length_before_password(text, strlen(text))] = '\0';
     for (char *next = text; (next = strpbrk(next, "\t\r\n"));)
         *next = ' ';
     cell_text(t, text);

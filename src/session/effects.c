@@ -5,6 +5,7 @@
  */
 #include <strings.h>
 
+#include "base/text.h"
 #include "config/config.h"
 #include "session/client.h"
 #include "shared/registry.h"
@@ -161,13 +162,18 @@ stat_kind_of(const struct sql_facts *facts)
     }
 }
 
+static int
+logged_length(const char *text, size_t len)
+{
+    return (int)length_before_password(text, MIN(len, LOGGED_TEXT_LIMIT));
+}
+
 void
 effects_log_statement(struct client *c, const char *text, size_t len)
 {
     card_note_statement(c, text, len);
     if (SESSION_SETTING(c, log_statement))
-        log_about(LEVEL_LOG, &c->subject, "statement: %.*s", (int)MIN(len, LOGGED_TEXT_LIMIT),
-                  text);
+        log_about(LEVEL_LOG, &c->subject, "statement: %.*s", logged_length(text, len), text);
 }
 
 void
@@ -181,7 +187,7 @@ effects_count(struct client *c, const struct server *s, const struct sql_facts *
     if (SESSION_SETTING(c, log_per_node_statement))
         log_about(LEVEL_LOG, &c->subject,
                   "DB node id: %d backend pid: %u reason: %s statement: %.*s", s->node,
-                  server_pid(s), route_reason_name(reason), shown, text);
+                  server_pid(s), route_reason_name(reason), logged_length(text, len), text);
     if (SESSION_SETTING(c, notice_per_node_statement) && s->reply_left == 0) {
         struct error notice;
 

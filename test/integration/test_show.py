@@ -81,6 +81,17 @@ def test_only_admin_users_see_others(make_proxy, make_role, database, connect):
     assert "SELECT 'mine', 1" in [row["statement"] for row in admin.records("SHOW POOL_CLIENTS")]
 
 
+def test_a_password_in_a_statement_is_not_shown_or_logged(make_proxy, make_role, connect):
+    role = make_role()
+    proxy = make_proxy(log_statement=True, log_per_node_statement=True)
+    client = connect(proxy)
+    client.query(f"ALTER ROLE {role} PASSWORD 'hunter2'")
+    shown = ask(proxy, "clients") + ask(proxy, "proc_info")
+    assert f"ALTER ROLE {role} PASSWORD" in str(shown)
+    proxy.wait_for_log(f"reason: .* statement: ALTER ROLE {role} PASSWORD")
+    assert "hunter2" not in str(shown) + proxy.log()
+
+
 def test_prepared_xacts(make_proxy, make_role, database, connect):
     proxy = make_proxy(admin_users="postgres")
     client = connect(proxy, application_name="payments")

@@ -45,6 +45,31 @@ test_printable(void **state)
 }
 
 static void
+test_a_statement_is_shown_up_to_a_password(void **state)
+{
+    static const char *const cases[][2] = {
+        {"ALTER ROLE r PASSWORD", " 'x' VALID UNTIL 'infinity'"},
+        {"create user u password", "\nE'x'"},
+        {"ALTER ROLE r Password", " U&'x'"},
+        {"ALTER ROLE r PASSWORD", " $q$x$q$"},
+        {"SELECT dblink_connect('host=h password", "=x')"},
+        {"SELECT password FROM t WHERE password = $1 AND name = 'x'", ""},
+        {"ALTER ROLE r PASSWORD NULL", ""},
+        {"password", ""},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        struct buf text = {0};
+
+        buf_printf(&text, "%s%s", cases[i][0], cases[i][1]);
+        assert_int_equal(length_before_password(buf_text(&text), buf_len(&text)),
+                         strlen(cases[i][0]));
+        buf_free(&text);
+    }
+}
+
+static void
 test_buckets_include_their_bound(void **state)
 {
     const usec_t times[] = {-5, 0, 32, 33, 64, 65, 3600 * SECOND};
@@ -103,6 +128,7 @@ main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_token),
         cmocka_unit_test(test_printable),
+        cmocka_unit_test(test_a_statement_is_shown_up_to_a_password),
         cmocka_unit_test(test_buckets_include_their_bound),
         cmocka_unit_test(test_pauses),
         cmocka_unit_test(test_table_is_well_formed),
