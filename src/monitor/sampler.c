@@ -167,7 +167,7 @@ lag_time(const struct watch *w)
     usec_t lag = wal_lag_time(&history, w->replay.position, w->replay.asked);
 
     /* It was behind before the first sample. How far, only its last commit can tell. */
-    if (lag > 0 && w->replay.position < history.samples[0].replayable)
+    if (history.count > 0 && w->replay.position < history.samples[0].replayable)
         lag = MAX(lag, w->link.survey.replay_age);
     return lag;
 }
@@ -243,9 +243,16 @@ sampler_describe(struct watch *w, struct node_view *view)
     if (view->role != ROLE_STANDBY || why)
         return why;
     view->position_known = true;
-    if (r->asked) {
+    if (r->asked && history.count > 0) {
         view->lag_bytes = wal_lag_bytes(&history, r->position);
         view->lag_time = lag_time(w);
+    } else {
+        /* Until both ends have been sampled, the lag that was last published stands. */
+        struct node_view last;
+
+        cluster_node(w->id, &last);
+        view->lag_bytes = last.lag_bytes;
+        view->lag_time = last.lag_time;
     }
     if (w->state->standing != STANDING_FOLLOWER)
         r->until = 0;

@@ -10,10 +10,12 @@ import pytest
 
 from pgproxy_setup import clean_environment, pg_bindir, process_stat
 from support import wire
+from support.admin import ask
 from support.faults import QUICK_CHECKS, Load, own_network, wait_for_node
+from support.passwords import reload
 from support.processes import children, titles
 from support.routes import ANY_READ, reaches
-from support.servers import catch_up, observer, sql, wait_until
+from support.servers import catch_up, observer, paused_replay, sql, wait_until
 
 SAMPLE = Path(__file__).parents[2] / "sample-conf" / "failover.sh"
 STANDBY_READS = {"backend_weight0": 0, "statement_level_load_balance": True}
@@ -268,6 +270,34 @@ def test_a_frozen_monitor_costs_no_correctness(stage, connect):
     finally:
         os.kill(monitor, signal.SIGCONT)
     reaches(client, cluster.standbys[0], read)
+
+
+def test_a_new_monitor_does_not_take_a_lagging_standby_for_fresh(stage, connect):
+    cluster, proxy = stage(
+        delay_threshold_by_time=100, sr_check_period="100ms", health_check_timeout="1min",
+        **STANDBY_READS,
+    )  # fmt: skip
+    proxy.allow_deaths = True
+    primary, standby = cluster.servers
+    client = connect(proxy)
+    reaches(client, standby, ANY_READ)
+    with paused_replay(standby):
+        sql(primary, "INSERT INTO log VALUES (1)")
+        reaches(client, primary, ANY_READ)
+        postmaster = primary.process.pid  # Stopped, it keeps the new monitor from a sample.
+        os.kill(postmaster, signal.SIGSTOP)
+        try:
+            os.kill(titles(proxy)["monitor"], signal.SIGKILL)
+            proxy.wait_for_log("monitor .* terminated")
+            lines = proxy.log().count("node 1 is behind")
+
+            def reported_again():
+                assert client.value(ANY_READ) == str(primary.port)
+                return proxy.log().count("node 1 is behind") > lines + 1
+
+            wait_until(reported_again)
+        finally:
+            os.kill(postmaster, signal.SIGCONT)
 
 
 def test_commands_run_once_and_in_order(stage, tmp_path):
