@@ -27,6 +27,25 @@ former_id(const struct topology *t, const struct node_config *c)
     return NO_NODE;
 }
 
+/* Jobs name nodes by id, so those that wait must not reach the next server to have this one. */
+static void
+strike_from_jobs(struct topology *t, int node)
+{
+    int kept = t->run.started;
+
+    for (int i = kept; i < t->job_count; i++) {
+        struct job job = t->jobs[i];
+        int16_t *others[] = {&job.main, &job.old_main, &job.old_primary};
+
+        for (size_t k = 0; k < ARRAY_LEN(others); k++)
+            if (*others[k] == node)
+                *others[k] = NO_NODE;
+        if (job.node != node)
+            t->jobs[kept++] = job;
+    }
+    t->job_count = kept;
+}
+
 static void
 replace_node(struct topology *t, int node, const struct node_config *c, bool detached)
 {
@@ -39,6 +58,7 @@ replace_node(struct topology *t, int node, const struct node_config *c, bool det
         n->detached = detached;
         n->status = detached ? NODE_DOWN : NODE_WAITING;
     }
+    strike_from_jobs(t, node);
     if (t->primary == node)
         t->primary = NO_NODE;
     if (t->holder == node)
@@ -146,6 +166,15 @@ mark_up(struct topology *t, int node)
         add_job(t, JOB_FAILBACK, node, main_node(t), old_main, t->incumbent);
 }
 
+/* A failover_command that is still waiting must not promote a second successor. */
+static void
+tell_jobs_of_successor(struct topology *t, int successor)
+{
+    for (struct job *job = t->jobs + t->run.started; job < t->jobs + t->job_count; job++)
+        if (job->kind == JOB_FAILOVER && job->node == job->old_primary && job->node != successor)
+            job->old_primary = (int16_t)successor;
+}
+
 /* Records a node that is known to be out of recovery as the primary in use. */
 static void
 adopt(struct topology *t, int node)
@@ -168,6 +197,7 @@ adopt(struct topology *t, int node)
         if (t->elected && old != NO_NODE && old != node && i != node && n->configured)
             add_job(t, JOB_FOLLOW_PRIMARY, i, node, main_node(t), old);
     }
+    tell_jobs_of_successor(t, node);
     t->incumbent = node;
     t->system_id = system_id;
     t->timeline = timeline;

@@ -328,6 +328,34 @@ def test_commands_run_once_and_in_order(stage, tmp_path):
     ]
 
 
+def test_a_waiting_command_is_not_run_for_another_server(stage, tmp_path):
+    record, gate = tmp_path / "record", tmp_path / "gate"
+    hold = f"until [ -e {gate} ]; do sleep 0.02; done"
+    cluster, proxy = stage(2, failover_command=f"echo %d %p >>{record}; {hold}")
+    primary, first, _ = cluster.servers
+    for node in (1, 2):
+        ask(proxy, "detach_node", node)
+    reload(proxy, backend_hostname2=primary.directory, backend_port2=primary.port)
+    wait_for_node(proxy, 2, status="up")
+    ask(proxy, "detach_node", 0)
+    gate.touch()
+    proxy.wait_for_log("failover_command for node 0 succeeded")
+    assert record.read_text().splitlines() == [f"1 {first.port}", f"0 {primary.port}"]
+
+
+def test_a_waiting_command_learns_of_a_promotion(stage, tmp_path):
+    record, gate = tmp_path / "record", tmp_path / "gate"
+    hold = f"until [ -e {gate} ]; do sleep 0.02; done"
+    cluster, proxy = stage(2, failover_command=f"echo %d %P >>{record}; {hold}")
+    for node in (1, 0):
+        ask(proxy, "detach_node", node)
+    cluster.servers[2].promote()
+    proxy.wait_for_log("writes go to node 2")
+    gate.touch()
+    proxy.wait_for_log("failover_command for node 0 succeeded")
+    assert record.read_text().splitlines() == ["1 0", "0 2"]
+
+
 def test_a_command_has_a_time_limit_and_a_flag_forbids_it(stage):
     cluster, proxy = stage(
         2,
