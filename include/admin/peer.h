@@ -38,6 +38,8 @@ struct protocol {
 
 extern struct protocol pcp_protocol, http_protocol;
 
+/* on_turn runs before any peer is answered. */
+void peers_start(void (*on_turn)(void));
 void peers_listen(struct protocol *protocol, int fd);
 /* After adding to its output, or clearing busy, outside answer(). */
 void peer_wake(struct peer *peer);

@@ -16,6 +16,8 @@ static struct door {
     struct timer pause;
 } * doors;
 
+static void (*before_answers)(void);
+
 static void
 drop(struct peer *peer)
 {
@@ -47,6 +49,8 @@ advance(struct peer *peer)
 {
     struct stream *stream = &peer->stream;
 
+    if (before_answers)
+        before_answers();
     stream_send_now(stream);
     while (!peer->busy && !peer->closing && buf_len(&stream->out) == 0 &&
            peer->protocol->answer(peer)) {
@@ -127,6 +131,12 @@ on_connection(evutil_socket_t listener, short what, void *arg)
     timer_start(&peer->timer, STRANGER_LIMIT, on_timeout);
     TAILQ_INSERT_TAIL(&protocol->peers, peer, link);
     protocol->count++;
+}
+
+void
+peers_start(void (*on_turn)(void))
+{
+    before_answers = on_turn;
 }
 
 void

@@ -29,6 +29,8 @@ admin_main(void)
     process_on_signal(SIGTERM, loop_stop);
     process_on_signal(STOP_SIGNAL, loop_stop);
     process_on_signal(SIGQUIT, loop_stop);
+    /* A request can be seen before the signal, and must not be answered from the old settings. */
+    peers_start(on_reload);
     serve(SERVICE_PCP, &pcp_protocol);
     serve(SERVICE_HTTP, &http_protocol);
     loop_run();

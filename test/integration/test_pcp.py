@@ -11,6 +11,7 @@ import pytest
 
 from support import wire
 from support.admin import address, ask, ctl, pcp, pgproxyctl, run
+from support.passwords import reload
 from support.processes import children, titles
 from support.servers import wait_until
 
@@ -179,6 +180,18 @@ def test_the_admin_process_is_replaced(proxy):
     os.kill(wait_until(lambda: titles(proxy).get("admin")), signal.SIGKILL)
     proxy.wait_for_log("admin .* terminated")
     assert ask(proxy, "resume") == {"result": "resumed"}
+
+
+def test_a_request_that_overtakes_the_reload_signal_meets_the_new_settings(proxy):
+    admin = wait_until(lambda: titles(proxy).get("admin"))
+    with raw_client(proxy) as client:
+        os.kill(admin, signal.SIGSTOP)
+        try:
+            client.send(wire.message("I", b"1\0"))
+            reload(proxy, pcp_client_version="4.4")
+        finally:
+            os.kill(admin, signal.SIGCONT)
+        assert len(client.until("i", 3)[1].strings) == 1 + 13
 
 
 def test_only_the_default_port_may_be_taken(make_proxy, connect):
