@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stdarg.h>
+
 #include <string.h>
 
 #include "base/util.h"
@@ -20,6 +22,7 @@ void buf_free(struct buf *b);
 void buf_prepend(struct buf *b, const void *bytes, size_t len);
 /* Leaves a NUL after the end, not counted in the length. */
 void buf_printf(struct buf *b, const char *format, ...) PRINTF_LIKE(2, 3);
+void buf_vprintf(struct buf *b, const char *format, va_list args) PRINTF_LIKE(2, 0);
 /* The contents as a C string, valid until the next change. */
 const char *buf_text(struct buf *b);
 

@@ -2,7 +2,6 @@
 #include "base/buf.h"
 
 #include <assert.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #define SMALLEST_CAPACITY 1024
@@ -50,19 +49,27 @@ buf_prepend(struct buf *b, const void *bytes, size_t len)
 }
 
 void
+buf_vprintf(struct buf *b, const char *format, va_list args)
+{
+    va_list copy;
+
+    va_copy(copy, args);
+    int len = vsnprintf(NULL, 0, format, copy);
+    va_end(copy);
+    if (len < 0)
+        return;
+    vsnprintf((char *)buf_reserve(b, (size_t)len + 1), (size_t)len + 1, format, args);
+    buf_commit(b, (size_t)len);
+}
+
+void
 buf_printf(struct buf *b, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    int len = vsnprintf(NULL, 0, format, args);
+    buf_vprintf(b, format, args);
     va_end(args);
-    if (len < 0)
-        return;
-    va_start(args, format);
-    vsnprintf((char *)buf_reserve(b, (size_t)len + 1), (size_t)len + 1, format, args);
-    va_end(args);
-    buf_commit(b, (size_t)len);
 }
 
 const char *

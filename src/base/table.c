@@ -1,11 +1,6 @@
 /* table.c - rows of text under named columns */
 #include "base/table.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-#define CELL_LIMIT 4096
-
 void
 table_columns(struct table *t, const char *names)
 {
@@ -22,13 +17,12 @@ table_columns(struct table *t, const char *names)
 void
 table_cell(struct table *t, const char *format, ...)
 {
-    char text[CELL_LIMIT];
     va_list args;
 
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    buf_vprintf(&t->cells, format, args);
     va_end(args);
-    buf_append(&t->cells, text, strlen(text) + 1);
+    buf_append(&t->cells, "", 1);
     t->cell_count++;
 }
 

@@ -92,6 +92,13 @@ def test_a_password_in_a_statement_is_not_shown_or_logged(make_proxy, make_role,
     assert "hunter2" not in str(shown) + proxy.log()
 
 
+def test_a_long_cell_is_whole(make_proxy, connect):
+    command = "x" + "é" * 3000
+    proxy = make_proxy(failback_command=command)
+    assert connect(proxy).value("PGPROXY SHOW failback_command") == command
+    assert command in [row["value"] for row in ask(proxy, "pool_status")]
+
+
 def test_prepared_xacts(make_proxy, make_role, database, connect):
     proxy = make_proxy(admin_users="postgres")
     client = connect(proxy, application_name="payments")
