@@ -18,3 +18,10 @@ clock_now(void)
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * SECOND + now.tv_nsec / 1000 + 1;
 }
+
+/* Rounds up, for interfaces in which 0 means something else. */
+static inline int64_t
+whole_units(usec_t time, usec_t unit)
+{
+    return (time + unit - 1) / unit;
+}

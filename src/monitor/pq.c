@@ -225,10 +225,11 @@ start_login(const struct pq_target *target)
         {"sslcert", file_or_none(conf->backend_sslcert)},
         {"sslkey", file_or_none(conf->backend_sslkey)},
         {"target_session_attrs", "any"},
-        {"keepalives_idle", number(digits[1], conf->tcp_keepalives_idle / SECOND)},
-        {"keepalives_interval", number(digits[2], conf->tcp_keepalives_interval / SECOND)},
+        {"keepalives_idle", number(digits[1], whole_units(conf->tcp_keepalives_idle, SECOND))},
+        {"keepalives_interval",
+         number(digits[2], whole_units(conf->tcp_keepalives_interval, SECOND))},
         {"keepalives_count", number(digits[3], conf->tcp_keepalives_count)},
-        {"tcp_user_timeout", number(digits[4], conf->tcp_user_timeout / MSEC)},
+        {"tcp_user_timeout", number(digits[4], whole_units(conf->tcp_user_timeout, MSEC))},
     };
     const char *names[ARRAY_LEN(options) + 1] = {0}, *values[ARRAY_LEN(options) + 1] = {0};
 

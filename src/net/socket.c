@@ -24,10 +24,11 @@ socket_tune(int fd, int family)
         return;
     set_if_given(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_if_given(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_if_given(fd, IPPROTO_TCP, TCP_KEEPIDLE, conf->tcp_keepalives_idle / SECOND);
-    set_if_given(fd, IPPROTO_TCP, TCP_KEEPINTVL, conf->tcp_keepalives_interval / SECOND);
+    set_if_given(fd, IPPROTO_TCP, TCP_KEEPIDLE, whole_units(conf->tcp_keepalives_idle, SECOND));
+    set_if_given(fd, IPPROTO_TCP, TCP_KEEPINTVL,
+                 whole_units(conf->tcp_keepalives_interval, SECOND));
     set_if_given(fd, IPPROTO_TCP, TCP_KEEPCNT, conf->tcp_keepalives_count);
-    set_if_given(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, conf->tcp_user_timeout / MSEC);
+    set_if_given(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, whole_units(conf->tcp_user_timeout, MSEC));
 }
 
 int

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from support import wire
+from support.admin import run
 from support.faults import QUICK_CHECKS, Balancer, give_own_hosts_file, wait_for_node
 from support.routes import ANY_READ, reaches
 from support.servers import MONITOR, catch_up, observer, paused_replay, sql, wait_until
@@ -133,6 +134,20 @@ def test_a_lagging_standby_is_reported(make_proxy, database, primary, standby):
     with paused_replay(standby):
         sql(primary, "CREATE TABLE t ()", database)
         proxy.wait_for_log(r"node 1 is behind the primary by \d+ bytes")
+
+
+def test_a_keepalive_time_under_a_second_is_rounded_up(make_proxy, primary, connect):
+    proxy = make_proxy([primary], tcp_keepalives_idle="500ms")
+    connect(proxy).query("SELECT 1")
+
+    def times_to_probes():
+        listing = run(["ss", "-Htnop", f"( sport = {proxy.port} or dport = {primary.port} )"])
+        pids = "|".join(map(str, proxy.pids()))
+        return re.findall(rf"pid=(?:{pids}),.*timer:\(keepalive,(\w*)", listing.stdout)
+
+    # The client's, the pool's and the monitor's.
+    timers = wait_until(lambda: len(found := times_to_probes()) >= 3 and found)
+    assert not [timer for timer in timers if "min" in timer]
 
 
 def test_missing_wal_functions_leave_roles_and_reads(make_cluster, make_proxy, connect):
