@@ -19,7 +19,6 @@
 /* Sizes are bounded before they get here, so failure means the machine is out of memory: abort. */
 void *xmalloc(size_t size) __attribute__((returns_nonnull));
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
-void *xrealloc(void *old, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t len) __attribute__((returns_nonnull));
 
@@ -30,6 +29,12 @@ bounded_length(const char *text, size_t most)
     const char *end = memchr(text, '\0', most);
 
     return end ? (size_t)(end - text) : most;
+}
+
+static inline bool
+starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 /* Copies at most size - 1 bytes and terminates. Returns false if the text was cut. */

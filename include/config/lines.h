@@ -2,14 +2,8 @@
 #pragma once
 
 #include <ctype.h>
-#include <stdbool.h>
-#include <string.h>
 
-static inline bool
-starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
+#include "base/util.h"
 
 /*
  * The size of the space, no-break space or byte-order mark here, or 0. Files that were joined or

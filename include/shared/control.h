@@ -11,7 +11,6 @@
 /* In the supervisor, before forking. */
 void control_create(void);
 
-pid_t control_supervisor(void);
 void control_signal(int signal); /* to the supervisor */
 /* Asks the logger to start a new file. */
 void control_rotate_log(void);

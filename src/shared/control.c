@@ -24,12 +24,6 @@ control_create(void)
     pauses_create();
 }
 
-pid_t
-control_supervisor(void)
-{
-    return supervisor;
-}
-
 void
 control_signal(int signal)
 {

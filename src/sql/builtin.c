@@ -3,12 +3,6 @@
 
 #include <string.h>
 
-static bool
-starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool
 word_in(const char *word, const char *list)
 {
