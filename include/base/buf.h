@@ -7,7 +7,6 @@
 #pragma once
 
 #include <stdarg.h>
-
 #include <string.h>
 
 #include "base/util.h"
