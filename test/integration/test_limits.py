@@ -320,9 +320,12 @@ def test_text_in_views_and_the_log(make_proxy, primary, connect):
         client.query(text)
         proxy.wait_for_log(f"statement: {text[:3000]}\n")
 
-        passwords.reload(proxy, failback_command=str(excess) * (4095 + excess))
-        shown = {"item": "failback_command", "value": str(excess) * 4095}.items()
-        wait_until(lambda shown=shown: any(shown <= r.items() for r in ask(proxy, "pool_status")))
+
+def test_long_value_is_shown_whole(make_proxy, primary):
+    value = "é" * 500_000
+    proxy = make_proxy([primary], failback_command=value)
+    shown = {row["item"]: row["value"] for row in ask(proxy, "pool_status")}
+    assert shown["failback_command"] == value
 
 
 def test_value_in_a_proxy_command(shared, connect):

@@ -28,7 +28,6 @@ ordinary_code_leaves_nothing(void **state)
         {"BEGIN UPDATE \"t\" SET a = 1; END", ""},
         {"INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET a = 2", ""},
         {"BEGIN EXECUTE 'UPDATE ' || t || ' SET a = 1'; END", ""},
-        {"BEGIN SET LOCAL a = 1; PERFORM set_config('a.b', f(x, ')'), true); END", ""},
         {"BEGIN -- set things up\n /* then; listen */ RETURN; END", ""},
         {"BEGIN RAISE 'set a value; reset it'; END", ""},
         {"DECLARE temp int; load int; BEGIN SELECT 1 INTO temp FROM t; load := 1; END", ""},
@@ -57,6 +56,8 @@ state_is_found(void **state)
          " unpin pin:lock"},
         {"EXECUTE 'DECLARE c CURSOR WITH HOLD FOR TABLE t'", " pin:cursor"},
         {"BEGIN LOAD 'x'; PREPARE p AS SELECT 1; END", " pin:library pin:statement"},
+        {"BEGIN SET LOCAL a = 1; END", " local"},
+        {"BEGIN PERFORM set_config('a.b', f(x, ')'), true); END", " local"},
         {"SELECT now()", " clock"},
         {"BEGIN DROP ROLE r; END", " schema logins unpin"},
     };
