@@ -24,6 +24,13 @@ def chosen_seeds():
     return range(int(first), int(last) + 1) if dash else range(int(first))
 
 
+def seed_cases():
+    """Unless seeds were asked for, a quick run plays four in each mode and a full run forty."""
+    if "PGPROXY_TEST_SEEDS" in os.environ:
+        return chosen_seeds()
+    return [pytest.param(seed, marks=pytest.mark.slow if seed >= 4 else ()) for seed in range(40)]
+
+
 def assert_no_faults(faults):
     if faults:
         pytest.fail("pgproxy misbehaved:\n" + "\n".join(faults), pytrace=False)
@@ -64,7 +71,7 @@ def test_written(rig, name):
     rig.check(steps, split=zlib.crc32(name.encode()), title=name)
 
 
-@pytest.mark.parametrize("seed", chosen_seeds())
+@pytest.mark.parametrize("seed", seed_cases())
 @pytest.mark.parametrize("mode", MODES)
 def test_generated(rig, seed, server_version):
     must_balance = rig.mode.reads_forced and seed % 2 == 0
