@@ -39,6 +39,8 @@ bool promotion_wants_trial(const struct promotion *p, usec_t now);
 const char *promotion_name(const struct promotion *p);
 /* Returns true if it had to write a Close and a Parse, whose replies are then owed. */
 bool promotion_place(struct promotion *p, struct server *s, const struct request *parse);
+/* An ordinary run is being sent. If it is the control that was due, the others need not be. */
+void promotion_trying(struct promotion *p);
 /* An ordinary run has succeeded and left this statement. generation is from before it was sent. */
 void promotion_tried(struct promotion *p, struct statement *st, uint32_t generation, usec_t began,
                      usec_t now);

@@ -169,6 +169,12 @@ promotion_place(struct promotion *p, struct server *s, const struct request *par
 }
 
 void
+promotion_trying(struct promotion *p)
+{
+    p->runs = 0;
+}
+
+void
 promotion_tried(struct promotion *p, struct statement *st, uint32_t generation, usec_t began,
                 usec_t now)
 {
@@ -176,7 +182,6 @@ promotion_tried(struct promotion *p, struct statement *st, uint32_t generation, 
 
     p->control = p->trials++ ? p->control + (took - p->control) / 4 : took;
     p->trials = MIN(p->trials, TRIALS);
-    p->runs = 0;
     if (p->statement || p->trials < TRIALS || p->control > QUICK || now < p->demoted_until || !st ||
         !st->described)
         return;

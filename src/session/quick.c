@@ -96,6 +96,8 @@ quick_start(struct client *c, const struct order *o)
     struct statement *st = promotion_ready(c->timing.promotion, c);
     if (st)
         send_promoted(c, &u, st);
+    else if (c->timing.promotion)
+        promotion_trying(c->timing.promotion);
     return st != NULL;
 }
 
