@@ -12,9 +12,11 @@
 /* Beyond either of these a read gets another connection, which the server can run in parallel. */
 #define RIDER_LIMIT 8
 #define BACKLOG_LIMIT (2 * MSEC)
-/* A lane takes riders for this long if others are waiting for its connection, and at most. */
-#define CONTESTED_LIFE (10 * MSEC)
-#define LONGEST_LIFE SECOND
+/*
+ * A lane takes riders for this long. One that was refilled for ever would keep its connection from
+ * those who wait in the pool, and its backend would never give up the CPU to another lane's.
+ */
+#define BOARDING_TIME MSEC
 
 /* How a unit would ride. */
 struct ticket {
@@ -69,10 +71,10 @@ get_ticket(struct client *c, const struct simple_unit *u, struct ticket *t)
 static bool
 has_room(struct lane *lane, usec_t cost, usec_t now)
 {
-    usec_t age = now - lane->opened_at;
+    /* However long a turn takes, its reads share the write that the first of them began. */
+    bool filling = lane->rescue || lane->server->stream.queued;
 
-    if (age > LONGEST_LIFE || (age > CONTESTED_LIFE && server_is_wanted(lane->server)) ||
-        !server_is_current(lane->server))
+    if ((now - lane->opened_at > BOARDING_TIME && !filling) || !server_is_current(lane->server))
         lane->closed = true;
     if (lane->closed)
         return false;
