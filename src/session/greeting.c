@@ -100,8 +100,8 @@ is_physical_replication(const struct startup *startup)
     for (const char *name; *(name = read_string(&pairs, NULL));) {
         const char *value = read_string(&pairs, NULL);
 
-        if (strcmp(name, "replication") == 0)
-            logical = strcmp(value, "database") == 0;
+        /* To a server, no later value takes "database" back. */
+        logical |= strcmp(name, "replication") == 0 && strcmp(value, "database") == 0;
     }
     return startup->replication && !logical;
 }

@@ -318,6 +318,20 @@ def test_replication_with_a_password_over_tls(guarded, make_proxy, stored):
         assert output in done.stdout + done.stderr
 
 
+def test_logical_replication_cannot_pass_for_physical(guarded, make_proxy):
+    user = new_role(guarded, None, "REPLICATION")
+    proxy = start(make_proxy, [guarded.primary], hba="host replication all all trust")
+    words = ["user", user, "database", "by_trust", "replication", "database", "replication", "on"]
+    packet = wire.packet(wire.i32(wire.V3_0) + b"".join(map(wire.cstr, [*words, ""])))
+    with wire.Client(guarded.primary.port, login=False, tls=tls.client_context()) as direct:
+        direct.send(packet)
+        direct.read_greeting()
+        assert direct.value("SELECT current_database()") == "by_trust"
+    with wire.Client(proxy.port, login=False) as client:
+        client.send(packet)
+        assert wire.sqlstates([client.recv()]) == ["28000"]
+
+
 def held_login(proxy, user, database, **options):
     """A client that has sent its startup packet, which the proxy's only child has read."""
     client = client_of(proxy, user, database=database, login=False, **options)
