@@ -44,6 +44,8 @@ void pool_free(struct pool *pool);
 void pool_serve_soon(struct pool *pool);
 int pool_limit(struct pool *pool);
 int node_limit(int node);
+/* Retires the account's other connections if this new one shows that they are out of date. */
+void pool_note_digest(struct server *s);
 void pool_opened(struct server *s, struct waiter *dedicated_to);
 void pool_open_failed(struct pool *pool, struct waiter *dedicated_to, const struct refusal *why);
 

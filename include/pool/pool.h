@@ -73,7 +73,7 @@ void pool_explain_wait(const struct waiter *w, struct error *err);
 
 /* Whether somebody, in any child, is waiting for what this connection's release would give. */
 bool server_is_wanted(const struct server *s);
-/* Retires all of its pool's connections, in every child. */
+/* Retires all connections of its user and database, on every node and in every child. */
 void server_retire_pool(const struct server *s);
 
 void pools_start(int child);

@@ -28,7 +28,8 @@ int child_set_next(const struct child_set *set, int after);
 struct shared_pool {
     int node;
     char database[NAME_SIZE], user[NAME_SIZE];
-    _Atomic uint32_t generation; /* connections opened under an earlier one must close */
+    _Atomic uint32_t generation;   /* connections opened under an earlier one must close */
+    _Atomic uint64_t login_digest; /* of its newest connection to a primary, or 0 */
     struct child_set members;
     struct child_set waiting; /* members that want a connection from another child */
 };

@@ -21,7 +21,10 @@ static const char traits_query[] =
 
 #define EQUALS " OPERATOR(pg_catalog.=) "
 const char login_digest_query[] =
-    "SELECT pg_catalog.hashtextextended(pg_catalog.concat(r.oid, r.rolcanlogin, r.rolsuper,"
+    "SELECT pg_catalog.hashtextextended(pg_catalog.concat(r.oid, r.rolname, r.rolcanlogin,"
+    " r.rolsuper, ARRAY[r.rolconnlimit, d.datconnlimit],"
+    " ARRAY(SELECT m.roleid FROM pg_catalog.pg_auth_members m"
+    " WHERE pg_catalog.pg_has_role(r.oid, m.member, 'MEMBER') ORDER BY 1),"
     " r.rolvaliduntil OPERATOR(pg_catalog.<) pg_catalog.now(), d.datallowconn,"
     " pg_catalog.has_database_privilege(r.oid, d.oid, 'CONNECT'),"
     " pg_catalog.encode(pg_catalog.timestamptz_send(pg_catalog.pg_conf_load_time()), 'hex'),"
@@ -261,6 +264,8 @@ finish(struct server *s)
         fail_unreachable(s, "it is in recovery");
         return;
     }
+    if (!s->opening->in_recovery && s->traits.login_digest)
+        pool_note_digest(s);
     opening_free(s);
     pool_opened(s, dedicated_to);
 }

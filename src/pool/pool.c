@@ -371,10 +371,39 @@ pool_explain_wait(const struct waiter *w, struct error *err)
     }
 }
 
+/* Logins are checked on one node, and the answer has to serve for all. */
+static void
+retire_on_other_nodes(const struct pool *pool)
+{
+    const struct account_key *key = &pool->account->key;
+
+    for (int id = 0; id < shared_pool_count(); id++) {
+        struct shared_pool *other = shared_pool(id);
+
+        if (id != pool->id && strncmp(other->user, key->user, NAME_SIZE) == 0 &&
+            strncmp(other->database, key->database, NAME_SIZE) == 0)
+            other->generation++;
+    }
+}
+
 void
 server_retire_pool(const struct server *s)
 {
     uint32_t generation = s->traits.generation;
 
-    atomic_compare_exchange_strong(&s->pool->shared->generation, &generation, generation + 1);
+    if (atomic_compare_exchange_strong(&s->pool->shared->generation, &generation, generation + 1))
+        retire_on_other_nodes(s->pool);
+}
+
+void
+pool_note_digest(struct server *s)
+{
+    struct shared_pool *shared = s->pool->shared;
+    uint64_t before = atomic_exchange(&shared->login_digest, s->traits.login_digest);
+
+    if (before == s->traits.login_digest)
+        return;
+    retire_on_other_nodes(s->pool);
+    if (before && shared->generation++ == s->traits.generation)
+        s->traits.generation++;
 }

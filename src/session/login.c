@@ -220,10 +220,11 @@ void
 login_checked(struct client *c)
 {
     struct server *s = c->server;
-    bool asked = !is_fresh(c, s) && s->traits.login_digest;
+    bool unchanged =
+        s->traits.login_digest && !c->chore.failed && c->chore.value == s->traits.login_digest;
 
-    /* The role or database has changed since the connection was made: let the server judge. */
-    if (asked && (c->chore.failed || c->chore.value != s->traits.login_digest)) {
+    /* The role or database may have changed since the connection was made: let the server judge. */
+    if (!is_fresh(c, s) && !unchanged) {
         server_retire_pool(s);
         login_try_again(c);
         return;

@@ -156,6 +156,7 @@ shared_pool_join(int node, const char *database, const char *user)
         atomic_signal_fence(memory_order_seq_cst);
         copy_text(p->database, NAME_SIZE, database);
         copy_text(p->user, NAME_SIZE, user);
+        p->login_digest = 0;
         atomic_signal_fence(memory_order_seq_cst);
         p->node = node;
     }

@@ -31,6 +31,7 @@ from support.passwords import (
     verifier,
 )
 from support.processes import children, pgproxy
+from support.routes import ANY_READ, reaches
 from support.servers import backends, catch_up, fatal_sqlstate, run_tool, sql, wait_until
 
 SAMPLES = Path(__file__).parents[2] / "sample-conf"
@@ -181,6 +182,49 @@ def test_a_warm_pool_does_not_outlast_the_role(guarded, make_proxy, source):
             assert refusal(proxy, user) == sqlstate
             assert earlier.value("SELECT pg_backend_pid()") == pid
     assert refusal(proxy, users[-1], "new") == ("28P01" if source == "file" else None)
+
+
+def test_a_warm_pool_admits_nobody_whom_the_server_would_not(guarded, make_proxy):
+    proxy = make_proxy(
+        [guarded.primary], pool_mode="transaction", num_init_children=1, login_check_interval=0
+    )
+
+    def after(change):
+        user = new_role(guarded, None)
+        for _ in range(2):
+            assert refusal(proxy, user, database="by_trust") is None
+        sql(guarded.primary, change.format(user))
+        return refusal(proxy, user, database="by_trust")
+
+    assert after("ALTER ROLE {0} RENAME TO {0}_old") == "28000"
+    assert after("ALTER ROLE {0} CONNECTION LIMIT 0") == "53300"
+    assert after("CREATE ROLE barred; CREATE ROLE {0}s IN ROLE barred ROLE {0}") == "28000"
+    try:
+        sql(guarded.primary, "REVOKE SELECT ON pg_roles FROM PUBLIC", "by_trust")
+        assert after("ALTER ROLE {0} NOLOGIN") == "28000"
+    finally:
+        sql(guarded.primary, "GRANT SELECT ON pg_roles TO PUBLIC", "by_trust")
+    try:
+        assert after("ALTER DATABASE by_trust CONNECTION LIMIT 0") == "53300"
+    finally:
+        sql(guarded.primary, "ALTER DATABASE by_trust CONNECTION LIMIT -1")
+
+
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_a_role_s_successor_gets_none_of_its_connections(
+    make_proxy, cluster, make_role, connect, mode
+):
+    user = make_role()
+    proxy = make_proxy(
+        pool_mode=mode, num_init_children=1, login_check_interval=0, backend_weight0=0,
+        statement_level_load_balance=True,
+    )  # fmt: skip
+    reaches(connect(proxy, user=user), cluster.standbys[0], ANY_READ)
+    sql(cluster.primary, f"ALTER ROLE {user} RENAME TO {user}_old; CREATE ROLE {user} LOGIN")
+    catch_up(cluster)
+    client = connect(proxy, user=user)
+    reaches(client, cluster.standbys[0], ANY_READ)
+    assert client.value("SELECT session_user") == user
 
 
 def test_a_change_through_the_proxy_counts_at_once_and_old_sessions_follow(guarded, make_proxy):

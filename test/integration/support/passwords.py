@@ -24,6 +24,7 @@ HBA = "\n".join(
     [
         "local all all trust",
         "host all,replication postgres 127.0.0.1/32 trust",
+        "host all +barred 127.0.0.1/32 reject",
         *(f"hostssl {name} all 127.0.0.1/32 {how}" for name, how in SERVER_METHODS.items()),
         "hostnossl plain_only all 127.0.0.1/32 trust",
         "host postgres,replication all 127.0.0.1/32 scram-sha-256\n",
