@@ -254,6 +254,9 @@ sampler_describe(struct watch *w, struct node_view *view)
         view->lag_bytes = last.lag_bytes;
         view->lag_time = last.lag_time;
     }
+    /* Writes go on unseen, so against the last sample it would never seem to lag. */
+    if (r->asked && topology.nodes[topology.incumbent].contact == CONTACT_BLIND)
+        view->lag_time = w->link.survey.replay_age;
     if (w->state->standing != STANDING_FOLLOWER)
         r->until = 0;
     else if (r->asked && w->twin.verified && watches[topology.incumbent]->twin.verified)

@@ -58,7 +58,8 @@ static const struct {
 
 static const char standby_positions[] =
     "SELECT pg_is_in_recovery(), pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn(),"
-    " date_part('epoch', now() - pg_last_xact_replay_timestamp())::int8";
+    " date_part('epoch', now()"
+    " - coalesce(pg_last_xact_replay_timestamp(), pg_postmaster_start_time()))::int8";
 
 const char *
 survey_sql(enum query query, enum node_role role)

@@ -94,6 +94,29 @@ def test_a_wrong_password_is_no_failure_of_the_node(make_cluster, make_proxy, co
     assert [node["status"] for node in proxy.nodes()] == ["up", "up"]
 
 
+def test_a_standby_s_lag_shows_while_the_primary_refuses_the_monitor(
+    make_proxy, make_role, cluster, primary, standby, connect
+):
+    watcher = make_role()
+    proxy = make_proxy(
+        sr_check_user=watcher, health_check_user=None, delay_threshold_by_time=100,
+        sr_check_period="50ms", **STANDBY_READS,
+    )  # fmt: skip
+    client = connect(proxy)
+    reaches(client, standby, ANY_READ)
+    sql(primary, f"ALTER ROLE {watcher} NOLOGIN")
+    sessions = f"FROM pg_stat_activity WHERE usename = '{watcher}'"
+    sql(primary, f"SELECT pg_terminate_backend(pid) {sessions}")
+    proxy.wait_for_log("cannot log in to node 0")
+    catch_up(cluster)
+    with paused_replay(standby):
+        sql(primary, f"ALTER ROLE {watcher} PASSWORD 'unused'")
+        reaches(client, primary, ANY_READ)
+    sql(primary, f"ALTER ROLE {watcher} LOGIN")
+    proxy.reload()
+    reaches(client, standby, ANY_READ)
+
+
 def test_a_full_server_is_alive(make_cluster, make_proxy):
     cluster = make_cluster()
     cluster.primary.configure({"max_connections": 6, "superuser_reserved_connections": 0})
