@@ -54,7 +54,9 @@ get_ticket(struct client *c, const struct simple_unit *u, struct ticket *t)
     if (!t->cost || !is_shareable(c, u) || stream_backlogged(&c->stream))
         return false;
     route_judge(&c->route, facts, u->text, u->text_len, &v);
-    if (!v.read || (v.reason != REASON_BALANCED && v.reason != REASON_BALANCING_OFF))
+    /* A rider may run twice, and a function can hide a write. */
+    if (!v.read || v.user_function ||
+        (v.reason != REASON_BALANCED && v.reason != REASON_BALANCING_OFF))
         return false;
     t->promotion = promotion_find(c, u);
     t->promoted = promotion_ready(t->promotion, c);

@@ -319,8 +319,14 @@ take_description(struct rider *rider, const struct pending *entry, const struct 
 static void
 skip_to_sync(struct server *s)
 {
-    while (pending_head(&s->pending)->kind != 'S')
-        statement_unref(pending_pop(&s->pending).object);
+    while (pending_head(&s->pending)->kind != 'S') {
+        struct statement *st = pending_pop(&s->pending).object;
+
+        /* An earlier rider may have put the alias on record, and this one has closed it. */
+        if (st)
+            prepared_put(&s->prepared, st->alias, PLACEHOLDER_ID, true);
+        statement_unref(st);
+    }
 }
 
 /* A reply past the cap is not waited for: its client runs it alone, and the lane is emptied. */
@@ -352,6 +358,9 @@ take(struct lane *lane, const struct message *m, usec_t now)
 
     struct rider *rider = entry->subject;
     limit_reply(lane, rider, m->size);
+    /* The server's configuration may have been reloaded. */
+    if (m->type == 'Z' && rider->client && rider->client->run == RUN_PRIMARY)
+        carry_report(rider->client, s->reported);
     if (m->type == 'S')
         server_note_parameter(s, m);
     else if (m->type == 'E')

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from support import wire
-from support.servers import backends, paused_replay, wait_for_event, wait_until
+from support import routes, wire
+from support.servers import backends, paused_replay, sql, unique_name, wait_for_event, wait_until
 
 ECHO = "SELECT $1::int"
 LOCKABLE = "SELECT count(*) FROM locked"
@@ -203,6 +203,75 @@ def test_changed_result_is_still_an_error(start, connect, warm):
             for client in clients:
                 client.send(execute)
         assert [wire.sqlstates(c.until_ready()) for c in clients] == [["0A000"]] * 4
+
+
+def test_hidden_write_is_not_run_twice(start, primary, database, connect, warm):
+    holder, hiding = connect(primary), unit("SELECT dispatch($1)", "note")
+    holder.query(
+        "CREATE FUNCTION note() RETURNS void LANGUAGE sql AS 'INSERT INTO t VALUES (1)';"
+        "CREATE FUNCTION dispatch(text) RETURNS void STABLE LANGUAGE plpgsql"
+        " AS $$BEGIN EXECUTE format('SELECT %I()', $1); END$$"
+    )
+    proxy = start()
+    head, caller = (connect(proxy, synchronous_commit="off") for _ in range(2))
+    routes.settled(caller, "SELECT dispatch('note')")
+    warm(proxy, [head, caller], [unit(LOCKABLE)] * 2)
+    for _ in range(20):
+        wire.check(caller.exchange(hiding))
+    holder.query("BEGIN; LOCK locked")
+    with one_turn(proxy):
+        head.send(unit(LOCKABLE))
+        caller.send(hiding)
+    wire.check(caller.until_ready())
+    holder.query("COMMIT")
+    wire.check(head.until_ready())
+    wait_until(lambda: not backends(primary, database, "state <> 'idle'"))
+    assert holder.value("SELECT count(*) FROM t") == "21"
+
+
+def test_cancelled_parse_leaves_no_trace(start, primary, database, connect, warm, send_as_batch):
+    proxy, holders = start(), [connect(primary), connect(primary)]
+    first, middle, last = clients = [connect(proxy) for _ in range(3)]
+
+    def batched_behind_a_lock():
+        """The text is new to every connection, so both of its readers send a Parse."""
+        name = unique_name("s")
+        text = f"SELECT count(*), '{name}' FROM t"
+        for client in (first, last):
+            wire.check(client.exchange(wire.parse(text, name), wire.sync()))
+        warm(proxy, clients, [unit(text), unit(LOCKABLE), unit(text)])
+        holders[0].query("BEGIN; LOCK locked")
+        execute = wire.bind((), name) + wire.execute() + wire.sync()
+        together = send_as_batch(proxy, clients, [execute, unit(LOCKABLE), execute])
+        for client in (first, last):
+            wire.check(client.until_ready())
+        holders[1].query("BEGIN; LOCK t")
+        holders[0].query("COMMIT")
+        wire.check(middle.until_ready())
+        wait_until(lambda: not backends(primary, database, "state = 'active'"), "the cancel")
+        holders[1].query("COMMIT")
+        return together and text
+
+    text = wait_until(batched_behind_a_lock)
+    sharers = [connect(proxy) for _ in range(4)]
+    for client in sharers:
+        wire.check(client.exchange(wire.parse(text, "s"), wire.sync()))
+    connect(proxy).query("SHOW work_mem")  # This closes their own name, and leaves the shared one.
+    for client in sharers:  # Each keeps its connection, so that all four are tried.
+        client.query("BEGIN; LOCK t IN SHARE MODE")
+        wire.check(client.exchange(wire.bind((), "s"), wire.execute(), wire.sync()))
+
+
+def test_reloaded_setting_is_reported(make_cluster, make_proxy, connect):
+    server = make_cluster(standbys=0).primary
+    proxy = make_proxy([server], read_batching=True, pool_mode="transaction")
+    client, text = connect(proxy), "SELECT '2020-01-02'::date"
+    for _ in range(20):
+        client.query(text)
+    sql(server, "ALTER SYSTEM SET DateStyle = German")
+    sql(server, "SELECT pg_reload_conf()")
+    wait_until(lambda: client.value(text) == "02.01.2020")
+    assert client.parameters["DateStyle"].startswith("German")
 
 
 def test_reads_see_their_writes(start, cluster, connect):
