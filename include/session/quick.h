@@ -41,8 +41,8 @@ const char *promotion_name(const struct promotion *p);
 bool promotion_place(struct promotion *p, struct server *s, const struct request *parse);
 /* An ordinary run is being sent. If it is the control that was due, the others need not be. */
 void promotion_trying(struct promotion *p);
-/* An ordinary run has succeeded and left this statement. generation is from before it was sent. */
-void promotion_tried(struct promotion *p, struct statement *st, uint32_t generation, usec_t began,
+/* The client's ordinary run has succeeded. generation is from before it was sent. */
+void promotion_tried(struct promotion *p, const struct client *c, uint32_t generation, usec_t began,
                      usec_t now);
 void promotion_ran(struct promotion *p, usec_t began, usec_t now);
 /* A cached run has failed, perhaps because the statement is out of date. */

@@ -47,6 +47,7 @@ struct scanner {
     char *shape, *out; /* the shape so far is [shape, out) */
     struct sql_dialect dialect;
     bool skim;     /* leave out whatever follows a comma, up to the next name */
+    bool thorough; /* look for the clock in long literals too */
     uint8_t notes; /* enum scan_note */
     enum scan_state state;
 
@@ -73,6 +74,8 @@ void scan_feed(struct scanner *s, const char *bytes, size_t len);
 void scan_drain(struct scanner *s);
 /* Completes the shape and puts a NUL after it. */
 void scan_finish(struct scanner *s);
+/* As SCAN_CLOCK_LITERAL, but for literals of any length. */
+bool scan_has_clock_literal(const char *text, size_t len, struct sql_dialect dialect);
 
 static inline size_t
 scan_len(const struct scanner *s)

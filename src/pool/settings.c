@@ -19,13 +19,17 @@ struct settings {
 
 static struct settings *all_sets;
 
+/* Some are read by functions that count as immutable, whose results a plan keeps. */
 static const char *const parsing_names[] = {
     "array_nulls",
     "backslash_quote",
+    "bytea_output",
     "client_encoding",
     "datestyle",
+    "extra_float_digits",
     "intervalstyle",
     "lc_monetary",
+    "quote_all_identifiers",
     "role",
     "search_path",
     "session_authorization",

@@ -13,6 +13,7 @@
 #include "session/quick.h"
 #include "shared/relcache.h"
 #include "shared/stats.h"
+#include "sql/scan.h"
 
 #define PROMOTION_LIMIT 512 /* in one child */
 #define TEXT_LIMIT 8192
@@ -112,7 +113,8 @@ promotion_find(struct client *c, const struct simple_unit *u)
         return NULL;
 
     const struct message *parse = &u->first->r.m;
-    const struct settings *settings = settings_for_parsing(c->settings);
+    /* Not only those for parsing: others shape the plan, its folded constants and the notices. */
+    const struct settings *settings = c->settings;
     uintptr_t identity = (uintptr_t)settings;
     struct buf key = {0};
     struct promotion *p;
@@ -175,9 +177,10 @@ promotion_trying(struct promotion *p)
 }
 
 void
-promotion_tried(struct promotion *p, struct statement *st, uint32_t generation, usec_t began,
+promotion_tried(struct promotion *p, const struct client *c, uint32_t generation, usec_t began,
                 usec_t now)
 {
+    struct statement *st = c->names.unnamed.statement;
     usec_t took = now - began;
 
     p->control = p->trials++ ? p->control + (took - p->control) / 4 : took;
@@ -185,6 +188,11 @@ promotion_tried(struct promotion *p, struct statement *st, uint32_t generation, 
     if (p->statement || p->trials < TRIALS || p->control > QUICK || now < p->demoted_until || !st ||
         !st->described)
         return;
+    /* The facts cover only short literals, and an array or a row may have 'now' in it too. */
+    if (scan_has_clock_literal(st->text, st->text_len, c->dialect)) {
+        p->demoted_until = INT64_MAX;
+        return;
+    }
     statement_assign(&p->statement, st);
     p->generation = generation;
     p->expires = began + conf->auto_prepare_lifetime;

@@ -112,7 +112,7 @@ quick_finish(struct client *c, bool clean)
     if (clean && p && c->timing.promoted)
         promotion_ran(p, began, c->active_at);
     else if (clean && p)
-        promotion_tried(p, c->names.unnamed.statement, c->timing.generation, began, c->active_at);
+        promotion_tried(p, c, c->timing.generation, began, c->active_at);
     if (c->timing.promoted && !c->retryable && clean)
         recover_forget(c);
     promotion_unref(p);

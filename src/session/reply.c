@@ -68,23 +68,6 @@ reply_discard_entry(struct client *c, struct server *s, const struct pending *en
         c->readies_owed--;
 }
 
-/* A literal such as 'now' is fixed by the Parse, so another client's would be out of date. */
-static bool
-has_clock_literal(const struct client *c, const struct statement *st)
-{
-    struct scanner scanner;
-
-    if (!(st->facts->flags & SQL_SHOWS_TRANSACTION))
-        return false;
-
-    char *space = xmalloc(SCAN_HISTORY + st->text_len + SCAN_SLACK);
-    scan_begin(&scanner, c->dialect, space);
-    scan_feed(&scanner, st->text, st->text_len);
-    scan_finish(&scanner);
-    free(space);
-    return scanner.notes & SCAN_CLOCK_LITERAL;
-}
-
 static void
 take_description(struct client *c, const struct pending *entry, const struct message *m)
 {
@@ -99,7 +82,8 @@ take_description(struct client *c, const struct pending *entry, const struct mes
         const struct settings *settings = old->unshared && !old->from_sql
                                               ? carry_parse_settings(c)
                                               : settings_ref(old->parsed_under);
-        bool share = name->text[0] && !has_clock_literal(c, old);
+        /* A literal such as 'now' is fixed by the Parse, so another client's is out of date. */
+        bool share = name->text[0] && !scan_has_clock_literal(old->text, old->text_len, c->dialect);
         struct statement *st = statement_described(old, types, &shape, settings, share);
 
         if (st)

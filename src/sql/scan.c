@@ -6,6 +6,7 @@
  */
 #include "sql/scan.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -104,7 +105,7 @@ close_literal(struct scanner *s, size_t end)
 {
     s->literal_end = end;
     if (!s->skim && s->literal_start >= s->offset &&
-        end - s->literal_start <= LONGEST_CLOCK_LITERAL &&
+        (end - s->literal_start <= LONGEST_CLOCK_LITERAL || s->thorough) &&
         names_the_clock(s->piece + (s->literal_start - s->offset), s->piece + (end - s->offset)))
         s->notes |= SCAN_CLOCK_LITERAL;
 }
@@ -481,4 +482,21 @@ scan_finish(struct scanner *s)
     if (s->out > s->shape && s->out[-1] == ' ')
         s->out--;
     *s->out = '\0';
+}
+
+bool
+scan_has_clock_literal(const char *text, size_t len, struct sql_dialect dialect)
+{
+    struct scanner s;
+
+    if (!names_the_clock((const uint8_t *)text, (const uint8_t *)text + len))
+        return false;
+
+    char *space = xmalloc(SCAN_HISTORY + len + SCAN_SLACK);
+    scan_begin(&s, dialect, space);
+    s.thorough = true;
+    scan_feed(&s, text, len);
+    scan_finish(&s);
+    free(space);
+    return s.notes & SCAN_CLOCK_LITERAL;
 }

@@ -114,8 +114,8 @@ def test_failed_write_is_not_run_twice(start, connect, promote):
 
 def test_time_keeps_moving(start, connect):
     client = connect(start())
-    times = [client.extended("SELECT 'now'::timestamptz")[0] for _ in range(20)]
-    assert len(set(times)) == 20
+    for text in ("SELECT 'now'::timestamptz", f"SELECT '{{{'epoch,' * 20}now}}'::timestamptz[]"):
+        assert len({client.extended(text)[0] for _ in range(20)}) == 20
 
 
 def test_notices_from_parsing_keep_coming(start, primary, connect):
@@ -129,6 +129,17 @@ def test_settings_are_part_of_the_key(start, primary, connect, promote):
         client = connect(proxy, **settings)
         promote(client, text, 1)
         assert run(client, text, 1) == run(connect(primary, **settings), text, 1)
+
+
+def test_no_setting_reaches_another_client(make_proxy, relay, primary, connect, promote):
+    proxy = make_proxy([relay], auto_prepare=True, pool_mode="transaction", num_init_children=1)
+    for text, settings in (
+        ("SELECT 'a'::bytea::text", {"bytea_output": "escape"}),  # folded into the plan
+        (f"SELECT 1 AS {'a' * 70}", {"client_min_messages": "error"}),
+    ):
+        with connect(proxy, **settings) as client:
+            promote(client, text)
+            assert run(connect(proxy), text) == run(connect(primary), text)
 
 
 def test_not_inside_a_transaction(start, connect, promote, was_cached):

@@ -186,11 +186,29 @@ def test_new_statement_finds_a_new_table(make_pool, database, connect, by_sql, c
     assert run_after_a_move(new) == [("tenant",)]
 
 
-def test_new_statement_reads_the_clock_anew(make_pool, connect):
+@pytest.mark.parametrize("padding", [0, 100])
+def test_new_statement_reads_the_clock_anew(make_pool, connect, padding):
+    text = f"SELECT extract(epoch FROM '{' ' * padding}now'::timestamptz)"
     proxy = make_pool(num_init_children=1)
     old, new, other = (connect(proxy) for _ in range(3))
     for client in (old, new):
         before = other.value("SELECT extract(epoch FROM clock_timestamp())")
-        assert prepare(client, "s", "SELECT extract(epoch FROM 'now'::timestamptz)") == []
+        assert prepare(client, "s", text) == []
         other.query("SELECT 1")
         assert float(run(client, "s")[0][0]) > float(before)
+
+
+@pytest.mark.parametrize(
+    ("text", "setting"),
+    [
+        ("SELECT 'a'::bytea::text", {"bytea_output": "escape"}),
+        ("SELECT pi()::text", {"extra_float_digits": "-10"}),
+        ("SELECT quote_ident('a')", {"quote_all_identifiers": "on"}),
+    ],
+)
+def test_folded_constant_stays_with_its_settings(make_pool, primary, connect, text, setting):
+    proxy = make_pool(num_init_children=1)
+    for settings in (setting, {}):
+        client = connect(proxy, **settings)
+        assert prepare(client, "s", text) == []
+        assert run(client, "s") == connect(primary, **settings).query(text)
