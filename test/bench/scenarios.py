@@ -196,7 +196,8 @@ SCENARIOS = [
         "pgbench -S -M extended with 100 and 1,000 clients on 20 connections",
         None,
         [
-            proxy(f"-c {n}", load=Pgbench("-S -M extended", n, warm_up=2, stretch=2))
+            # The CPU time includes a login for each client, so a short run overstates a query's.
+            proxy(f"-c {n}", load=Pgbench("-S -M extended", n, warm_up=2, stretch=5))
             for proxy in (pgproxy_pooling, pgbouncer_pooling)
             for n in (100, 1000)
         ],
