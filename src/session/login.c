@@ -84,7 +84,7 @@ finish(struct client *c)
     carry_report(c, c->login_report);
     put_cancel_key(c);
     put_ready(&c->stream.out, 'I');
-    stream_send_now(&c->stream); /* drivers mostly connect in a blocking call */
+    stream_send(&c->stream);
     buf_free(&c->startup_packet);
     c->phase = c->replication ? PHASE_RELAY : PHASE_READY;
     c->logged_in = true;
