@@ -41,6 +41,8 @@ void stream_open(struct stream *s, int fd, void (*handler)(struct stream *));
 /* Both accept a closed stream. The second leaves the socket open and returns it. */
 void stream_close(struct stream *s);
 int stream_detach(struct stream *s);
+/* As stream_close, but the caller closes the socket that this returns, if it is not negative. */
+int stream_finish(struct stream *s);
 /* Ends it as a lost connection would: the handler runs at the end of the turn. */
 void stream_abort(struct stream *s);
 

@@ -103,6 +103,7 @@ struct client {
     struct stream stream;
     LIST_ENTRY(client) link;
     enum phase phase;
+    int spent_socket; /* in PHASE_GONE: closed when the client is freed */
     struct timer timer;
     usec_t timer_due;
     struct deferred later;

@@ -330,12 +330,18 @@ end_tls(struct stream *s)
     }
 }
 
+int
+stream_finish(struct stream *s)
+{
+    end_tls(s);
+    return stream_detach(s);
+}
+
 void
 stream_close(struct stream *s)
 {
-    end_tls(s);
+    int fd = stream_finish(s);
 
-    int fd = stream_detach(s);
     if (fd >= 0)
         close(fd);
 }

@@ -143,10 +143,12 @@ on_connection(evutil_socket_t listener, short what, void *arg)
 
     (void)what;
     (void)arg;
-    stream_flush_all(); /* replies that are ready do not wait for logins */
+    if (batch > 1)
+        stream_flush_all(); /* replies that are ready do not wait for many logins */
     knocked();
     while (batch-- > 0 && children->turn == self && accept_one(listener))
         continue;
+    stream_flush_all(); /* drivers mostly connect in a blocking call */
     watch_if_my_turn();
 }
 

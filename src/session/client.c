@@ -2,6 +2,7 @@
 #include "session/client.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "config/config.h"
 #include "session/quick.h"
@@ -75,6 +76,10 @@ client_free(struct deferred *d)
     const struct settings *sets[] = {c->startup, c->settings, c->login_report,
                                      c->told,    c->touched,  c->temp_names};
 
+    /* Closing costs as much as a write, and nobody waits for it. */
+    stream_flush_all();
+    if (c->spent_socket >= 0)
+        close(c->spent_socket);
     for (size_t i = 0; i < ARRAY_LEN(sets); i++)
         settings_unref(sets[i]);
     early_clear(c);
@@ -119,7 +124,7 @@ client_end(struct client *c)
         return;
     withdraw(c);
     c->phase = PHASE_GONE;
-    stream_close(&c->stream);
+    c->spent_socket = stream_finish(&c->stream);
     timer_stop(&c->timer);
     LIST_REMOVE(c, link);
     client_count--;
