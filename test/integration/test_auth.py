@@ -535,6 +535,26 @@ def test_a_flood_of_logins_does_not_stall_queries(guarded, make_proxy):
             assert fatal_sqlstate(client) == "28P01"
 
 
+def test_sixteen_strangers_reach_the_server_at_once(guarded, make_proxy):
+    proxy = start(make_proxy, [guarded.primary], num_init_children=1)
+    with ExitStack() as stack:
+
+        def arrive():
+            client = wire.Client(proxy.port, "by_scram", USERS[None], login=False)
+            stack.enter_context(client).send_startup()
+            return client
+
+        asked = [arrive() for _ in range(16)]
+        assert [client.recv().kind for client in asked] == ["R"] * 16
+        last = arrive()
+        # Had it been let through, the server would have asked it during these later logins.
+        for _ in range(3):
+            wire.Client(guarded.primary.port).close()
+        assert not last.readable()
+        asked[0].drop()
+        assert last.recv().kind == "R"
+
+
 def test_a_burst_of_logins_costs_the_server_few(guarded, make_proxy):
     user = new_role(guarded, verifier(PASSWORD))
     guarded.primary.psql("ALTER SYSTEM SET log_connections = on; SELECT pg_reload_conf()")

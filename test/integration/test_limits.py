@@ -14,6 +14,7 @@ import pytest
 from pgproxy_setup import SetupError
 from support import passwords, wire
 from support.admin import ask, ctl, fetch, with_http
+from support.faults import QUICK_CHECKS, give_own_hosts_file
 from support.processes import children, pgproxy, start
 from support.routes import ANY_READ, explain, reaches
 from support.servers import fatal_sqlstate, paused_replay, wait_until
@@ -266,6 +267,23 @@ def test_nodes(make_proxy, primary, standby, connect, tmp_path):
     assert len(proxy.nodes()) == len(ask(proxy, "cluster")) == 128
     proxy.reload({"backend_hostname128": tmp_path})
     proxy.wait_for_log("must end with a node id from 0 to 127")
+
+
+def test_addresses_of_a_name(make_cluster, make_proxy, connect):
+    server = make_cluster(0).primary
+    # The resolver puts the address that is least like the source's last.
+    server.configure({"listen_addresses": "127.0.0.1, 127.0.1.1"})
+    server.restart()
+
+    def behind(dead):
+        proxy = make_proxy([server], start=False, backend_hostname0="many", **QUICK_CHECKS)
+        addresses = [*(f"127.0.0.{2 + i}" for i in range(dead)), "127.0.1.1"]
+        give_own_hosts_file(proxy, "".join(f"{address} many\n" for address in addresses))
+        proxy.start()
+        return proxy
+
+    assert connect(behind(7)).value("SELECT host(inet_server_addr())") == "127.0.1.1"
+    behind(8).wait_for_log("node 0 .* is down")
 
 
 @pytest.mark.slow

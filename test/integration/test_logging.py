@@ -63,4 +63,6 @@ def test_a_frozen_logger_delays_nobody(make_proxy, connect):
             assert client.value(f"SELECT 1 -- {'x' * 3000}") == "1"
     finally:
         os.kill(logger, signal.SIGCONT)
-    assert 0 < int(proxy.wait_for_log(r"(\d+) records dropped")[1]) < 600
+    kept = 600 - int(proxy.wait_for_log(r"(\d+) records dropped")[1])
+    # The queue holds 1 MB, and a record of this size takes at most a page of it.
+    assert 0.9 * 2**20 / 4096 < kept < 2**20 / 3000
