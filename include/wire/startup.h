@@ -30,6 +30,7 @@ struct startup {
     uint16_t minor;
     const char *user, *database, *options;
     bool replication;
+    bool logical; /* any replication parameter was "database": no later one takes that back */
     struct reader pairs;
 };
 

@@ -91,25 +91,10 @@ cancel_by_tls(struct client *c, const struct startup *startup)
     stream_close(&stand_in);
 }
 
-static bool
-is_physical_replication(const struct startup *startup)
-{
-    struct reader pairs = startup->pairs;
-    bool logical = false;
-
-    for (const char *name; *(name = read_string(&pairs, NULL));) {
-        const char *value = read_string(&pairs, NULL);
-
-        /* To a server, no later value takes "database" back. */
-        logical |= strcmp(name, "replication") == 0 && strcmp(value, "database") == 0;
-    }
-    return startup->replication && !logical;
-}
-
 static void
 begin_login(struct client *c, const struct startup *startup)
 {
-    bool physical = is_physical_replication(startup);
+    bool physical = startup->replication && !startup->logical;
 
     c->minor = startup_negotiate(startup, &c->stream.out);
     login_identify(c, startup);

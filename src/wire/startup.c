@@ -42,14 +42,16 @@ read_login(struct reader r, uint32_t version, struct startup *s, struct error *e
     s->minor = (uint16_t)version;
     s->pairs = r;
     while (next_pair(&r, &name, &value)) {
-        if (strcmp(name, "user") == 0)
+        if (strcmp(name, "user") == 0) {
             s->user = value;
-        else if (strcmp(name, "database") == 0)
+        } else if (strcmp(name, "database") == 0) {
             s->database = value;
-        else if (strcmp(name, "options") == 0)
+        } else if (strcmp(name, "options") == 0) {
             s->options = value;
-        else if (strcmp(name, "replication") == 0)
+        } else if (strcmp(name, "replication") == 0) {
             s->replication = !is_false(value);
+            s->logical |= strcmp(value, "database") == 0;
+        }
     }
     if (!read_finished(&r))
         return error_set(err, SQLSTATE_PROTOCOL_VIOLATION,
