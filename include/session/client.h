@@ -141,6 +141,8 @@ struct client {
         bool vouching; /* an admin user's login, on a connection outside the limits */
         struct waiter waiter;
         struct error *last_failure;
+        usec_t review_at; /* 0 unless it is in review.c's queue */
+        TAILQ_ENTRY(client) review_link;
     } wait;
     struct {
         struct buf farewell; /* the FATAL that the lost connection ended with */
@@ -320,6 +322,11 @@ void lease_conclude(struct client *c);
 /* Forgets the connection and what it owes. The caller hands it back to the pool. */
 void lease_drop(struct client *c, struct server *s);
 void lease_end_all(struct client *c);
+
+/* review.c: a client that waits in a pool looks at the nodes and its deadline this often */
+#define REVIEW_PERIOD (250 * MSEC)
+void review_later(struct client *c);
+void review_cancel(struct client *c); /* accepts one that is not queued */
 
 /* send.c: writing to the server in conversation */
 #define OWN_NAME "pgproxy:own"

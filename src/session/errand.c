@@ -13,7 +13,6 @@
 
 #define POLL_PERIOD (10 * MSEC)
 #define PAUSE_PERIOD (50 * MSEC)
-#define REVIEW_PERIOD (250 * MSEC)
 /* Server logins that one child has under way for clients who have proved nothing yet. */
 #define STRANGERS_LIMIT 16
 #define CONFIRMATION_LANES 16

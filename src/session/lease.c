@@ -6,14 +6,14 @@
 #include "shared/cluster.h"
 #include "wire/startup.h"
 
-/* How often a waiting client looks at the nodes again: with no pool to wait in, and with one. */
+/* How often a client with no pool to wait in looks at the nodes again. */
 #define POLL_PERIOD (10 * MSEC)
-#define REVIEW_PERIOD (250 * MSEC)
 
 void
 lease_stop_waiting(struct client *c)
 {
     pool_leave(&c->wait.waiter);
+    review_cancel(c);
     c->wait.purpose = PURPOSE_NONE;
     c->wait.held = c->wait.vouching = false;
     if (c->wait.last_failure) {
@@ -232,10 +232,10 @@ try_acquire(struct client *c)
     why = (struct refusal){0};
     if (!pool_wait(c->account, node, w, &why.error))
         give_up(c, &why);
+    else if (conf->query_wait_timeout && conf->query_wait_timeout < REVIEW_PERIOD)
+        client_wake_at(c, c->active_at + conf->query_wait_timeout);
     else
-        client_wake_at(c, c->active_at + MIN(REVIEW_PERIOD, conf->query_wait_timeout
-                                                                ? conf->query_wait_timeout
-                                                                : REVIEW_PERIOD));
+        review_later(c);
 }
 
 void
