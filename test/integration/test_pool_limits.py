@@ -69,6 +69,21 @@ def test_query_wait_timeout(make_pool, connect):
     assert waiter.value("SELECT 2") == "2"
 
 
+@pytest.mark.parametrize("limit", ["100ms", "400ms"])
+def test_each_of_several_waits_times_out(make_pool, connect, limit):
+    proxy = make_pool(query_wait_timeout=limit, num_init_children=1)
+    holder, leaver, *waiters = (connect(proxy) for _ in range(5))
+    holder.query(HOLD)
+    for client in (leaver, *waiters):
+        client.send(wire.query("SELECT 1"))
+        client.readable(0.02)  # Each wait has a deadline of its own.
+    leaver.drop()
+    for _ in range(2):
+        for waiter in waiters:
+            assert wire.sqlstates(waiter.until_ready()) == ["53300"]
+            waiter.send(wire.query("SELECT 1"))
+
+
 def test_login_waits_for_a_slot_and_times_out(make_pool, database, connect):
     proxy = make_pool(max_node_connections=1, query_wait_timeout="300ms")
     connect(proxy).query(HOLD)
