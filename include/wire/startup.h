@@ -31,7 +31,8 @@ struct startup {
     const char *user, *database, *options;
     bool replication;
     bool logical; /* any replication parameter was "database": no later one takes that back */
-    struct reader pairs;
+    uint32_t protocol_options; /* how many it asks for; none is supported */
+    struct reader pairs;       /* with their terminator */
 };
 
 enum startup_kind startup_read(const uint8_t *bytes, size_t len, struct startup *s,

@@ -14,6 +14,8 @@ sql_encoding(const char *client_encoding)
     char name[NAME_SIZE];
     size_t len = 0;
 
+    if (client_encoding && strcmp(client_encoding, "UTF8") == 0) /* nearly every login */
+        return ENCODING_SAFE;
     /* Like the server, heed only letters and digits. */
     for (const char *c = client_encoding; c && *c && len < sizeof name - 1; c++)
         if (is_letter(*c) || is_digit(*c))

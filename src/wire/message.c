@@ -165,11 +165,15 @@ put_ready(struct buf *b, char status)
 void
 put_parameter(struct buf *b, const char *name, const char *value)
 {
-    size_t mark = put_begin(b, 'S');
+    size_t name_size = strlen(name) + 1, value_size = strlen(value) + 1;
+    size_t size = HEADER_SIZE + name_size + value_size;
+    uint8_t *message = buf_reserve(b, size);
 
-    put_string(b, name);
-    put_string(b, value);
-    put_end(b, mark);
+    message[0] = 'S';
+    store_u32(message + 1, (uint32_t)size - 1);
+    memcpy(message + HEADER_SIZE, name, name_size);
+    memcpy(message + HEADER_SIZE + name_size, value, value_size);
+    buf_commit(b, size);
 }
 
 static void

@@ -17,7 +17,7 @@ next_pair(struct reader *r, const char **name, const char **value)
 static bool
 is_protocol_option(const char *name)
 {
-    return strncmp(name, "_pq_.", 5) == 0;
+    return name[0] == '_' && starts_with(name, "_pq_.");
 }
 
 static bool
@@ -51,6 +51,8 @@ read_login(struct reader r, uint32_t version, struct startup *s, struct error *e
         } else if (strcmp(name, "replication") == 0) {
             s->replication = !is_false(value);
             s->logical |= strcmp(value, "database") == 0;
+        } else if (is_protocol_option(name)) {
+            s->protocol_options++;
         }
     }
     if (!read_finished(&r))
@@ -101,16 +103,13 @@ startup_negotiate(const struct startup *s, struct buf *out)
 {
     uint16_t minor = MIN(s->minor, NEWEST_MINOR);
     const char *name, *value;
-    uint32_t unknown = 0;
 
-    for (struct reader r = s->pairs; next_pair(&r, &name, &value);)
-        unknown += is_protocol_option(name);
-    if (minor == s->minor && unknown == 0)
+    if (minor == s->minor && s->protocol_options == 0)
         return minor;
 
     size_t mark = put_begin(out, 'v');
     put_u32(out, PROTOCOL_3_0 | minor);
-    put_u32(out, unknown);
+    put_u32(out, s->protocol_options);
     for (struct reader r = s->pairs; next_pair(&r, &name, &value);) {
         if (is_protocol_option(name))
             put_string(out, name);
@@ -196,11 +195,15 @@ startup_copy(const struct startup *s, struct buf *out)
     const char *name, *value;
 
     put_u32(out, PROTOCOL_3_0);
-    for (struct reader r = s->pairs; next_pair(&r, &name, &value);) {
-        if (!is_protocol_option(name))
-            put_pair(out, name, value);
+    if (s->protocol_options == 0) {
+        buf_append(out, s->pairs.next, s->pairs.left);
+    } else {
+        for (struct reader r = s->pairs; next_pair(&r, &name, &value);) {
+            if (!is_protocol_option(name))
+                put_pair(out, name, value);
+        }
+        put_u8(out, 0);
     }
-    put_u8(out, 0);
     put_end(out, mark);
 }
 
