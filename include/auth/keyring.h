@@ -25,4 +25,4 @@ bool keyring_find_latest(const char *database, const char *user, struct credenti
 
 /* A server has asked for this user's password. */
 void keyring_store_demand(const char *database, const char *user, usec_t when);
-bool keyring_find_demand(const char *database, const char *user, usec_t oldest);
+usec_t keyring_latest_demand(const char *database, const char *user); /* 0 if there is none */

@@ -29,6 +29,7 @@ struct error {
 };
 
 /* Clears the detail and hint. Returns false, for `return error_set(...)`. */
-bool error_set(struct error *err, const char *sqlstate, const char *format, ...) PRINTF_LIKE(3, 4);
+COLD bool error_set(struct error *err, const char *sqlstate, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 void error_detail(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_hint(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -28,9 +28,10 @@ extern enum log_level log_threshold;
 void log_set_sink(log_sink *sink);
 
 /* subject may be NULL. A message is cut at 4 kB. */
-void log_about(enum log_level level, const struct log_subject *subject, const char *format, ...)
-    PRINTF_LIKE(3, 4);
-void log_failure(enum log_level level, const struct log_subject *subject, const struct error *err);
+COLD void log_about(enum log_level level, const struct log_subject *subject, const char *format,
+                    ...) PRINTF_LIKE(3, 4);
+COLD void log_failure(enum log_level level, const struct log_subject *subject,
+                      const struct error *err);
 
 #define log_at(level, ...) log_about(level, NULL, __VA_ARGS__)
 #define log_debug(...) (log_threshold <= LEVEL_DEBUG ? log_at(LEVEL_DEBUG, __VA_ARGS__) : (void)0)

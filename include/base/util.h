@@ -8,6 +8,8 @@
 #include <sys/param.h> /* MIN, MAX */
 
 #define MUST_CHECK __attribute__((warn_unused_result))
+/* Rarely called, so the compiler moves the paths that lead to it out of the way. */
+#define COLD __attribute__((cold))
 #define PRINTF_LIKE(fmt, first) __attribute__((format(printf, fmt, first)))
 #define ARRAY_LEN(a) (sizeof(a) / sizeof((a)[0]))
 #define CONTAINER_OF(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
@@ -41,8 +43,10 @@ starts_with(const char *text, const char *prefix)
 bool copy_text(char *dest, size_t size, const char *text);
 
 /*
- * Blocks that come and go with every query. Freed blocks of up to 256 kB wait on per-size lists,
- * at most 1 MB of each size, so a steady load never calls malloc. Free with the size asked for.
+ * Blocks that come and go with every query or login. Freed blocks of up to 256 kB wait on per-size
+ * lists, at most 1 MB of each size, so a steady load never calls malloc. Free with the size asked
+ * for.
  */
 void *recycled_alloc(size_t size) __attribute__((returns_nonnull));
+void *recycled_zeroed(size_t size) __attribute__((returns_nonnull));
 void recycled_free(void *block, size_t size);

@@ -11,6 +11,16 @@ struct guest {
     void (*challenged)(struct guest *, int node);
 };
 
+/* A copy of an entry of the login cache, and the question that it answers. */
+struct last_login {
+    const struct settings *startup, *report;
+    usec_t checked_at; /* 0 if there was no entry */
+    uint64_t cache_version;
+    uint32_t cluster_version;
+    bool as_guest;
+    uint8_t isolation;
+};
+
 /* One database and user: this child's pools for them, by node. */
 struct account {
     UT_hash_handle hh;
@@ -19,11 +29,15 @@ struct account {
     } key;
     unsigned refs;
     bool snapshots_need_primary; /* a standby has refused one of its READ ONLY transactions */
-    struct pool *pools[MAX_NODES];
-
-    struct credential credential; /* what a client of this child has proved, if any has */
+    struct last_login last_login;
+    struct {
+        uint64_t cache_version;
+        usec_t at;
+    } last_demand; /* for its password, as the login cache had it */
     LIST_HEAD(, guest) guests;
     unsigned password_count; /* of this child's pooled connections, those that needed one */
+    struct pool *pools[MAX_NODES];
+    struct credential credential; /* what a client of this child has proved, if any has */
 };
 
 struct account *account_get(const char *database, const char *user);

@@ -196,21 +196,21 @@ struct client {
     uint8_t preambles_owed;
     bool retried;          /* the next unit has failed on a standby */
     bool refused_as_write; /* with an error that says it needs the primary */
+    bool suspect_cleared;
     uint8_t preamble_failures;
     usec_t no_standby_before;        /* one has refused its preamble */
     const struct sql_facts *suspect; /* the statement to blame, if the retry succeeds */
-    bool suspect_cleared;
 
     /* Its transaction */
     struct early early;
     bool plain_transaction; /* open on the primary, but a read elsewhere would see the same */
+    bool abort_due;         /* the open transaction has yet to be told of an error elsewhere */
+    bool changed_logins;
     struct {
         struct statement *statement; /* the unnamed portal ran aside and is gone from there */
         struct buf bind;
         bool in_block; /* so it outlives a Sync */
     } ghost;
-    bool abort_due; /* the open transaction has yet to be told of an error elsewhere */
-    bool changed_logins;
     struct {
         uint64_t facts; /* the id, if the last statement on this lease was a plain write */
         uint32_t unit;
@@ -229,11 +229,10 @@ struct client {
     struct buf described_types;
     struct portal *portals;
     uint32_t pins; /* enum pin, but for PIN_STATEMENT: see client_pins() */
-    bool check_pins, temp_unnamed;
+    bool check_pins, temp_unnamed, explain_ready;
     const struct settings *temp_names;
     uint64_t sequence_mark;
     const struct sql_facts *explained; /* its names are to be looked up, though it has not run */
-    bool explain_ready;
     struct buf missed;       /* references to the facts that the relation cache could not judge */
     size_t missed_elsewhere; /* how many of those, from the first, ran on a standby */
 
@@ -246,10 +245,13 @@ struct client {
     } chore;
 };
 
+_Static_assert(sizeof(struct client) <= 2048,
+               "the next size of block doubles an idle client's cost");
+
 /* client.c: coming and going */
 void client_advance(struct client *c);
 void client_advance_later(struct client *c);
-void client_fatal(struct client *c, const struct error *err);
+COLD void client_fatal(struct client *c, const struct error *err);
 void client_close(struct client *c); /* once its output has been written */
 void client_end(struct client *c);   /* c stays valid until the end of the turn */
 void client_wake_at(struct client *c, usec_t when);
@@ -264,11 +266,11 @@ MUST_CHECK bool client_admit(struct client *c);
 void login_advance(struct client *c);
 void login_free(struct client *c);
 void login_granted(struct client *c);
-void login_refused(struct client *c, const struct refusal *why);
+COLD void login_refused(struct client *c, const struct refusal *why);
 void login_checked(struct client *c);
 void login_go_dedicated(struct client *c);
 const struct credential *login_credential(const struct client *c); /* what it has proved, or NULL */
-void login_try_again(struct client *c);
+COLD void login_try_again(struct client *c);
 
 /* cancel.c */
 void cancel_start(void);
@@ -278,7 +280,7 @@ void cancel_request(struct stream *requester, uint32_t pid, const uint8_t *key, 
 /* dispatch.c: the client's messages, in order. Those that return false have to wait. */
 bool dispatch(struct client *c); /* returns whether anything was done */
 /* Fails the message at the head of the input. Nothing may be in flight. */
-void dispatch_fail(struct client *c, const struct error *err, const char *routine);
+COLD void dispatch_fail(struct client *c, const struct error *err, const char *routine);
 /* Whether all replies are in; if not, sees to it that they will come. */
 bool drained(struct client *c);
 /* Takes a message out of the input. sent says whether it went to the server. */
@@ -372,7 +374,7 @@ bool reparse_for_use(struct client *c, const struct order *o, const char **name)
 bool reparse_for_sql(struct client *c, const struct sql_facts *facts, bool is_query);
 bool reparse_for_parse(struct client *c, const struct order *o);
 /* Call before telling the client that a statement could not be parsed again. */
-void reparse_failed(struct client *c);
+COLD void reparse_failed(struct client *c);
 void reparse_evict(struct client *c, const char *name);
 void reparse_trim(struct client *c, unsigned room);
 void reparse_reply(struct client *c, const struct pending *entry, const struct message *m);
@@ -424,12 +426,13 @@ void recover_arm(struct client *c);
 void recover_unit_done(struct client *c, uint32_t bytes);
 void recover_forget(struct client *c);
 /* Returns true if the error has been dealt with, and the server is no longer the client's. */
-bool recover_from_error(struct client *c, const struct pending *entry, const struct message *m);
-void recover_retry(struct client *c);
+COLD bool recover_from_error(struct client *c, const struct pending *entry,
+                             const struct message *m);
+COLD void recover_retry(struct client *c);
 /* Names the statement to blame if the retry succeeds; NULL if it has failed too. */
 void recover_suspect(struct client *c, const struct sql_facts *facts);
 void recover_end_retry(struct client *c);
-void recover_from_loss(struct client *c, struct server *s, const struct message *fatal);
+COLD void recover_from_loss(struct client *c, struct server *s, const struct message *fatal);
 void recover_inquest_done(struct client *c, struct server *s);
 
 /* early.c: transactions that are held back */
@@ -438,7 +441,7 @@ bool early_is_held(const struct client *c);
 void early_open(struct client *c);
 void early_clear(struct client *c);
 /* The client has been given an error that its transaction, wherever that is, has not seen. */
-void early_fail(struct client *c);
+COLD void early_fail(struct client *c);
 void early_note_portal(struct client *c, const struct order *o);
 void early_revive_portal(struct client *c);
 void early_forget_portal(struct client *c);

@@ -73,6 +73,13 @@ struct handshake {
 void login_identify(struct client *c, const struct startup *startup);
 void login_enter(struct client *c, enum verdict_on_login verdict);
 
+/* recall.c */
+/* Sets the client's login_report and default_isolation, if a recent login has shown them. */
+bool recall_report(struct client *c);
+void recall_store(const struct client *c);
+/* Whether a server has asked for the account's password at or after oldest. */
+bool recall_demand(struct account *account, usec_t oldest);
+
 /* gate.c */
 void gate_begin(struct client *c, bool physical_replication);
 void gate_advance(struct client *c);

@@ -16,7 +16,9 @@ void logins_create(void);
 
 /* checked_at is when the server was asked. */
 void logins_store(const struct buf *key, const struct buf *value, usec_t checked_at);
-/* Appends the value if there is one checked at or after oldest. */
-bool logins_find(const struct buf *key, usec_t oldest, struct buf *value);
+/* Appends the value if there is one checked at or after oldest. Returns when, or 0. */
+usec_t logins_find(const struct buf *key, usec_t oldest, struct buf *value);
 /* Voids all that was checked before now. Takes no lock. */
 void logins_forget(void);
+/* Changes whenever a look-up could get a different answer; 0 while nothing has been stored. */
+uint64_t logins_version(void);

@@ -39,19 +39,22 @@ store(struct subject subject, const void *bytes, size_t len, usec_t when)
     buf_wipe(&value);
 }
 
-static bool
+/* Returns when it was stored, or 0. */
+static usec_t
 find(struct subject subject, usec_t oldest, void *bytes, size_t len)
 {
     struct buf key = {0}, value = {0};
 
     put_key(&key, subject);
 
-    bool found = logins_find(&key, MAX(oldest, LONG_AGO + 1), &value) && buf_len(&value) == len;
+    usec_t stored_at = logins_find(&key, MAX(oldest, LONG_AGO + 1), &value);
+    bool found = stored_at && buf_len(&value) == len;
+
     if (found)
         memcpy(bytes, buf_head(&value), len);
     buf_free(&key);
     buf_wipe(&value);
-    return found;
+    return found ? stored_at : 0;
 }
 
 void
@@ -101,10 +104,10 @@ keyring_store_demand(const char *database, const char *user, usec_t when)
     store((struct subject){'D', database, user, NULL}, "", 1, when);
 }
 
-bool
-keyring_find_demand(const char *database, const char *user, usec_t oldest)
+usec_t
+keyring_latest_demand(const char *database, const char *user)
 {
     char nothing;
 
-    return find((struct subject){'D', database, user, NULL}, oldest, &nothing, 1);
+    return find((struct subject){'D', database, user, NULL}, 0, &nothing, 1);
 }

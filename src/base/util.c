@@ -88,6 +88,12 @@ recycled_alloc(size_t size)
     return block;
 }
 
+void *
+recycled_zeroed(size_t size)
+{
+    return memset(recycled_alloc(size), 0, size);
+}
+
 void
 recycled_free(void *block, size_t size)
 {

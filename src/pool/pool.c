@@ -43,6 +43,8 @@ account_put(struct account *account)
 {
     if (account && --account->refs == 0) {
         HASH_DEL(accounts, account);
+        settings_unref(account->last_login.startup);
+        settings_unref(account->last_login.report);
         free(account);
     }
 }

@@ -3,7 +3,7 @@ libpgproxy_a_SOURCES += \
 	src/session/command.c src/session/dispatch.c src/session/early.c \
 	src/session/effects.c src/session/forward.c src/session/lease.c \
 	src/session/local.c src/session/login.c src/session/place.c \
-	src/session/plan.c src/session/portal.c src/session/recover.c \
+	src/session/plan.c src/session/portal.c src/session/recall.c src/session/recover.c \
 	src/session/reparse.c src/session/reply.c src/session/review.c \
 	src/session/send.c \
 	src/session/settle.c src/session/statement.c src/session/steps.c

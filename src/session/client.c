@@ -93,7 +93,7 @@ client_free(struct deferred *d)
     buf_free(&c->replay);
     buf_free(&c->described_types);
     account_put(c->account);
-    free(c);
+    recycled_free(c, sizeof *c);
     on_departure();
 }
 
@@ -238,6 +238,15 @@ client_wake_at(struct client *c, usec_t when)
 }
 
 static void
+mind_deadline(struct client *c)
+{
+    usec_t due = deadline(c, NULL);
+
+    if (due)
+        client_wake_at(c, due);
+}
+
+static void
 relay(struct client *c)
 {
     struct stream *server = &c->server->stream;
@@ -304,10 +313,7 @@ advance(struct client *c)
     stream_send(&c->stream);
     if (c->server)
         stream_send(&c->server->stream);
-
-    usec_t due = deadline(c, NULL);
-    if (due)
-        client_wake_at(c, due);
+    mind_deadline(c);
 }
 
 void
@@ -340,7 +346,7 @@ on_client_event(struct stream *stream)
 void
 session_accept(int fd, const struct sockaddr *peer, socklen_t peer_len)
 {
-    struct client *c = xcalloc(1, sizeof *c);
+    struct client *c = recycled_zeroed(sizeof *c);
 
     (void)peer_len;
     c->entry = -1;
@@ -352,9 +358,10 @@ session_accept(int fd, const struct sockaddr *peer, socklen_t peer_len)
     c->stream.input_limit = STARTUP_LIMIT;
     LIST_INSERT_HEAD(&clients, c, link);
     client_count++;
-    advance(c);
     /* Listeners defer the accept until the first packet has come. */
     stream_read_now(&c->stream);
+    if (c->phase == PHASE_STARTUP)
+        mind_deadline(c);
 }
 
 void
@@ -386,12 +393,9 @@ session_reload(void)
 
     sql_cache_limit((size_t)conf->statement_cache_size);
     LIST_FOREACH (c, &clients, link) {
-        usec_t due = deadline(c, NULL);
-
         if (c->account)
             route_client_refresh(&c->route);
-        if (due)
-            client_wake_at(c, due);
+        mind_deadline(c);
     }
 }
 

@@ -35,7 +35,7 @@ gate_close(struct client *c)
     pace_cancel(&t->examination);
     scram_free(&t->examiner.scram);
     credential_wipe(&t->secret);
-    free(t);
+    recycled_free(t, sizeof *t);
     c->handshake->trial = NULL;
 }
 
@@ -193,8 +193,7 @@ enter_as_guest(struct trial *t)
 
     h->guest.challenged = on_challenge;
     if (!t->challenged &&
-        (c->replication || !keyring_find_demand(c->subject.database, c->subject.user,
-                                                t->began - conf->login_check_interval)))
+        (c->replication || !recall_demand(c->account, t->began - conf->login_check_interval)))
         h->is_guest = account_admit_guest(c->account, &h->guest);
     t->challenged = !h->is_guest;
     if (!h->is_guest)
@@ -333,7 +332,7 @@ apply_rules(struct trial *t, bool physical_replication)
 void
 gate_begin(struct client *c, bool physical_replication)
 {
-    struct trial *t = c->handshake->trial = xcalloc(1, sizeof *t);
+    struct trial *t = c->handshake->trial = recycled_zeroed(sizeof *t);
 
     t->client = c;
     t->began = c->active_at;

@@ -10,7 +10,7 @@
 static struct handshake *
 begin_handshake(struct client *c)
 {
-    c->handshake = xcalloc(1, sizeof *c->handshake);
+    c->handshake = recycled_zeroed(sizeof *c->handshake);
     c->handshake->client = c;
     return c->handshake;
 }
@@ -164,6 +164,6 @@ login_free(struct client *c)
     }
     gate_close(c);
     gate_part(c);
-    free(h);
+    recycled_free(h, sizeof *h);
     c->handshake = NULL;
 }

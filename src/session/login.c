@@ -1,8 +1,8 @@
 /*
  * login.c - from the gate's verdict to the first ReadyForQuery
  *
- * A login is good once a server has accepted its user, database and settings. That answer is kept
- * for login_check_interval, so most logins need no round trip. Whatever a pooled connection cannot
+ * A login is good once a server has accepted its user, database and settings. recall.c keeps
+ * that answer, so most logins need no round trip. Whatever a pooled connection cannot
  * take on is left to a connection of the client's own, where the server gives its own verdict.
  */
 #include <ctype.h>
@@ -13,7 +13,6 @@
 #include "session/login.h"
 #include "shared/clients.h"
 #include "shared/cluster.h"
-#include "shared/logins.h"
 
 #define STARTUP_SETTINGS_LIMIT 256
 /* Above any real process id. */
@@ -31,24 +30,20 @@ put_authentication_ok(struct client *c)
     return true;
 }
 
-struct identifier {
-    uint32_t pid;
-    uint8_t key[CLIENT_KEY_SIZE];
-};
-
-/* A call to the generator costs the same for many as for one. Only children ever draw. */
-static struct identifier
-draw_identifier(void)
+/* A call to the generator costs about the same for many bytes as for few. Only children draw. */
+static void
+draw_random(void *out, size_t len)
 {
-    static struct identifier stock[64];
+    static uint8_t stock[4096];
     static size_t left;
 
-    if (left == 0) {
-        if (RAND_bytes((unsigned char *)stock, sizeof stock) != 1)
+    if (left < len) {
+        if (RAND_bytes(stock, sizeof stock) != 1)
             abort();
-        left = ARRAY_LEN(stock);
+        left = sizeof stock;
     }
-    return stock[--left];
+    left -= len;
+    memcpy(out, stock + left, len);
 }
 
 /* A client that keeps its backend sees that one's process id. The key is always the proxy's. */
@@ -56,13 +51,14 @@ static void
 put_cancel_key(struct client *c)
 {
     struct client_entry *entry = client_entry(c->entry);
-    const struct identifier random = draw_identifier();
+    uint32_t random_pid;
 
     entry->key_len = c->minor >= 2 ? CLIENT_KEY_SIZE : 4;
-    memcpy(entry->key, random.key, sizeof entry->key);
+    draw_random(entry->key, entry->key_len);
+    draw_random(&random_pid, sizeof random_pid);
     entry->pid = c->primary && (c->session_mode || c->dedicated)
                      ? server_pid(c->primary)
-                     : MADE_UP_PID | random.pid % MADE_UP_PID;
+                     : MADE_UP_PID | random_pid % MADE_UP_PID;
 
     size_t mark = put_begin(&c->stream.out, 'K');
     put_u32(&c->stream.out, entry->pid);
@@ -93,75 +89,15 @@ finish(struct client *c)
                   c->subject.user, c->subject.database, c->host);
 }
 
-/* The server reports such a name unchanged, so one cached report serves all of them. */
-static bool
-is_plain_application(const char *name)
-{
-    for (const char *p = name; *p; p++) {
-        if (*p < ' ' || *p > '~')
-            return false;
-    }
-    return strlen(name) < NAME_SIZE;
-}
-
-static void
-put_cache_key(const struct client *c, struct buf *key)
-{
-    put_u32(key, cluster_version());
-    put_u8(key, c->handshake->is_guest);
-    put_string(key, c->account->key.database);
-    put_string(key, c->account->key.user);
-    for (const char *name = NULL, *value = NULL; settings_next(c->startup, &name, &value);) {
-        bool any = strcmp(name, "application_name") == 0 && is_plain_application(value);
-
-        put_string(key, name);
-        put_u8(key, any);
-        put_string(key, any ? "" : value);
-    }
-}
-
-static bool
-recall_report(struct client *c)
-{
-    const char *application = settings_get(c->startup, "application_name");
-    struct buf key = {0}, value = {0};
-
-    put_cache_key(c, &key);
-
-    bool found = logins_find(&key, c->active_at - conf->login_check_interval, &value);
-    if (found) {
-        struct reader r = {buf_head(&value), buf_len(&value), false};
-
-        c->default_isolation = read_u8(&r);
-        c->login_report = settings_load(&r);
-
-        const char *cached = settings_get(c->login_report, "application_name");
-        if (application && is_plain_application(application) &&
-            !(cached && strcmp(cached, application) == 0))
-            settings_change(&c->login_report, "application_name", application);
-    }
-    buf_free(&key);
-    buf_free(&value);
-    return found;
-}
-
 static void
 take_report(struct client *c, const struct server *s)
 {
-    struct buf key = {0}, value = {0};
-
     c->default_isolation = s->traits.default_isolation;
     settings_assign(&c->login_report, s->reported);
     if (s != c->primary && settings_get(s->reported, "in_hot_standby"))
         settings_change(&c->login_report, "in_hot_standby", "off");
-    if (s != c->primary || c->dedicated)
-        return;
-    put_cache_key(c, &key);
-    put_u8(&value, (uint8_t)c->default_isolation);
-    settings_save(c->login_report, &value);
-    logins_store(&key, &value, c->login_began);
-    buf_free(&key);
-    buf_free(&value);
+    if (s == c->primary && !c->dedicated)
+        recall_store(c);
 }
 
 static bool
@@ -275,37 +211,57 @@ login_refused(struct client *c, const struct refusal *why)
     client_close(c);
 }
 
-struct gathering {
-    struct client *c;
+/* What a startup packet asks for. */
+struct wishes {
+    const struct settings *settings;
     unsigned count;
+    bool dedicated; /* some cannot be applied to a backend that is already running */
 };
 
 static void
 gather_setting(void *context, const char *name, const char *value)
 {
-    struct gathering *g = context;
+    struct wishes *wishes = context;
     char lower[NAME_SIZE * 2];
     bool fits = copy_text(lower, sizeof lower, name);
 
     for (char *p = lower; *p; p++)
         *p = (char)tolower((unsigned char)*p);
-    /* These act only while a backend starts. */
-    if (!fits || ++g->count > STARTUP_SETTINGS_LIMIT || strstr(lower, "_preload_libraries") ||
+    if (!fits || ++wishes->count > STARTUP_SETTINGS_LIMIT || strstr(lower, "_preload_libraries") ||
         strcmp(lower, "seed") == 0)
-        g->c->dedicated = true;
+        wishes->dedicated = true;
     else
-        settings_change(&g->c->startup, lower, value);
+        settings_change(&wishes->settings, lower, value);
+}
+
+/* Valid until the next call. An application sends the same packet each time, so one is kept. */
+static const struct wishes *
+wishes_of(const struct startup *startup)
+{
+    static struct buf pairs;
+    static struct wishes wishes;
+
+    if (buf_len(&pairs) == startup->pairs.left &&
+        memcmp(buf_head(&pairs), startup->pairs.next, startup->pairs.left) == 0)
+        return &wishes;
+    buf_truncate(&pairs, 0);
+    buf_append(&pairs, startup->pairs.next, startup->pairs.left);
+    settings_unref(wishes.settings);
+    wishes = (struct wishes){0};
+    if (!startup_settings(startup, gather_setting, &wishes))
+        wishes.dedicated = true;
+    return &wishes;
 }
 
 void
 login_identify(struct client *c, const struct startup *startup)
 {
-    struct gathering gathering = {c, 0};
-    bool understood = startup_settings(startup, gather_setting, &gathering);
-    const char *application = settings_get(c->startup, "application_name");
+    const struct wishes *wishes = wishes_of(startup);
+    const char *application = settings_get(wishes->settings, "application_name");
 
+    settings_assign(&c->startup, wishes->settings);
     c->replication = startup->replication;
-    c->dedicated |= c->replication || !understood;
+    c->dedicated |= c->replication || wishes->dedicated;
     c->account = account_get(startup->database, startup->user);
     copy_text(c->application, sizeof c->application, application ? application : "");
     c->subject =

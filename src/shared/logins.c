@@ -17,6 +17,7 @@ struct entry {
 static struct {
     pthread_mutex_t lock;
     _Atomic usec_t void_before;
+    _Atomic uint64_t version;
     struct entry entries[LOGIN_CACHE_ENTRIES];
 } * cache;
 
@@ -59,6 +60,7 @@ logins_store(const struct buf *key, const struct buf *value, usec_t checked_at)
     shared_lock(&cache->lock);
 
     struct entry *e = place_for(key);
+    cache->version++; /* a look-up that sees this then waits for the lock */
     e->checked_at = 0;
     e->key_len = (uint32_t)buf_len(key);
     e->value_len = (uint32_t)buf_len(value);
@@ -68,26 +70,30 @@ logins_store(const struct buf *key, const struct buf *value, usec_t checked_at)
     shared_unlock(&cache->lock);
 }
 
-bool
+usec_t
 logins_find(const struct buf *key, usec_t oldest, struct buf *value)
 {
-    uint8_t *room = buf_reserve(value, LOGIN_ENTRY_BYTES);
-
     shared_lock(&cache->lock);
 
     const struct entry *e = place_for(key);
     bool found = has_key(e, key) && e->checked_at >= MAX(oldest, cache->void_before);
+    usec_t checked_at = found ? e->checked_at : 0;
 
-    if (found) {
-        memcpy(room, e->bytes + e->key_len, e->value_len);
-        buf_commit(value, e->value_len);
-    }
+    if (found)
+        buf_append(value, e->bytes + e->key_len, e->value_len);
     shared_unlock(&cache->lock);
-    return found;
+    return checked_at;
 }
 
 void
 logins_forget(void)
 {
     cache->void_before = clock_now();
+    cache->version++;
+}
+
+uint64_t
+logins_version(void)
+{
+    return cache->version;
 }

@@ -242,6 +242,23 @@ def test_a_change_through_the_proxy_counts_at_once_and_old_sessions_follow(guard
         assert earlier.value("SELECT session_user") == user
 
 
+@pytest.mark.parametrize("children", [1, 4])
+def test_a_trusted_role_that_is_barred_through_the_proxy_is_out_at_once(
+    make_proxy, primary, make_role, connect, children
+):
+    user = make_role()
+    proxy = make_proxy(
+        [primary], pool_mode="transaction", login_check_interval="1min",
+        num_init_children=children, clients_per_child=1,
+    )  # fmt: skip
+    for _ in range(8):
+        assert connect(proxy, user=user).value("SELECT session_user") == user
+    connect(proxy).query(f"ALTER ROLE {user} NOLOGIN")
+    for _ in range(8):
+        with pytest.raises(wire.ServerError, match="FATAL 28000"):
+            connect(proxy, user=user)
+
+
 def test_a_login_to_another_database_does_not_replace_a_pool_s_password(guarded, make_proxy):
     stored = verifier(PASSWORD)
     user = new_role(guarded, stored)

@@ -51,6 +51,28 @@ def test_defaults_of_role_and_database(shared, cluster, primary, database, make_
         assert client.parameters == direct.parameters
 
 
+def test_a_login_takes_nothing_from_the_one_before(make_proxy, primary, make_role, connect):
+    proxy = make_proxy(
+        [primary], pool_mode="transaction", num_init_children=1, login_check_interval="1min"
+    )
+    kinds = [
+        {},
+        {"application_name": "one"},
+        {"application_name": "two"},
+        {"application_name": "tw\t"},
+        {"TimeZone": "Asia/Tokyo"},
+        {"TimeZone": "Asia/Seoul"},
+        {"TimeZone": "Asia/Seoul", "user": make_role()},
+        {"options": "-c DateStyle=German"},
+        {"options": "-c DateStyle=German -c local_preload_libraries="},
+    ]
+    servers = [connect(primary, **kind) for kind in kinds]
+    expected = [(server.parameters, server.query(SHOW_SETTINGS)) for server in servers]
+    for n in [*range(len(kinds)), *reversed(range(len(kinds))), 1, 1, 2, 2]:
+        client = connect(proxy, **kinds[n])
+        assert (dict(client.parameters), client.query(SHOW_SETTINGS)) == expected[n], kinds[n]
+
+
 def test_values_stay_text(shared, connect):
     x, y = connect(shared), connect(shared)
     for value in ("'; SELECT 1 / 0; --", "\\", '"a", $$b$$', " é\n", "", "DEFAULT", "v" * 70_000):
