@@ -14,6 +14,7 @@
 #define ARRAY_LEN(a) (sizeof(a) / sizeof((a)[0]))
 #define CONTAINER_OF(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
 
+#define CACHE_LINE 64
 #define NAME_SIZE 64 /* PostgreSQL's NAMEDATALEN: 63 bytes and a NUL */
 #define MAX_NODES 128
 #define MAX_CHILDREN 1024
@@ -41,6 +42,17 @@ starts_with(const char *text, const char *prefix)
 
 /* Copies at most size - 1 bytes and terminates. Returns false if the text was cut. */
 bool copy_text(char *dest, size_t size, const char *text);
+
+/*
+ * For memory that has likely left the caches: its lines then arrive together, not one by one. This
+ * never faults, so size may be a guess.
+ */
+static inline void
+prefetch(const void *start, size_t size)
+{
+    for (size_t at = 0; at < size; at += CACHE_LINE)
+        __builtin_prefetch((const char *)start + at);
+}
 
 /*
  * Blocks that come and go with every query or login. Freed blocks of up to 256 kB wait on per-size

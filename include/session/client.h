@@ -251,6 +251,8 @@ _Static_assert(sizeof(struct client) <= 2048,
 /* client.c: coming and going */
 void client_advance(struct client *c);
 void client_advance_later(struct client *c);
+/* Before its turn, if every other client may have had one since its last. */
+void client_prefetch(const struct client *c);
 COLD void client_fatal(struct client *c, const struct error *err);
 void client_close(struct client *c); /* once its output has been written */
 void client_end(struct client *c);   /* c stays valid until the end of the turn */

@@ -45,7 +45,7 @@ struct activity {
 
 struct card {
     /* Odd while the rest is being written. */
-    _Alignas(64) _Atomic uint32_t version;
+    _Alignas(CACHE_LINE) _Atomic uint32_t version;
     struct activity activity;
     char statement[STATEMENT_SHOWN];
     struct identity identity;
@@ -54,7 +54,7 @@ struct card {
 
 /* What borrowers note of the connection in a slot of shared/slots.h. */
 struct loan_record {
-    _Alignas(64) _Atomic usec_t born;
+    _Alignas(CACHE_LINE) _Atomic usec_t born;
     _Atomic uint64_t loans;
     _Atomic uint32_t pid; /* the record is about the slot's connection only if this matches */
 };

@@ -32,7 +32,7 @@ enum child_state {
 
 /* The supervisor writes a slot while it is absent, and then the child does. */
 struct child_slot {
-    _Alignas(64) _Atomic pid_t pid;
+    _Alignas(CACHE_LINE) _Atomic pid_t pid;
     _Atomic enum child_state state;
     _Atomic unsigned clients;
     _Atomic unsigned servers;  /* as of its last departure or bell */

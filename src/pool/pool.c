@@ -296,6 +296,8 @@ serve(struct deferred *d)
         if (!w || w->startup)
             break;
         dequeue(w);
+        if (!TAILQ_EMPTY(&pool->waiters))
+            prefetch(TAILQ_FIRST(&pool->waiters), sizeof *w);
         answer(w, s, NULL);
     }
 

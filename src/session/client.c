@@ -12,6 +12,8 @@
 #include "shared/slots.h"
 #include "wire/startup.h"
 
+/* Enough for a short statement. */
+#define PREFETCHED_TEXT 128
 /* For a last error to be read. */
 #define FAREWELL_LIMIT (5 * SECOND)
 /* A client that has closed only its sending side still wants its rows, if they come soon. */
@@ -337,10 +339,26 @@ client_advance_later(struct client *c)
         defer(&c->later, on_later);
 }
 
+void
+client_prefetch(const struct client *c)
+{
+    const struct statement *last = c->names.unnamed.statement;
+
+    prefetch(c, sizeof *c);
+    prefetch(buf_head(&c->stream.in), MIN(buf_len(&c->stream.in), PREFETCHED_TEXT));
+    if (last)
+        prefetch(last, sizeof *last + PREFETCHED_TEXT);
+    if (c->oversight.card)
+        prefetch(c->oversight.card, offsetof(struct card, statement) + PREFETCHED_TEXT);
+}
+
 static void
 on_client_event(struct stream *stream)
 {
-    client_advance(CONTAINER_OF(stream, struct client, stream));
+    struct client *c = CONTAINER_OF(stream, struct client, stream);
+
+    client_prefetch(c);
+    client_advance(c);
 }
 
 void

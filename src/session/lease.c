@@ -162,6 +162,7 @@ on_answer(struct waiter *w, struct server *s, const struct refusal *why)
 {
     struct client *c = CONTAINER_OF(w, struct client, wait.waiter);
 
+    client_prefetch(c);
     c->active_at = clock_now();
     if (s && c->wait.node == NO_NODE && !wants_node(c, s->node)) {
         server_release(s);

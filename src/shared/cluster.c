@@ -9,8 +9,6 @@
 #include "shared/latch.h"
 #include "shared/segment.h"
 
-#define CACHE_LINE 64
-
 struct shared_node {
     _Alignas(CACHE_LINE) LATCH(struct node_view) view;
     _Alignas(CACHE_LINE) _Atomic uint32_t epoch;

@@ -14,10 +14,10 @@
 typedef _Atomic usec_t moment;
 
 struct database_times {
-    _Alignas(64) moment schema;
+    _Alignas(CACHE_LINE) moment schema;
     moment unknown_reach;
     moment provisional[PROVISIONAL_SLOTS];
-    _Alignas(64) moment any; /* apart, since every commit stores it and few reads load it */
+    _Alignas(CACHE_LINE) moment any; /* apart, since every commit stores it and few reads load it */
 };
 
 static struct {

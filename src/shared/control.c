@@ -12,7 +12,7 @@ static usec_t started;
 static struct {
     _Atomic bool stopping;
     _Atomic uint32_t reloads; /* twice the count, plus one if the last was refused */
-    _Alignas(64) _Atomic uint64_t dropped_records;
+    _Alignas(CACHE_LINE) _Atomic uint64_t dropped_records;
 } * shared;
 
 void

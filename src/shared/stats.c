@@ -15,7 +15,7 @@ struct node_counters {
 };
 
 struct block {
-    _Alignas(64) counter events[STAT_EVENT_COUNT];
+    _Alignas(CACHE_LINE) counter events[STAT_EVENT_COUNT];
     struct {
         counter sum, buckets[STAT_BUCKETS];
     } timings[STAT_TIMING_COUNT];
