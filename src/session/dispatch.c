@@ -17,6 +17,12 @@ drained(struct client *c)
 }
 
 static bool
+in_copy(const struct client *c)
+{
+    return c->server && c->server->copy_in;
+}
+
+static bool
 ends_with_ready(char type)
 {
     return type == 'Q' || type == 'F';
@@ -288,7 +294,7 @@ dispatch_request(struct client *c, struct order *o)
 {
     char type = o->r.m.type;
 
-    if (c->server && c->server->copy_in)
+    if (in_copy(c))
         return dispatch_in_copy(c, &o->r);
     if (type == 'X') {
         c->leaving = true;
@@ -313,7 +319,7 @@ pass_barrier(struct client *c)
 {
     if (c->wait.purpose || c->chore.kind || c->rider)
         return false;
-    if (!(c->barrier || c->owes_ready) || (c->server && c->server->copy_in))
+    if (!(c->barrier || c->owes_ready) || in_copy(c))
         return true;
     if (!drained(c))
         return false;
@@ -354,7 +360,10 @@ dispatch_one(struct client *c)
         c->leaving = c->stream.ended;
         return false;
     case REQUEST_INVALID:
-        if (drained(c))
+        /* A server in a COPY skips any Sync or Flush, and owes nothing until the data ends. */
+        if (in_copy(c) && o.r.malformed)
+            return dispatch_in_copy(c, &o.r);
+        if (in_copy(c) || drained(c))
             client_fatal(c, &err);
     }
     return false;

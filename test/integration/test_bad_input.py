@@ -97,6 +97,47 @@ def test_bad_bodies(make_proxy, primary, connect, mode):
             assert wire.sqlstates(proxied) == wire.sqlstates(direct)
 
 
+COPY_STARTS = {
+    "query": wire.query("COPY t FROM STDIN"),
+    "extended": wire.statement("COPY t FROM STDIN") + wire.sync(),
+}
+
+
+@pytest.mark.parametrize("start", COPY_STARTS)
+@pytest.mark.parametrize("mode", ["session", "transaction"])
+def test_bad_frames_in_a_copy(make_proxy, primary, database, connect, mode, start):
+    """The server is waiting for data, so the error cannot wait for its replies."""
+    proxy = make_proxy([primary], pool_mode=mode, pool_size=2)
+    bystander = connect(proxy)
+    bystander.query("CREATE TABLE t (i int)")
+    for name, data in BAD_FRAMES.items():
+        for waits in (True, False):
+            with connect(proxy) as client:
+                client.send(COPY_STARTS[start])
+                if waits:
+                    client.until("G")
+                client.send(wire.copy_data("1\n"), data)
+                last = client.until_closed()[-1]
+                assert (name, last.fields["S"], last.sqlstate) == (name, "FATAL", "08P01")
+    assert bystander.query("LOCK t; TABLE t") == []
+
+
+@pytest.mark.parametrize("start", COPY_STARTS)
+def test_a_copy_ignores_any_sync_or_flush(proxy, primary, database, connect, start):
+    def answer(daemon):
+        client = connect(daemon)
+        client.query("CREATE TEMP TABLE t (i int)")
+        client.send(COPY_STARTS[start])
+        client.until("G")
+        client.send(wire.copy_data("1\n"), message("S", b"x"), message("H", b"x"), wire.copy_done())
+        client.send(wire.sync(), wire.query("TABLE t"), wire.terminate())
+        return client.until_closed()
+
+    direct = answer(primary)
+    assert wire.rows(direct) == [("1",)]
+    assert wire.kinds(answer(proxy)) == wire.kinds(direct)
+
+
 def test_damaged_conversations_leave_the_pool_sound(make_proxy, database, connect):
     proxy = make_proxy(pool_mode="transaction", pool_size=1, statement_level_load_balance=True)
     bystander = connect(proxy)
