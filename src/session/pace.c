@@ -4,6 +4,8 @@
  * A fixed table, by shape and database. A shape that loses its slot merely has to prove itself
  * again.
  */
+#include <stdlib.h>
+
 #include "session/quick.h"
 
 #define PACE_SLOTS 1024
@@ -31,11 +33,26 @@ pace_of(const struct client *c, uint64_t shape)
     return p;
 }
 
+/*
+ * With PGPROXY_TEST_QUICK_READS in the environment a run counts as a hundredth of its time, so that
+ * tests can have reads batched on a machine too slow for that. It must change no result.
+ */
+static usec_t
+as_counted(usec_t took)
+{
+    static int divisor;
+
+    if (!divisor)
+        divisor = getenv("PGPROXY_TEST_QUICK_READS") ? 100 : 1;
+    return took / divisor;
+}
+
 void
 pace_record(const struct client *c, uint64_t shape, usec_t took, size_t reply_bytes)
 {
     struct pace *p = pace_of(c, shape);
 
+    took = as_counted(took);
     if (reply_bytes > PACE_REPLY_LIMIT || took > SLOW_RUN) {
         p->good_runs = 0;
         return;

@@ -23,9 +23,12 @@ def database(make_database):
 
 @pytest.fixture
 def start(make_proxy, relay, database):
-    def make(nodes=(relay,), **settings):
+    """Unless `timed`, reads count as quick, so that whether they share is not up to the machine."""
+
+    def make(nodes=(relay,), timed=False, **settings):
+        env = None if timed else {"PGPROXY_TEST_QUICK_READS": "1"}
         settings = {"num_init_children": 1, "pool_size": 4, "min_pool_size": 4, **settings}
-        return make_proxy(nodes, read_batching=True, pool_mode="transaction", **settings)
+        return make_proxy(nodes, env=env, read_batching=True, pool_mode="transaction", **settings)
 
     return make
 
@@ -53,7 +56,12 @@ def send_as_batch(relay):
         with one_turn(proxy):
             for client, data in zip(clients, units, strict=True):
                 client.send(data)
-        first = wait_until(lambda: relay.requests[before:], "a request")[0]
+
+        def writes():
+            """Not the proxy's own queries on a new connection, which look like a batch of two."""
+            return [data for data in relay.requests[before:] if b"pg_is_in_recovery" not in data]
+
+        first = wait_until(writes, "a request")[0]
         ends = [m for m in wire.take_messages(bytearray(first)) if m.kind in "SQ"]
         return len(ends) == len(units)
 
@@ -132,6 +140,14 @@ def test_a_connection_carries_eight_reads(start, connect, relay):
         return max(data.count(wire.sync()) for data in relay.requests[before:])
 
     wait_until(lambda: largest_write() == 8, "a full batch")
+
+
+def test_slow_reads_travel_apart(start, connect, send_as_batch):
+    proxy = start(timed=True)
+    clients = [connect(proxy) for _ in range(2)]
+    for _ in range(20):
+        assert not send_as_batch(proxy, clients, [unit(SLEEPY, 1, 0.003)] * 2)
+        assert all(wire.rows(c.until_ready()) == [("1",)] for c in clients)
 
 
 def test_other_settings_travel_apart(start, connect):
@@ -288,7 +304,7 @@ def test_reads_see_their_writes(start, cluster, connect):
 
 def test_everyone_gets_their_own_among_troublemakers(start, primary, database, make_role, connect):
     role = make_role("LOGIN CONNECTION LIMIT 6")  # The server itself would refuse a seventh.
-    proxy = start([primary], num_init_children=2, pool_size=6, auto_prepare=True)
+    proxy = start([primary], timed=True, num_init_children=2, pool_size=6, auto_prepare=True)
     done = []
 
     def honest(n):
