@@ -35,7 +35,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def cluster():
     """The worker's primary and standby. pg_stat_statements is a view in "postgres"."""
-    with Cluster(1, servers.SERVER_SETTINGS) as shared:
+    with Cluster(1, servers.SERVER_SETTINGS) as shared, servers.kept_observers(shared):
         servers.sql(shared.primary, "CREATE EXTENSION pg_stat_statements")
         servers.catch_up(shared)
         yield shared
@@ -82,7 +82,7 @@ def make_database(cluster):
 
     def make(sql=None):
         names.append(servers.unique_name("db"))
-        servers.sql(cluster.primary, f"CREATE DATABASE {names[-1]}")
+        servers.create_database(cluster.primary, names[-1])
         if sql:
             servers.sql(cluster.primary, sql, names[-1])
         servers.catch_up(cluster)
@@ -90,7 +90,7 @@ def make_database(cluster):
 
     yield make
     for name in names:
-        servers.sql(cluster.primary, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+        servers.drop_database(cluster.primary, name)
 
 
 @pytest.fixture
@@ -105,7 +105,8 @@ def make_role(cluster):
 
     def make(options="LOGIN"):
         name = servers.unique_name("role")
-        servers.sql(cluster.primary, f"CREATE ROLE {name} {options}")
+        with servers.errand(cluster.primary) as client:
+            client.query(f"CREATE ROLE {name} {options}")
         servers.catch_up(cluster)
         return name
 

@@ -114,7 +114,7 @@ def guarded_cluster(standbys, databases, certified=()):
     """Servers with TLS. The certificate "pgproxy" stands for certified roles."""
     with Cluster(standbys, servers.SERVER_SETTINGS) as cluster:
         for name in databases:
-            servers.sql(cluster.primary, f"CREATE DATABASE {name} STRATEGY file_copy")
+            servers.create_database(cluster.primary, name)
         for server in cluster.servers:
             server.write_file("data/pg_hba.conf", HBA)
             ident = "".join(f"proxy pgproxy {role}\n" for role in certified)

@@ -4,8 +4,9 @@ import itertools
 import os
 import re
 import subprocess
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pgproxy_setup
@@ -23,10 +24,12 @@ SERVER_SETTINGS = {
     "autovacuum": False,
     "jit": False,
     "timezone": "UTC",
+    "wal_init_zero": False,
     "wal_keep_size": "256MB",
 }
 
 _serial = itertools.count(1)
+_kept = {}  # for some servers, an open observer and its lock
 
 
 def unique_name(prefix):
@@ -62,14 +65,47 @@ def sql(server, text, database="postgres"):
         return client.query(text)
 
 
+@contextmanager
+def kept_observers(cluster):
+    """Inside, errand() needs no login to these servers, which must stay up."""
+    with ExitStack() as stack:
+        for server in cluster.servers:
+            _kept[server] = stack.enter_context(observer(server)), threading.Lock()
+            stack.callback(_kept.pop, server)
+        yield
+
+
+@contextmanager
+def errand(server):
+    """An observer in "postgres" that others may use next: leave no state in its session."""
+    if server in _kept:
+        client, lock = _kept[server]
+        with lock:
+            yield client
+    else:
+        with observer(server) as client:
+            yield client
+
+
+def create_database(server, name):
+    """Copying the template's files takes half the time of the default, which logs each block."""
+    with errand(server) as client:
+        client.query(f"CREATE DATABASE {name} STRATEGY file_copy")
+
+
+def drop_database(server, name):
+    with errand(server) as client:
+        client.query(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
 def backends(server, database, where="true"):
     """The pids of a database's sessions, less the monitor's and the test's own."""
-    found = sql(
-        server,
-        f"SELECT pid FROM pg_stat_activity WHERE datname = {literal(database)}"
-        f" AND backend_type = 'client backend' AND ({where})"
-        f" AND application_name NOT IN ('{MONITOR}', '{OBSERVER}')",
-    )
+    with errand(server) as client:
+        found = client.query(
+            f"SELECT pid FROM pg_stat_activity WHERE datname = {literal(database)}"
+            f" AND backend_type = 'client backend' AND ({where})"
+            f" AND application_name NOT IN ('{MONITOR}', '{OBSERVER}')"
+        )
     return {int(pid) for (pid,) in found}
 
 
@@ -81,14 +117,14 @@ def wait_for_event(server, database, event):
 
 def catch_up(cluster):
     """Waits until all that the primary has committed is visible on the running standbys."""
-    with observer(cluster.primary) as client:
+    with errand(cluster.primary) as client:
         # A flushed commit pushes out the asynchronous ones before it.
         client.query("SELECT pg_logical_emit_message(true, 'test', '')")
         position = client.value("SELECT pg_current_wal_flush_lsn()")
     replayed = f"SELECT pg_last_wal_replay_lsn() >= '{position}'"
     for standby in cluster.standbys:
         if standby.running and standby.is_standby():
-            with observer(standby) as client:
+            with errand(standby) as client:
                 wait_until(lambda: client.value(replayed) == "t", f"{standby.name} to catch up")
 
 

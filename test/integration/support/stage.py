@@ -90,7 +90,7 @@ class Stage:
         self.name = servers.unique_name("stage")
         if not servers.sql(cluster.primary, "SELECT FROM pg_roles WHERE rolname = 'prober'"):
             servers.sql(cluster.primary, ROLES)
-        servers.sql(cluster.primary, f"CREATE DATABASE {self.name}")
+        servers.create_database(cluster.primary, self.name)
         self._admin = servers.observer(cluster.primary, self.name)
         self._admin.send(wire.parse(_CONTENTS, "contents"))
         self._admin.query("SET lock_timeout = '10s'")
@@ -113,7 +113,7 @@ class Stage:
 
     def close(self):
         self._admin.close()
-        servers.sql(self.cluster.primary, f"DROP DATABASE {self.name} WITH (FORCE)")
+        servers.drop_database(self.cluster.primary, self.name)
 
 
 _LEFTOVERS = """
