@@ -6,9 +6,8 @@
  * There is no lock: the turn moves by compare-and-swap, and the supervisor mends it when its holder
  * dies or stalls.
  *
- * While many clients come and go quickly, one more child watches: the holder's mate. Whichever of
- * the two is free takes a connection, so a login seldom waits behind other work. Who the mate is
- * follows from the table and is not stored, so there is nothing to mend when one dies.
+ * A second watcher during a storm of logins is no sure gain: on two shared cores the scheduler
+ * then often leaves one of them partly idle, which costs more than the shorter waits save.
  */
 #pragma once
 
@@ -16,7 +15,6 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "base/clock.h"
 #include "base/util.h"
 
 /* "Look at shared memory again." It is ignored by default, so it is harmless to a reused pid. */
@@ -44,7 +42,6 @@ struct child_slot {
     _Atomic uint64_t accepted; /* connections, since it started */
     _Atomic time_t start_time;
     _Atomic uint32_t obeyed; /* the last order that it has applied to all its clients */
-    _Atomic bool watching;   /* the listeners */
     /* Set by the supervisor, cleared by the child: */
     _Atomic bool stalled; /* it sat on its turn */
     _Atomic bool surplus; /* it should exit if it is empty */
@@ -53,7 +50,6 @@ struct child_slot {
 struct children {
     _Atomic int turn; /* a child's number, or one of the above */
     _Atomic uint32_t orders;
-    _Atomic usec_t paired_until; /* the holder wants a mate until then */
     int count;
     struct child_slot slots[];
 };
@@ -73,8 +69,6 @@ struct placement {
 
 /* Which child should take the next connection, or TURN_NOBODY. */
 int children_pick(const struct children *table, const struct placement *placement);
-/* Which child may accept beside the incumbent, or TURN_NOBODY. */
-int children_pick_mate(const struct children *table, const struct placement *placement);
 
 /* Moves the turn, if from still has it, and rings the new holder. Returns whether it moved. */
 bool children_pass_turn(int from, int to);

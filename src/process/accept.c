@@ -1,4 +1,4 @@
-/* accept.c - accepting connections, passing the turn and calling a mate */
+/* accept.c - accepting connections, and passing the turn */
 #include "process/accept.h"
 
 #include <errno.h>
@@ -19,15 +19,13 @@
 #define CHURN_DEPARTURES 8
 #define CHURN_WINDOW (50 * MSEC)
 
-/* With fewer clients, or server connections for them, waking a mate costs more than it saves. */
-#define WORK_FOR_TWO 8
-
 #define MOST_HEADROOM 32
 #define PAUSE (20 * MSEC)
 
 static int self;
 static void (*knocked)(void), (*arrived)(void);
 static struct event watches[MAX_LISTENERS];
+static bool watching;
 static struct timer pause_timer;
 static unsigned recent_departures;
 static bool accepted_since_departure;
@@ -44,33 +42,14 @@ accept_placement(void)
     };
 }
 
-static int
-mate_of(int holder)
-{
-    struct placement placement = accept_placement();
-
-    placement.incumbent = holder;
-    placement.slack = children->slots[holder].clients / CLIENTS_PER_SLACK + CHURN_SLACK;
-    return children_pick_mate(children, &placement);
-}
-
-static bool
-may_accept(void)
-{
-    int holder = children->turn;
-
-    return holder == self ||
-           (holder >= 0 && clock_now() < children->paired_until && mate_of(holder) == self);
-}
-
 static void
-update_watch(void)
+watch_if_my_turn(void)
 {
-    bool wanted = may_accept() && !timer_running(&pause_timer);
+    bool wanted = children->turn == self && !timer_running(&pause_timer);
 
-    if (wanted == children->slots[self].watching)
+    if (wanted == watching)
         return;
-    children->slots[self].watching = wanted;
+    watching = wanted;
     for (int i = 0; i < listeners_count(); i++) {
         if (wanted)
             event_add(&watches[i], NULL);
@@ -94,23 +73,6 @@ place_next(int holder)
         control_signal(BELL_SIGNAL);
 }
 
-/* A mate that is no longer wanted finds out at the next connection, and leaves that alone. */
-static void
-call_mate(void)
-{
-    usec_t now = clock_now();
-
-    if (now >= churning_until || (conf->pool_size > 0 && conf->pool_size < WORK_FOR_TWO))
-        return;
-
-    int mate = mate_of(self);
-    if (mate == TURN_NOBODY || session_count() + children->slots[mate].clients < WORK_FOR_TWO)
-        return;
-    children->paired_until = now + CHURN_WINDOW;
-    if (!children->slots[mate].watching)
-        children_ring(mate);
-}
-
 void
 accept_reconsider(void)
 {
@@ -118,7 +80,7 @@ accept_reconsider(void)
 
     if (holder == TURN_NOBODY || (holder == self && children->slots[self].state != CHILD_ACCEPTING))
         place_next(holder);
-    update_watch();
+    watch_if_my_turn();
 }
 
 static void
@@ -126,7 +88,7 @@ on_pause_end(struct timer *timer)
 {
     (void)timer;
     refusal_fill_reserve();
-    update_watch();
+    watch_if_my_turn();
 }
 
 static void
@@ -170,8 +132,6 @@ accept_one(int listener)
         admit(fd, (struct sockaddr *)&peer, len);
     arrived();
     place_next(self);
-    if (children->turn == self)
-        call_mate();
     return true;
 }
 
@@ -186,10 +146,10 @@ on_connection(evutil_socket_t listener, short what, void *arg)
     if (batch > 1)
         stream_flush_all(); /* replies that are ready do not wait for many logins */
     knocked();
-    while (batch-- > 0 && may_accept() && accept_one(listener))
+    while (batch-- > 0 && children->turn == self && accept_one(listener))
         continue;
     stream_flush_all(); /* drivers mostly connect in a blocking call */
-    update_watch();
+    watch_if_my_turn();
 }
 
 static void
@@ -219,7 +179,7 @@ accept_departed(void)
     refusal_fill_reserve();
     if (holder == TURN_NOBODY || (holder >= 0 && children->slots[holder].clients >= capacity))
         place_next(holder);
-    update_watch();
+    watch_if_my_turn();
 }
 
 void

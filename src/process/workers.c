@@ -136,7 +136,7 @@ clear_slot(int child)
     slot->pid = 0;
     slot->clients = slot->servers = 0;
     slot->accepted = 0;
-    slot->stalled = slot->surplus = slot->watching = false;
+    slot->stalled = slot->surplus = false;
     children_pass_turn(child, TURN_NOBODY);
     registry_reclaim(child);
     route_reclaim(child);

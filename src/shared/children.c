@@ -25,12 +25,6 @@ consider(struct emptiest *best, int child, unsigned clients)
         *best = (struct emptiest){child, clients};
 }
 
-static bool
-takes_clients(const struct child_slot *slot)
-{
-    return slot->state == CHILD_ACCEPTING && !slot->stalled;
-}
-
 /* In the working set the emptiest; beyond it the first with room, so that spares stay empty. */
 static int
 pick_with_room(const struct children *table, const struct placement *placement)
@@ -44,7 +38,7 @@ pick_with_room(const struct children *table, const struct placement *placement)
 
         if (rank >= placement->working_set && best.child != TURN_NOBODY)
             break;
-        if (!takes_clients(slot))
+        if (slot->state != CHILD_ACCEPTING || slot->stalled)
             continue;
         rank++;
         if (clients >= placement->capacity)
@@ -83,28 +77,6 @@ children_pick(const struct children *table, const struct placement *placement)
     int child = pick_with_room(table, placement);
 
     return child != TURN_NOBODY ? child : pick_regardless(table, placement);
-}
-
-/*
- * The first other child of the working set that is not too far ahead, so the choice is steady. A
- * mate never takes its last place: it may be given the turn at the same moment, for that place.
- */
-int
-children_pick_mate(const struct children *table, const struct placement *placement)
-{
-    struct placement trial = *placement;
-
-    trial.capacity--;
-    for (int i = 0, rank = 0; i < table->count && rank < placement->working_set; i++) {
-        if (!takes_clients(&table->slots[i]))
-            continue;
-        rank++;
-        trial.incumbent = i;
-        if (i != placement->incumbent && table->slots[i].clients < trial.capacity &&
-            pick_with_room(table, &trial) == i)
-            return i;
-    }
-    return TURN_NOBODY;
 }
 
 void

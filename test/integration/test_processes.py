@@ -5,15 +5,13 @@ import re
 import resource
 import signal
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from pgproxy_setup import find_pgproxy, process_stat
+from pgproxy_setup import find_pgproxy
 from support import wire
-from support.processes import CPUS, children, owners, pgproxy, start, titles, watchers
+from support.processes import CPUS, children, owners, pgproxy, start, titles
 from support.servers import wait_until
 
 
@@ -60,54 +58,6 @@ def test_connections_do_not_wake_the_other_children(launch, connect):
     for _ in range(100):
         connect(proxy).close()
     assert switches() - before < 100 * len(outside) / 4
-
-
-def storm(proxy):
-    """Clients that log in, ask and leave without waiting, so that only the proxy sets the pace."""
-    with ExitStack() as stack:
-        clients = [stack.enter_context(wire.Client(proxy.port, login=False)) for _ in range(40)]
-        for n, client in enumerate(clients):
-            client.send(wire.startup(client.params), wire.query(f"SELECT {n}"), wire.terminate())
-        for n, client in enumerate(clients):
-            assert wire.rows(wire.check(client.until_closed())) == [(str(n),)]
-
-
-@pytest.fixture
-def paired(launch, connect):
-    """A proxy that has just had two children watch its port."""
-    proxy = launch(num_init_children=4, pool_mode="transaction", pool_size=0)
-    if working_set(proxy) < 2:
-        pytest.skip("needs two CPUs")
-    for _ in range(4 * working_set(proxy)):
-        connect(proxy)
-    wait_until(lambda: storm(proxy) or len(watchers(proxy)) == 2, "a second child to accept")
-    return proxy
-
-
-def test_a_second_child_accepts_only_during_a_storm(paired, connect):
-    wait_until(lambda: connect(paired) and len(watchers(paired)) == 1, "one child to stand down")
-
-
-@pytest.mark.parametrize("name", ["child 0", "child 1"])
-def test_a_storm_goes_on_when_one_of_the_two_is_frozen(paired, name):
-    pid = children(paired)[name]
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        wait_until(lambda: process_stat(pid)[0] == "T")
-        storm(paired)
-    finally:
-        os.kill(pid, signal.SIGCONT)
-
-
-def test_clients_per_child_holds_during_a_storm(launch, connect):
-    proxy = launch(num_init_children=10, pool_mode="transaction", clients_per_child=12)
-    staying = []
-    with ThreadPoolExecutor(1) as thread:
-        for _ in range(10):
-            blowing = thread.submit(storm, proxy)
-            staying += [connect(proxy) for _ in range(4)]
-            blowing.result()
-    assert max(Counter(owners(proxy, staying)).values()) <= 12
 
 
 def test_dynamic_mode_grows_and_shrinks_without_dropping_a_client(launch, connect):

@@ -61,38 +61,6 @@ test_pick(void **state)
 }
 
 static void
-test_pick_mate(void **state)
-{
-    static const struct {
-        const char *picture;
-        int incumbent;
-        int expected;
-    } cases[] = {
-        {"3000", 0, 1},           {"0300", 1, 0},
-        {"3200", 0, 1},           /* not the emptiest, but within the slack */
-        {"0300", 0, 2},           /* too far ahead */
-        {"0330", 0, TURN_NOBODY}, /* a spare stays empty */
-        {"4430", 0, 2},           /* the last place is left for the turn */
-        {"4440", 0, TURN_NOBODY}, {"d.11", 2, 3},
-        {"1d..", 0, TURN_NOBODY},
-    };
-
-    (void)state;
-    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct placement placement = {3, 5, cases[i].incumbent, 2, true};
-
-        arrange(cases[i].picture);
-        if (children_pick_mate(children, &placement) != cases[i].expected)
-            fail_msg("wrong mate for %s", cases[i].picture);
-    }
-    arrange("000");
-    assert_int_equal(children_pick_mate(children, &(struct placement){3, 1, 0, 2, true}),
-                     TURN_NOBODY);
-    children->slots[1].stalled = true;
-    assert_int_equal(children_pick_mate(children, &(struct placement){3, 5, 0, 2, true}), 2);
-}
-
-static void
 test_a_closed_turn_stays_closed(void **state)
 {
     (void)state;
@@ -174,7 +142,6 @@ main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_pick),
-        cmocka_unit_test(test_pick_mate),
         cmocka_unit_test(test_a_closed_turn_stays_closed),
         cmocka_unit_test(test_spares_wanted),
         cmocka_unit_test(test_strategies),

@@ -56,17 +56,3 @@ def owners(proxy, clients):
                 with suppress(OSError):
                     holders[str(link.readlink())] = name
     return [holders[inodes[client.sock.getsockname()[1]]] for client in clients]
-
-
-def watchers(proxy):
-    """The names of the children whose event loops watch the TCP port."""
-    sockets = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
-    inode = next(int(s[9]) for s in sockets if int(s[1][-4:], 16) == proxy.port and s[3] == "0A")
-    found = set()
-    for name, pid in children(proxy).items():
-        with suppress(OSError):
-            for info in list(Path(f"/proc/{pid}/fdinfo").iterdir()):
-                with suppress(OSError):
-                    if f" ino:{inode:x} " in info.read_text():
-                        found.add(name)
-    return found
