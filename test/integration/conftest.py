@@ -54,7 +54,8 @@ def standby(cluster):
 @pytest.fixture(scope="session")
 def server_version(primary):
     """The major version."""
-    return int(servers.sql(primary, "SHOW server_version_num")[0][0]) // 10000
+    with servers.errand(primary) as client:
+        return client.server_version
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ from support.passwords import (
 )
 from support.processes import children, pgproxy
 from support.routes import ANY_READ, reaches
-from support.servers import backends, catch_up, fatal_sqlstate, run_tool, sql, wait_until
+from support.servers import backends, catch_up, fatal_sqlstate, run_tool, sql, terminate, wait_until
 
 SAMPLES = Path(__file__).parents[2] / "sample-conf"
 PASSWORD = "secret"
@@ -147,8 +147,7 @@ def test_a_proof_opens_every_node_again_and_again(guarded, make_proxy, source):
             )
             assert client.value("SELECT txid_current() > 0") == "t"
             for server in guarded.servers:
-                mine = f"FROM pg_stat_activity WHERE usename = '{user}'"
-                sql(server, f"SELECT pg_terminate_backend(pid, 5000) {mine}")
+                terminate(server, f"usename = '{user}'")
         assert refusal(proxy, user, "wrong") == "28P01"
 
 
@@ -159,7 +158,7 @@ def test_a_plain_password_outlives_a_new_salt_and_needs_saslprep(guarded, make_p
     with libpq(proxy, "by_scram", user, "IX IX") as connection:
         before = connection.execute("SELECT pg_backend_pid()").fetchone()[0]
         set_role(guarded, user, verifier("IX IX", 5000))
-        sql(guarded.primary, f"SELECT pg_terminate_backend({before}, 5000)")
+        terminate(guarded.primary, f"pid = {before}")
         assert connection.execute("SELECT pg_backend_pid()").fetchone()[0] != before
 
 
@@ -237,8 +236,7 @@ def test_a_change_through_the_proxy_counts_at_once_and_old_sessions_follow(guard
         earlier.query(f"ALTER ROLE {user} PASSWORD 'new'")
         assert refusal(proxy, user) == "28P01"
         assert refusal(proxy, user, "new") is None
-        mine = f"FROM pg_stat_activity WHERE usename = '{user}'"
-        sql(guarded.primary, f"SELECT pg_terminate_backend(pid, 5000) {mine}")
+        terminate(guarded.primary, f"usename = '{user}'")
         assert earlier.value("SELECT session_user") == user
 
 
@@ -266,8 +264,7 @@ def test_a_login_to_another_database_does_not_replace_a_pool_s_password(guarded,
     proxy = start(make_proxy, [guarded.primary], {user: stored}, hba, pool_mode="transaction")
     with client_of(proxy, user, database="by_password") as earlier:
         assert refusal(proxy, user) is None
-        mine = f"FROM pg_stat_activity WHERE usename = '{user}'"
-        sql(guarded.primary, f"SELECT pg_terminate_backend(pid, 5000) {mine}")
+        terminate(guarded.primary, f"usename = '{user}'")
         assert earlier.value("SELECT session_user") == user
 
 

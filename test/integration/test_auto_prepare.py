@@ -176,7 +176,9 @@ def test_bad_generic_plan_is_demoted(start, primary, database, connect, promote,
     assert not any(runs[15:])
 
 
-def test_server_memory_is_bounded(start, connect, promote):
+def test_server_memory_is_bounded(start, connect, promote, server_version):
+    if server_version < 14:
+        pytest.skip("no pg_backend_memory_contexts")
     client = connect(start(max_prepared_statements=5))
     for n in range(15):
         promote(client, f"SELECT $1::int AS c{n}", 1)

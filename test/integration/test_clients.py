@@ -34,7 +34,9 @@ def test_pgbench(front, primary, database):
     assert sql(primary, f"{books} FROM pgbench_history", database) == [("180", "t")]
 
 
-def test_pgbench_pipeline(front, primary, database, tmp_path):
+def test_pgbench_pipeline(front, primary, database, tmp_path, server_version):
+    if server_version < 14:
+        pytest.skip("no pipelines in pgbench")
     sql(primary, "CREATE TABLE t (i int)", database)
     script = tmp_path / "pipeline.sql"
     inserts = "INSERT INTO t VALUES (:client_id);\n" * 50

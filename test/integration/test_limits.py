@@ -141,7 +141,7 @@ def test_portals(shared, connect):
 def test_statements_with_unknown_names_in_a_transaction(shared, database, connect):
     for count, pinned in ((1024, set()), (1025, {"unknown_state"})):
         client = connect(shared)
-        client.query(f"CREATE FUNCTION f{count}() RETURNS int RETURN 1")
+        client.query(f"CREATE FUNCTION f{count}() RETURNS int LANGUAGE sql AS 'SELECT 1'")
         client.query("BEGIN ISOLATION LEVEL SERIALIZABLE")
         calls = [wire.query(f"SELECT f{count}() AS a{n}") for n in range(count)]
         wire.check(client.exchange(*calls, wire.query("COMMIT"), ready=count + 1))

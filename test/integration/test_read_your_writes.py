@@ -163,11 +163,13 @@ def test_ddl_holds_back_other_clients(make_proxy, standby, make_role, database, 
 def test_a_change_of_roles_reaches_every_database(
     make_proxy, standby, make_role, database, connect
 ):
-    proxy, role = make_proxy(backend_weight0=0), make_role("LOGIN IN ROLE pg_read_all_data")
+    proxy, readers = make_proxy(backend_weight0=0), make_role("NOLOGIN")
+    connect(proxy).query(f"GRANT SELECT ON t TO {readers}")
+    role = make_role(f"LOGIN IN ROLE {readers}")
     reader = connect(proxy, user=role)
     reaches(reader, standby)
     with paused_replay(standby):
-        connect(proxy, "postgres").query(f"REVOKE pg_read_all_data FROM {role}")
+        connect(proxy, "postgres").query(f"REVOKE {readers} FROM {role}")
         assert [reader.error(PORT) for _ in range(3)] == ["42501"] * 3
 
 

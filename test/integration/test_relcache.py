@@ -71,7 +71,9 @@ def test_a_name_is_looked_up_once(make_proxy, standby, database, connect, lookup
     assert lookups() == 1 if shared else 1 < lookups() <= 4
 
 
-def test_a_look_up_suits_any_session(make_proxy, primary, make_role, database, connect, lookups):
+def test_a_look_up_suits_any_session(
+    make_proxy, primary, make_role, database, connect, lookups, server_version
+):
     role = make_role()
     sql(primary, f"GRANT SELECT ON t, v TO {role}", database)
     settings = "-c jit=on -c standard_conforming_strings=off -c search_path=public,pg_catalog"
@@ -79,7 +81,8 @@ def test_a_look_up_suits_any_session(make_proxy, primary, make_role, database, c
     client.query("TABLE v")
     assert settled(client, "TABLE v")["role"] == "standby"
     assert lookups() == 1
-    assert lookups("jit_functions") == 0
+    if server_version >= 15:  # where pg_stat_statements began to count them
+        assert lookups("jit_functions") == 0
     assert client.value("SHOW search_path") == "public,pg_catalog"
 
 

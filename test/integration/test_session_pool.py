@@ -3,7 +3,7 @@
 import pytest
 
 from support import wire
-from support.servers import backends, fatal_sqlstate, sql, wait_for_event, wait_until
+from support.servers import backends, fatal_sqlstate, sql, terminate, wait_for_event, wait_until
 from support.stage import SHOW_SETTINGS
 
 PID = "SELECT pg_backend_pid()"
@@ -138,7 +138,7 @@ def test_dead_idle_connection_is_not_lent(make_pool, primary, database, connect)
     client.query("SET work_mem = '9MB'")
     pid = client.value(PID)
     wait_until(lambda: backends(primary, database, "state = 'idle'"))
-    sql(primary, f"SELECT pg_terminate_backend({pid}, 10000)")
+    terminate(primary, f"pid = {pid}")
     assert client.value("SHOW work_mem") == "9MB"
 
 

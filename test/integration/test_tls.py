@@ -16,7 +16,7 @@ from pgproxy_setup import run
 from support import tls, wire
 from support.passwords import attempt, guarded_cluster, new_role, reload, start, verifier
 from support.processes import children, owners, pgproxy
-from support.servers import backends, fatal_sqlstate, sql, wait_for_event, wait_until
+from support.servers import backends, fatal_sqlstate, sql, terminate, wait_for_event, wait_until
 
 ENCRYPTED = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
 PID = "SELECT pg_backend_pid()"
@@ -322,7 +322,7 @@ def test_one_connection_serves_all_children_with_one_hop(guarded, make_tls_proxy
             text = "x" * 3_000_000
             assert client.extended(f"SELECT $1::text, ({ENCRYPTED})", text) == [(text, "t")]
         for client in clients:
-            sql(guarded.primary, f"SELECT pg_terminate_backend({client.value(PID)}, 5000)")
+            terminate(guarded.primary, f"pid = {client.value(PID)}")
             wait_until(lambda: sockets(proxy) < min(counts), "the proxy to notice")
             assert {each.value("SELECT 1") for each in clients} == {"1"}
 
@@ -353,7 +353,7 @@ def test_the_end_of_a_relaying_child(guarded, make_tls_proxy, ending):
     proxy.allow_deaths = ending == signal.SIGKILL
     with ExitStack() as stack:
         first, second = in_both_children(proxy, stack)
-        sql(guarded.primary, f"SELECT pg_terminate_backend({second.value(PID)}, 5000)")
+        terminate(guarded.primary, f"pid = {second.value(PID)}")
         pid = second.value(PID)  # Child 1 opens this one.
         first.query("BEGIN ISOLATION LEVEL SERIALIZABLE")
         assert first.value(PID) == pid

@@ -4,7 +4,6 @@ import itertools
 import os
 import re
 import subprocess
-import threading
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -23,13 +22,14 @@ SERVER_SETTINGS = {
     "fsync": False,
     "autovacuum": False,
     "jit": False,
+    "password_encryption": "scram-sha-256",
     "timezone": "UTC",
     "wal_init_zero": False,
     "wal_keep_size": "256MB",
 }
 
 _serial = itertools.count(1)
-_kept = {}  # for some servers, an open observer and its lock
+_kept = {}  # for some servers, the open observers that are free
 
 
 def unique_name(prefix):
@@ -67,30 +67,38 @@ def sql(server, text, database="postgres"):
 
 @contextmanager
 def kept_observers(cluster):
-    """Inside, errand() needs no login to these servers, which must stay up."""
-    with ExitStack() as stack:
-        for server in cluster.servers:
-            _kept[server] = stack.enter_context(observer(server)), threading.Lock()
-            stack.callback(_kept.pop, server)
+    """Inside, errand() reuses its connections to these servers, which must stay up."""
+    _kept.update({server: [] for server in cluster.servers})
+    try:
         yield
+    finally:
+        for server in cluster.servers:
+            for client in _kept.pop(server):
+                client.close()
 
 
 @contextmanager
 def errand(server):
-    """An observer in "postgres" that others may use next: leave no state in its session."""
-    if server in _kept:
-        client, lock = _kept[server]
-        with lock:
-            yield client
-    else:
-        with observer(server) as client:
-            yield client
+    """An observer in "postgres" that others may use next: leave no state in its session.
+
+    One whose errand fails may still be owed replies, so it is not kept.
+    """
+    with ExitStack() as stack:
+        try:
+            client = _kept[server].pop()
+        except LookupError:
+            client = observer(server)
+        yield stack.enter_context(client)
+        if server in _kept:
+            stack.pop_all()
+            _kept[server].append(client)
 
 
 def create_database(server, name):
-    """Copying the template's files takes half the time of the default, which logs each block."""
+    """Copying the template's files takes half the time of logging each block, as 15 began to."""
     with errand(server) as client:
-        client.query(f"CREATE DATABASE {name} STRATEGY file_copy")
+        strategy = "STRATEGY file_copy" if client.server_version >= 15 else ""
+        client.query(f"CREATE DATABASE {name} {strategy}")
 
 
 def drop_database(server, name):
@@ -115,6 +123,13 @@ def wait_for_event(server, database, event):
     return min(wait_until(lambda: backends(server, database, where), f"a session in {event}"))
 
 
+def terminate(server, where):
+    """Ends these sessions of pg_stat_activity, and waits until their processes are gone."""
+    sessions = f"pg_stat_activity WHERE {where}"
+    ended = sql(server, f"SELECT pid, pg_terminate_backend(pid) FROM {sessions}")
+    wait_until(lambda: not any(Path("/proc", pid).exists() for pid, _ in ended), "sessions to end")
+
+
 def catch_up(cluster):
     """Waits until all that the primary has committed is visible on the running standbys."""
     with errand(cluster.primary) as client:
@@ -134,8 +149,10 @@ def paused_replay(standby):
     with observer(standby) as client:
         client.query("SELECT pg_wal_replay_pause()")
         try:
-            state = "SELECT pg_get_wal_replay_pause_state()"
-            wait_until(lambda: client.value(state) == "paused", "replay to pause")
+            # 13 does not tell when the pause begins, but looks for it before each record.
+            if client.server_version >= 14:
+                state = "SELECT pg_get_wal_replay_pause_state()"
+                wait_until(lambda: client.value(state) == "paused", "replay to pause")
             yield
         finally:
             client.query("SELECT pg_wal_replay_resume()")

@@ -9,6 +9,7 @@ here is checked on the way out, so tests can send what no driver would.
         assert kinds(c.until_ready()) == "12DCZ"
 """
 
+import re
 import select
 import socket
 import ssl
@@ -324,6 +325,11 @@ class Client:
 
     def __exit__(self, *_):
         self.close()
+
+    @property
+    def server_version(self):
+        """The major version."""
+        return int(re.match(r"\d+", self.parameters["server_version"])[0])
 
     def start_tls(self, context, direct=False):
         if not direct:
