@@ -105,5 +105,10 @@ bool server_is_cut_off(const struct server *s);
 /* It has been neither cut off nor retired. */
 bool server_is_current(const struct server *s);
 void server_note_parameter(struct server *s, const struct message *m);
+/*
+ * PostgreSQL 13 reports each assignment as it happens, and later versions the net change before
+ * ReadyForQuery. Only that can be passed on: in between, RESET shows the server's own default.
+ */
+bool server_reports_early(const struct server *s);
 /* The session has run DISCARD ALL. */
 void server_note_discard(struct server *s);

@@ -182,6 +182,14 @@ server_note_parameter(struct server *s, const struct message *m)
         s->spoiled = true;
 }
 
+bool
+server_reports_early(const struct server *s)
+{
+    const char *version = settings_get(s->reported, "server_version");
+
+    return version && strtol(version, NULL, 10) < 14;
+}
+
 void
 server_note_discard(struct server *s)
 {

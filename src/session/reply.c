@@ -164,6 +164,8 @@ tell_ready(struct client *c, struct server *s)
     /* After DISCARD ALL the server has its own defaults until the next preamble. */
     if (c->run == RUN_PRIMARY)
         carry_report(c, s->settings == c->settings ? s->reported : c->login_report);
+    else if (c->run == RUN_SNAPSHOT && s->settings == c->settings && server_reports_early(s))
+        carry_report(c, s->reported);
     /* What the client is told has happened must survive the loss of this connection. */
     if (s->status == 'I' && settle_is_due(c) && !pending_head(&s->pending) && !s->unsynced &&
         c->passing.left == 0)
@@ -270,7 +272,7 @@ take_async(struct client *c, struct server *s, const struct pending *entry, cons
     bool in_session = s == c->primary || c->run == RUN_SNAPSHOT;
 
     server_note_parameter(s, m);
-    if (clients && in_session && s->settings == c->settings && !r.bad &&
+    if (clients && in_session && s->settings == c->settings && !r.bad && !server_reports_early(s) &&
         (s == c->primary || strcasecmp(name, "in_hot_standby") != 0))
         carry_tell(c, name, value);
     return false;

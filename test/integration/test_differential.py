@@ -64,8 +64,10 @@ def rig(request, mode, oracle, rigs, watch_log):
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("mode", MODES)
-def test_written(rig, name):
-    steps, errors = CASES[name]
+def test_written(rig, name, server_version):
+    steps, errors, since = CASES[name]
+    if server_version < since:
+        pytest.skip(f"needs PostgreSQL {since}")
     assert rig.oracle.record(steps).sqlstates == errors, "the case does not do what it says"
     rig.check(steps, title=name)
     rig.check(steps, split=zlib.crc32(name.encode()), title=name)

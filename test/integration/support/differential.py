@@ -126,6 +126,7 @@ class Player:
         self.client, self._rng = client, rng
         self.ledger = Ledger()
         self.gone = False
+        self._reported = None  # by PostgreSQL 13, as of its last ReadyForQuery
 
     def perform(self, step):
         with suppress(BrokenPipeError, ConnectionResetError):  # The replies will show it.
@@ -162,8 +163,19 @@ class Player:
             if reply := self._next():
                 self.ledger.received(reply)
                 wanted = "" if reply.kind == wanted else wanted
-            replies.append(normal(reply) if reply else CLOSED)
+            replies += self._with_late_reports(reply) if reply else [CLOSED]
         return _in_order(replies)
+
+    def _with_late_reports(self, reply):
+        """A listed limit: 13's ParameterStatus messages come as those of later versions do."""
+        now = self.client.parameters
+        if self._reported is not None and reply.kind == "S":
+            return []
+        changed = []
+        if reply.kind == "Z" and self.client.server_version < 14:
+            changed = now.items() - (self._reported or now).items()
+            self._reported = dict(now)
+        return [*(("S", wire.cstr(k) + wire.cstr(v)) for k, v in changed), normal(reply)]
 
     def replies_like(self, expected):
         """Reads as much as the oracle gave; after a difference, only what is on its way."""

@@ -12,9 +12,10 @@ ROWS = copy_data("1\ta\n2") + copy_data("\tb\n") + copy_done()
 NAMES = "SELECT name, parameter_types FROM pg_prepared_statements ORDER BY 1"
 
 
-def case(name, *steps, errors=""):
+def case(name, *steps, errors="", since=13):
+    """since is the first major version of PostgreSQL that can play it."""
     assert name not in CASES
-    CASES[name] = (steps, errors.split())
+    CASES[name] = (steps, errors.split(), since)
 
 
 def run(name, *values):

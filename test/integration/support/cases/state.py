@@ -225,9 +225,15 @@ case(
 )
 case(
     "no_sign_of_a_standby",
-    *each(X, "SHOW transaction_read_only", "SELECT pg_is_in_recovery()", "SHOW in_hot_standby"),
+    *each(X, "SHOW transaction_read_only", "SELECT pg_is_in_recovery()"),
     *each(X, "BEGIN", ALL_T, "SELECT current_setting('transaction_read_only')", "COMMIT"),
 )
+case(
+    "reported_setting_in_a_snapshot",
+    *each(X, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ALL_T),
+    *each(X, "SET LOCAL TimeZone = 'Asia/Tokyo'", ALL_T, "SET DateStyle = German", "COMMIT"),
+)
+case("not_in_hot_standby", X("SHOW in_hot_standby"), since=14)
 case(
     "transaction_that_has_only_read",
     *each(X, "BEGIN", ALL_T, "BEGIN", "SAVEPOINT a", "ROLLBACK TO a", "COMMIT", "COMMIT"),
