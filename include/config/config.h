@@ -140,6 +140,12 @@ enum on_write {
     ON_WRITE_DML_ADAPTIVE,
 };
 
+enum on_rival_primary {
+    RIVAL_WAIT,
+    RIVAL_FOLLOW,
+    RIVAL_KEEP,
+};
+
 enum log_standby_delay {
     LOG_DELAY_NONE,
     LOG_DELAY_IF_OVER_THRESHOLD,
@@ -283,6 +289,7 @@ struct config {
     bool failover_on_backend_error;
     bool failover_on_backend_shutdown;
     usec_t search_primary_node_timeout;
+    enum on_rival_primary on_rival_primary;
     bool detach_false_primary;
     bool auto_failback;
     usec_t auto_failback_interval;
@@ -290,6 +297,7 @@ struct config {
     const char *failback_command;
     const char *follow_primary_command;
     usec_t failover_command_timeout;
+    usec_t follow_primary_command_timeout;
 
     /* Speed */
     bool auto_prepare;

@@ -19,8 +19,10 @@
 #define REPORT_LIFETIME (500 * MSEC)
 /* How recent a match of WAL positions must be, when only that tells two primaries apart. */
 #define MATCH_LIFETIME (5 * SECOND)
+/* How long writes wait for a standby to follow a rival, before they return to the incumbent. */
+#define RIVAL_PATIENCE (30 * SECOND)
 
-/* Whether the node answers a new connection at all. */
+/* Whether the node takes a new connection, and then answers a query or clearly refuses to. */
 enum liveness {
     LIVENESS_UNKNOWN,
     LIVENESS_ALIVE,
@@ -54,6 +56,7 @@ struct server_facts {
 enum standing {
     STANDING_UNHEARD,
     STANDING_PRIMARY,
+    STANDING_HELD_PRIMARY,
     STANDING_FOLLOWER,
     STANDING_DETACHED,
     STANDING_SILENT,
@@ -86,7 +89,9 @@ struct node_state {
     usec_t matched_at; /* when its WAL last ended exactly where the primary's did */
     bool diverged;     /* since then, it has been seen ahead of the primary */
     bool caught_up;
-    bool several; /* its address leads to more than one server */
+    bool several;       /* its address leads to more than one server */
+    bool promoted;      /* it was seen to leave recovery, and has not been chosen or passed over */
+    bool follows_rival; /* its WAL last ended exactly where a rival's did */
 
     /* Conclusions */
     enum node_status status;
@@ -116,14 +121,17 @@ struct job_run {
     bool started; /* saved before the process exists, so no job runs twice */
     bool terminated;
     pid_t pid;
-    uint64_t birth;  /* tells it from a later process with the same pid */
-    usec_t deadline; /* 0 for none */
+    uint64_t birth; /* tells it from a later process with the same pid */
+    usec_t began;
+    usec_t kill_at; /* once it has been terminated */
 };
 
 struct topology {
-    int primary;   /* where writes go now */
-    int incumbent; /* the last node known to be the primary in use, even if it is away */
-    int holder;    /* the node to which children may hold connections meant for a primary */
+    int primary;          /* where writes go now */
+    int incumbent;        /* the last node known to be the primary in use, even if it is away */
+    int holder;           /* the node to which children may hold connections meant for a primary */
+    enum write_hold hold; /* if not HOLD_NONE, primary is NO_NODE */
+    usec_t held_since;
     bool lone;
     bool elected; /* a primary has been known since the daemon started */
     uint64_t system_id;
@@ -132,6 +140,7 @@ struct topology {
     uint32_t era;         /* changes when WAL positions stop being comparable */
     usec_t patience, suspended_until;
 
+    enum on_rival_primary on_rival;
     bool auto_failback, detach_false_primary;
     usec_t auto_failback_interval;
 
@@ -155,6 +164,10 @@ void topology_decide(struct topology *t, usec_t now);
 MUST_CHECK bool topology_request(struct topology *t, const struct cluster_request *request,
                                  const struct config *config, usec_t now, struct error *err);
 void topology_finish_job(struct topology *t);
+/* How long the first job may run; 0 for no limit. */
+usec_t topology_job_timeout(const struct topology *t, const struct config *config);
+/* The node whose WAL the standbys are compared with, or NO_NODE. */
+int topology_wal_source(const struct topology *t);
 
 /* evidence.c */
 
@@ -162,6 +175,8 @@ void evidence_liveness(struct node_state *n, enum liveness liveness);
 void evidence_contact(struct node_state *n, enum contact contact);
 void evidence_survey(struct node_state *n, const struct server_facts *facts);
 void evidence_report(struct node_state *n, enum node_role role, usec_t now);
+/* Its address now leads to another server process, and the earlier one may still be running. */
+void evidence_other_process(struct node_state *n);
 void evidence_address(struct node_state *n, const struct node_address *address);
 
 /* The role that it last claimed, to the monitor or to a child. */
@@ -171,11 +186,30 @@ bool node_serving(const struct node_state *n);
 
 /* election.c */
 
-/* Where writes should go. */
-int election_choose(const struct topology *t, usec_t now);
+struct election {
+    int primary; /* where writes should go */
+    enum write_hold hold;
+};
+
+struct election election_choose(const struct topology *t, usec_t now);
 bool node_foreign(const struct topology *t, const struct node_state *n);
 /* Whether the cluster has moved on from this primary's timeline. */
 bool node_stale(const struct topology *t, int node);
+
+/* rival.c */
+
+/* Whether the node shows a promotion that has been neither followed nor passed over. */
+bool rival_is_undecided(const struct topology *t, int node);
+/* Whether any node does, so that the incumbent must take no writes. */
+bool rival_blocks_incumbent(const struct topology *t);
+/* Whether writes may now move to the rival... */
+bool rival_may_take_over(const struct topology *t);
+/* ...or return to the incumbent. */
+bool rival_may_be_passed_over(const struct topology *t, usec_t now);
+/* Decides in the incumbent's favour against every promotion that is known. */
+void rival_pass_over(struct topology *t);
+/* Once no node is on a timeline that was passed over, its number is free for a real promotion. */
+void rival_forget_if_gone(struct topology *t);
 
 /* standing.c */
 

@@ -27,6 +27,7 @@ struct health {
     int knocking;
     bool second_choice; /* the addresses being tried are not the preferred ones */
     bool again;
+    bool accepting; /* the last knock was answered, so it is for the session to show life */
     struct timer timer;
     usec_t began, counted; /* the last check, and the last one that counted */
     int failures;
@@ -47,7 +48,6 @@ struct link {
     bool worked;              /* some login has, since the last reload */
     bool gave_way;            /* it left its first database for someone's DROP or CREATE */
     bool complained;
-    int mute_failures;
     usec_t retry_at, backoff;
     struct timer retry;
 
@@ -56,6 +56,7 @@ struct link {
     enum query running;
     bool in_round;
     usec_t sent, opened, next_sr_check;
+    usec_t facts_expire; /* unless another round ends first */
     struct timer round, stall;
 };
 
@@ -101,7 +102,9 @@ bool address_equal(const struct node_address *a, const struct node_address *b);
 
 /* health.c */
 void health_check_soon(struct watch *w);
-/* For a name that has never been found. */
+/* The node has answered a query, or clearly refused a login. */
+void health_answered(struct watch *w);
+/* It has not: its name is unknown, or a connection, login or query failed or took too long. */
 void health_unreachable(struct watch *w, const char *why);
 void health_stop(struct watch *w);
 
@@ -119,6 +122,10 @@ void login_succeeded(struct watch *w);
 void login_failed(struct watch *w, const struct error *err);
 /* Takes the rows of QUERY_LOCKS. True if the monitor has moved to another database. */
 bool login_give_way(struct watch *w, const PGresult *locked);
+
+/* login_error.c */
+/* Whether a failed login or query shows that a PostgreSQL server is running there. */
+bool login_error_proves_life(const struct error *err, bool timed_out);
 
 /* link.c */
 extern const struct pq_handler link_handler;
@@ -146,6 +153,8 @@ const char *sampler_describe(struct watch *w, struct node_view *view);
 
 /* publish.c */
 void publish_all(void);
+/* Whether the monitor has just woken from a gap, and holds writes while it asks the nodes again. */
+bool publish_catching_up(void);
 /* Logs what has changed since it was last called. */
 void publish_announce(void);
 /* A restarted monitor calls this so as to announce nothing twice. */

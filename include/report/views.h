@@ -15,6 +15,9 @@ double node_weight_share(int node);
 const char *node_check_name(const struct node_details *details);
 const char *node_role_name(enum node_role role);
 
+/* alarms.c */
+view_filler view_alarms, view_alarm_counts;
+
 /* clients.c */
 view_filler view_clients, view_pins, view_pauses;
 /* Appends a description of the first few clients that a pause waits for, and counts them all. */

@@ -56,7 +56,7 @@ bool name_is_ascii(const char *name);
 MUST_CHECK bool name_needs_cache(const char *database, const struct sql_facts *facts, size_t index,
                                  struct relcache_key *key, struct relcache_entry *entry);
 
-/* For NAME_KNOWN, *until is when to ask again. Times are by relcache_clock(). */
+/* For NAME_KNOWN, *until is when to ask again. Times are by clock_coarse(). */
 enum name_state name_resolve(const struct relcache_key *key, uint32_t generation, usec_t now,
                              struct relcache_entry *entry, usec_t *until);
 /* Whether a look-up would tell anything new. */

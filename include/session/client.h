@@ -327,6 +327,15 @@ void lease_conclude(struct client *c);
 void lease_drop(struct client *c, struct server *s);
 void lease_end_all(struct client *c);
 
+/* write_hold.c: a primary that may have been replaced */
+/* How often a client with no pool to wait in looks at the nodes again. */
+#define POLL_PERIOD (10 * MSEC)
+/* When a wait for a primary that began at `since` has lasted too long. */
+usec_t write_hold_deadline(usec_t since);
+void write_hold_describe(struct error *err);
+/* Whether the server's next reply must stay unread. It may end the connection, or the client. */
+bool write_hold_blocks_reply(struct client *c, struct server *s);
+
 /* review.c: a client that waits in a pool looks at the nodes and its deadline this often */
 #define REVIEW_PERIOD (250 * MSEC)
 void review_later(struct client *c);

@@ -1,7 +1,8 @@
 /*
  * cluster.h - what is known of each node
  *
- * The monitor is the only writer. Readers take no lock and make no system call.
+ * The monitor is the only writer. Readers take no lock and make no system call. What they act on
+ * expires unless the monitor renews it, so a monitor that hangs cannot leave them with old facts.
  */
 #pragma once
 
@@ -12,6 +13,14 @@
 #include "base/util.h"
 
 #define NO_NODE (-1)
+
+/* How long the monitor's word holds. It renews it at least once a second. */
+#define MONITOR_LEASE (3 * SECOND)
+
+/* Tells one run of a server from another, whatever the session's settings are. */
+#define POSTMASTER_START_SQL                                                                       \
+    "(pg_catalog.date_part('epoch', pg_catalog.pg_postmaster_start_time())"                        \
+    " OPERATOR(pg_catalog.*) 1000000)::pg_catalog.int8"
 
 enum node_status {
     NODE_UNUSED,
@@ -35,10 +44,21 @@ struct node_view {
     enum node_status status;
     enum node_role role;   /* as the node itself last said */
     bool readable;         /* up, and the primary or a standby that follows it */
-    bool position_known;   /* if not, the three fields below mean nothing */
+    usec_t expires;        /* cluster_node() clears readable from then on; 0 for never */
+    int64_t started;       /* a standby's postmaster start time, or 0: the process described */
+    bool position_known;   /* if not, the fields below mean nothing */
     usec_t replayed_until; /* it has replayed every commit acknowledged before this moment */
+    uint64_t replayed_lsn; /* the position behind that */
     uint64_t lag_bytes;
     usec_t lag_time;
+};
+
+/* Why a primary that may still answer must not acknowledge writes. */
+enum write_hold {
+    HOLD_NONE,
+    HOLD_RIVAL,         /* another node has been promoted */
+    HOLD_UNCONFIRMED,   /* no Patroni agent confirms that its node is the leader */
+    HOLD_MONITOR_QUIET, /* the monitor has not renewed its choice */
 };
 
 /* Times of day are 0 for never. */
@@ -58,7 +78,9 @@ struct node_details {
     uint32_t max_connections;   /* what the server allows ordinary roles; 0 if unknown */
     char replication_state[16]; /* from the primary's pg_stat_replication, or empty */
     char sync_state[16];
-    char note[96]; /* why it serves no reads, or why its position is unknown; or empty */
+    char note[96];       /* why it serves no reads, or why its position is unknown; or empty */
+    usec_t rival_since;  /* it has been out of recovery, but not the primary in use; or 0 */
+    usec_t unused_since; /* a standby that is meant to serve reads has served none; or 0 */
     struct health_stats health;
 };
 
@@ -67,8 +89,20 @@ void cluster_create(void);
 
 /* One more than the highest node id in use. */
 int cluster_node_count(void);
-/* Where writes go, or NO_NODE while there is no such node. */
+/* Where writes go, or NO_NODE while there is no such node or writes are held. */
 int cluster_primary(void);
+/*
+ * While this is not HOLD_NONE, even a connection that a client already has to the primary must
+ * carry no new statement and no acknowledgement. If the hold ends in another node's favour, the old
+ * primary's epoch changes first.
+ */
+enum write_hold cluster_write_hold(void);
+/* Completes "writes are waiting: ...". HOLD_NONE stands for there being no primary at all. */
+const char *write_hold_text(enum write_hold hold);
+/* Since when cluster_primary() has been NO_NODE, or 0. */
+usec_t cluster_writes_waiting_since(void);
+/* When the monitor last published anything. */
+usec_t cluster_heartbeat(void);
 /* Whether writes go to a node that is in recovery, because it is the only one configured. */
 bool cluster_lone_standby(void);
 void cluster_node(int node, struct node_view *view);

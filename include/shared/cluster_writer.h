@@ -6,10 +6,16 @@
 /* Each changes cluster_version() if it must. */
 void cluster_set_node_count(int count);
 void cluster_set_primary(int node, bool lone_standby);
+/* A hold starts at once. With HOLD_NONE, one starts by itself at expires, unless that is 0. */
+void cluster_set_write_hold(enum write_hold hold, usec_t expires);
 void cluster_set_node(int node, const struct node_view *view);
 void cluster_set_details(int node, const struct node_details *details);
 void cluster_set_address(int node, const struct node_address *address); /* len 0 for none */
 void cluster_set_epoch(int node, uint32_t epoch);
+void cluster_set_heartbeat(usec_t now);
+/* What was last set, even if it has expired. */
+int cluster_published_primary(void);
+void cluster_published_node(int node, struct node_view *view);
 /* A monitor that was killed may have changed something and not yet the version. */
 void cluster_touch(void);
 

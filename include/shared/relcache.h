@@ -27,23 +27,13 @@ struct effects {
 /* Covers every object of the name, in any schema, and all that those reach. */
 struct relcache_entry {
     uint32_t generation; /* as it was before the catalogs were read */
-    usec_t fetched;      /* by relcache_clock(), also before */
+    usec_t fetched;      /* by clock_coarse(), also before */
     struct effects read; /* selecting from it, or calling it */
     struct effects write;
     int reason;                     /* the enum route_reason of a read, volatility aside */
     char cause[NAME_SIZE];          /* the object behind that reason */
     char volatile_cause[NAME_SIZE]; /* a volatile function that a read reaches */
 };
-
-/* Expiry needs no precision, and this costs a fraction of clock_now(). */
-static inline usec_t
-relcache_clock(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_sec * SECOND + now.tv_nsec / 1000 + 1;
-}
 
 /* Before forking. Unless shared, each child has its own entries and claims. */
 void relcache_create(size_t size, bool shared);

@@ -13,7 +13,7 @@
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define PAGE_VIEWS                                                                                 \
     "summary cluster pools pins pauses routing_reasons latency counters prepared_xact_states "     \
-    "prepared_xact_space"
+    "prepared_xact_space alarms"
 
 extern const unsigned char status_page[]; /* page.html, with a NUL after it */
 

@@ -28,6 +28,7 @@ static const struct metric {
     {"summary", "clients_busy", "paused", "state:paused", NULL},
     {"summary", "log_records_dropped_total", "dropped_log_records", "",
      "Log records lost because the logger was behind or could not write."},
+    {"alarm_counts", "alarms", "count", "alarm", "Alarms that stand, by kind."},
     {"pins", "clients_pinned", "clients", "reason", "Clients that must keep their connection."},
 
     {"cluster", "node_up", "status=up", "node=node_id hostname port", "Whether the node is up."},

@@ -65,6 +65,8 @@ static const struct choice after_write[] = {
 static const struct choice delay_logging[] = {
     {"none", LOG_DELAY_NONE}, {"if_over_threshold", LOG_DELAY_IF_OVER_THRESHOLD},
     {"always", LOG_DELAY_ALWAYS}, {0}};
+static const struct choice rival_policies[] = {
+    {"wait", RIVAL_WAIT}, {"follow", RIVAL_FOLLOW}, {"keep", RIVAL_KEEP}, {0}};
 static const struct choice node_flags[] = {
     {"ALLOW_TO_FAILOVER", 0}, {"DISALLOW_TO_FAILOVER", FLAG_DISALLOW_TO_FAILOVER},
     {"ALWAYS_PRIMARY", FLAG_ALWAYS_PRIMARY}, {"ALWAYS_MASTER", FLAG_ALWAYS_PRIMARY}, {0}};
@@ -334,6 +336,9 @@ const struct setting general_settings[] = {
              "monitor that it is shutting down."},
     {ROW(search_primary_node_timeout, TIME, "5min"), .unit = SECOND,
      .help = "How long writes wait while there is no primary. 0 means no limit."},
+    {ROW(on_rival_primary, CHOICE, "wait"), .choices = rival_policies,
+     .help = "What writes do when a standby is promoted while the primary still answers: wait "
+             "until it is clear which is meant, move to the promoted one, or stay."},
     {ROW(detach_false_primary, BOOLEAN, "off"),
      .help = "Detach a node that claims to be primary while another is in use."},
     {ROW(auto_failback, BOOLEAN, "on"),
@@ -348,7 +353,10 @@ const struct setting general_settings[] = {
     {ROW(follow_primary_command, STRING, ""),
      .help = "A shell command to run for each other node when the primary has changed."},
     {ROW(failover_command_timeout, TIME, "1min"), .unit = SECOND,
-     .help = "The time after which any of these commands is killed. 0 means no limit."},
+     .help = "The time after which failover_command or failback_command is killed. 0 means no "
+             "limit."},
+    {ROW(follow_primary_command_timeout, TIME, "0"), .unit = SECOND,
+     .help = "The same for follow_primary_command, which may have to copy a whole server."},
 
     SECTION("Speed"),
     {ROW(auto_prepare, BOOLEAN, "off"),

@@ -4,7 +4,7 @@ libpgproxy_a_SOURCES += src/monitor/background.c src/monitor/command.c \
 	src/monitor/monitor.c src/monitor/names.c src/monitor/pq.c src/monitor/publish.c \
 	src/monitor/sampler.c src/monitor/standing.c src/monitor/status_file.c \
 	src/monitor/status_text.c src/monitor/survey.c src/monitor/topology.c src/monitor/twin.c \
-	src/monitor/wal_history.c
+	src/monitor/login_error.c src/monitor/rival.c src/monitor/wal_history.c
 
 check_PROGRAMS += test/unit/test_topology
 test_unit_test_topology_LDADD = $(UNIT_LIBS)

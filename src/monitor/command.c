@@ -167,16 +167,19 @@ finish(enum log_level level, const char *how, int number)
 static void
 enforce_deadline(struct job_run *run)
 {
-    usec_t now = clock_now();
+    const struct job *job = &topology.jobs[0];
+    usec_t now = clock_now(), limit = topology_job_timeout(&topology, conf);
+    bool own_limit =
+        job->kind == JOB_FOLLOW_PRIMARY && limit == conf->follow_primary_command_timeout;
 
-    if (run->deadline == 0 || now < run->deadline)
+    if (run->terminated ? now < run->kill_at : limit == 0 || now - run->began < limit)
         return;
     if (!run->terminated)
-        log_at(LEVEL_ERROR, "%s for node %d has run past failover_command_timeout",
-               job_names[topology.jobs[0].kind], topology.jobs[0].node);
+        log_at(LEVEL_ERROR, "%s for node %d has run past %s", job_names[job->kind], job->node,
+               own_limit ? "follow_primary_command_timeout" : "failover_command_timeout");
     kill(-run->pid, run->terminated ? SIGKILL : SIGTERM);
     run->terminated = true;
-    run->deadline = now + KILL_DELAY;
+    run->kill_at = now + KILL_DELAY;
 }
 
 static void
@@ -210,14 +213,13 @@ static void
 launch(const struct job *job)
 {
     struct job_run *run = &topology.run;
-    usec_t limit = conf->failover_command_timeout;
     struct command_line line;
     int failure;
 
     command_line_build(&line, job_pattern(job->kind), job, conf);
     log_at(LEVEL_LOG, "running %s for node %d: %s", job_names[job->kind], job->node,
            buf_text(&line.text));
-    *run = (struct job_run){.started = true, .deadline = limit ? clock_now() + limit : 0};
+    *run = (struct job_run){.started = true, .began = clock_now()};
     monitor_checkpoint();
     failure = spawn(&line, &run->pid);
     command_line_free(&line);

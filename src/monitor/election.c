@@ -1,9 +1,9 @@
 /*
  * election.c - which node takes the writes
  *
- * The primary in use stays so while it is healthy. Otherwise the newest timeline of the same
- * cluster wins, and an older one never does. A node that the monitor cannot ask is only a guess,
- * which the first child to log in confirms or refutes.
+ * The primary in use stays so while it is healthy and no other has been promoted (rival.c).
+ * Otherwise the newest timeline of the same cluster wins, and an older one never does. A node that
+ * the monitor cannot ask is only a guess, which the first child to log in confirms or refutes.
  */
 #include "monitor/topology.h"
 
@@ -115,9 +115,16 @@ eligible(const struct topology *t, int node, usec_t now)
         return false;
     if (node_foreign(t, n))
         return cluster_replaced(t, node);
+    if (node == t->incumbent)
+        return !rival_blocks_incumbent(t);
     /* Only a fresh promotion takes the seat of an incumbent that may come back. */
-    return node == t->incumbent || seat_vacant(t, now) ||
-           n->facts.timeline > MAX(t->timeline, t->passed_over);
+    if (rival_is_undecided(t, node))
+        return true;
+    /* A rival that was passed over lacks every write that has been acknowledged since. */
+    if (t->on_rival != RIVAL_KEEP && n->facts.timeline > t->timeline &&
+        n->facts.timeline <= t->passed_over)
+        return false;
+    return seat_vacant(t, now);
 }
 
 static bool
@@ -136,7 +143,8 @@ worth_a_guess(const struct topology *t, int node, usec_t now)
     const struct node_state *n = &t->nodes[node];
 
     return usable(t, node) && n->contact == CONTACT_BLIND && n->reported == ROLE_UNKNOWN &&
-           !node_foreign(t, n) && !older(t, n) && (node == t->incumbent || seat_vacant(t, now));
+           !node_foreign(t, n) && !older(t, n) &&
+           (node == t->incumbent ? !rival_blocks_incumbent(t) : seat_vacant(t, now));
 }
 
 /* The guess in force, or else the node that was refuted longest ago. */
@@ -163,26 +171,47 @@ waiting_for_nodes(const struct topology *t, usec_t now)
     return false;
 }
 
-int
-election_choose(const struct topology *t, usec_t now)
+static int
+best_candidate(const struct topology *t, usec_t now)
 {
     int best = NO_NODE;
 
-    for (int i = 0; i < t->count; i++) {
-        if (!t->nodes[i].configured)
-            continue;
-        if (t->lone)
-            return t->primary != i && waiting_for_nodes(t, now) ? NO_NODE : i;
-        if (t->nodes[i].always_primary)
-            return usable(t, i) ? i : NO_NODE;
-    }
-    if (t->primary != NO_NODE && t->primary == t->incumbent && usable(t, t->primary) &&
-        !unfit(t, &t->nodes[t->primary]))
-        return t->primary;
     if (waiting_for_nodes(t, now))
         return NO_NODE;
     for (int i = 0; i < t->count; i++)
         if (eligible(t, i, now) && (best == NO_NODE || outranks(t, i, best)))
             best = i;
     return best != NO_NODE ? best : nominate(t, now);
+}
+
+static struct election
+chosen(int node)
+{
+    return (struct election){node, HOLD_NONE};
+}
+
+static struct election
+chosen_or_held(int node, enum write_hold hold)
+{
+    return (struct election){node, node == NO_NODE ? hold : HOLD_NONE};
+}
+
+struct election
+election_choose(const struct topology *t, usec_t now)
+{
+    for (int i = 0; i < t->count; i++) {
+        if (!t->nodes[i].configured)
+            continue;
+        if (t->lone)
+            return chosen(t->primary != i && waiting_for_nodes(t, now) ? NO_NODE : i);
+        if (t->nodes[i].always_primary)
+            return chosen(usable(t, i) ? i : NO_NODE);
+    }
+    if (rival_blocks_incumbent(t))
+        return chosen_or_held(rival_may_take_over(t) ? best_candidate(t, now) : NO_NODE,
+                              HOLD_RIVAL);
+    if (t->primary != NO_NODE && t->primary == t->incumbent && usable(t, t->primary) &&
+        !unfit(t, &t->nodes[t->primary]))
+        return chosen(t->primary);
+    return chosen(best_candidate(t, now));
 }

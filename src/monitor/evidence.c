@@ -6,7 +6,7 @@
 static void
 forget_lineage(struct node_state *n)
 {
-    n->proven = n->diverged = n->caught_up = false;
+    n->proven = n->diverged = n->caught_up = n->follows_rival = false;
     n->matched_at = 0;
 }
 
@@ -38,6 +38,7 @@ evidence_contact(struct node_state *n, enum contact contact)
 void
 evidence_survey(struct node_state *n, const struct server_facts *facts)
 {
+    n->promoted = facts->role == ROLE_PRIMARY && (n->promoted || n->facts.role == ROLE_STANDBY);
     if (facts->started != n->facts.started || facts->role != n->facts.role)
         forget_lineage(n);
     else if (facts->receiver > 0 && facts->receiver != n->facts.receiver)
@@ -54,12 +55,18 @@ evidence_report(struct node_state *n, enum node_role role, usec_t now)
 }
 
 void
+evidence_other_process(struct node_state *n)
+{
+    n->epoch++;
+}
+
+void
 evidence_address(struct node_state *n, const struct node_address *address)
 {
     if (n->address.len > 0) {
         n->epoch++;
         n->facts = (struct server_facts){0};
-        n->several = false;
+        n->several = n->promoted = false;
         evidence_contact(n, CONTACT_UNAVAILABLE);
         forget_lineage(n);
     }

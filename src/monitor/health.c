@@ -1,6 +1,9 @@
 /*
  * health.c - whether a node is alive, and at which of its addresses
  *
+ * A node is alive if it answers a new connection (knock.c) and the monitor's session gets answers
+ * or a clear refusal. Either can fail a check, and a node that has failed must pass both again.
+ *
  * A node that fails is tried often, so that its return is seen at once. Only failures that are
  * health_check_retry_delay apart count towards its death, however often children complain.
  */
@@ -32,6 +35,9 @@ schedule(struct watch *w)
 
     if (h->again)
         wait = CHECK_SPACING;
+    else if (w->state->liveness == LIVENESS_UNKNOWN ||
+             (w->state->liveness == LIVENESS_SUSPECT && h->accepting && w->link.pq.conn))
+        wait = URGENT_PERIOD; /* the login that is under way decides */
     else if (w->state->liveness == LIVENESS_SUSPECT)
         wait = MIN(h->counted + c->health_check_retry_delay - now, URGENT_PERIOD);
     else if (w->state->liveness == LIVENESS_DEAD)
@@ -87,20 +93,40 @@ move(struct watch *w, const struct node_address *address)
 }
 
 static void
-succeed(struct watch *w, const struct node_address *address)
+pass_check(struct watch *w)
 {
-    bool returned = w->state->liveness != LIVENESS_ALIVE;
-
-    if (!address_equal(address, &w->state->address))
-        move(w, address);
-    else if (returned)
-        login_reset(w);
-    if (returned || period_elapsed(w)) {
+    if (w->state->liveness != LIVENESS_ALIVE || period_elapsed(w)) {
         count_check(w, true);
         w->health.counted = clock_now();
     }
     evidence_liveness(w->state, LIVENESS_ALIVE);
+    schedule(w);
+    monitor_reconsider();
+}
+
+void
+health_answered(struct watch *w)
+{
+    if (w->health.accepting && w->state->liveness != LIVENESS_ALIVE)
+        pass_check(w);
+}
+
+static void
+take_accepted(struct watch *w, const struct node_address *address)
+{
+    bool alive = w->state->liveness == LIVENESS_ALIVE;
+
+    w->health.accepting = true;
+    if (!address_equal(address, &w->state->address))
+        move(w, address);
+    else if (!alive)
+        login_reset(w);
     login_consider(w);
+    if (alive) {
+        pass_check(w);
+        return;
+    }
+    link_survey(w);
     schedule(w);
     monitor_reconsider();
 }
@@ -197,7 +223,7 @@ on_knock(struct knock *k, int failure)
     /* A Unix socket whose queue is full gives EAGAIN: a server is listening. */
     if (failure == 0 || (failure == EAGAIN && w->state->liveness == LIVENESS_ALIVE)) {
         cancel_knocks(h);
-        succeed(w, &k->address);
+        take_accepted(w, &k->address);
         return;
     }
     if (--h->knocking > 0)
@@ -213,6 +239,7 @@ on_knock(struct knock *k, int failure)
         timer_start(&h->timer, SECOND, on_timer);
         return;
     }
+    h->accepting = false;
     /* With an address to try, a child can give its client the real error. */
     if (w->state->address.len == 0)
         evidence_address(w->state, &h->addresses[0]);

@@ -1,7 +1,7 @@
 /*
  * link.c - the monitor's session on one node: which question to ask next
  *
- * About once a second a round of questions brings the node's facts up to date. Its last question
+ * At least once a second a round of questions brings the node's facts up to date. Its last question
  * repeats the role, so facts are never handed on from either side of a promotion.
  */
 #include "monitor/watch.h"
@@ -72,10 +72,27 @@ round_period(const struct watch *w)
     const struct node_state *n = w->state;
     bool settling = n->standing != STANDING_PRIMARY && n->standing != STANDING_FOLLOWER &&
                     clock_now() - w->link.opened < SETTLING_TIME;
+    usec_t health_period = watch_config(w)->health_check_period;
+    usec_t period = conf->sr_check_period ? MIN(conf->sr_check_period, ROUND_PERIOD) : ROUND_PERIOD;
 
-    if (n->facts.role == ROLE_STANDBY && (topology.primary == NO_NODE || settling))
-        return URGENT_PERIOD;
-    return conf->sr_check_period > 0 ? MIN(conf->sr_check_period, ROUND_PERIOD) : ROUND_PERIOD;
+    if (n->facts.role != ROLE_STANDBY)
+        return topology.hold == HOLD_RIVAL ? MIN(period, URGENT_PERIOD) : period;
+    if (topology.primary == NO_NODE || settling)
+        return MIN(period, URGENT_PERIOD);
+    /* Twice in a check period, so that writes are held within one period of its promotion. */
+    return (health_period ? MIN(period, health_period) : period) / 2;
+}
+
+/* Positions will now be this process's, so no read may use a connection to the one before. */
+static void
+take_other_process(struct watch *w)
+{
+    struct node_state *n = w->state;
+
+    w->replay = (struct replay){0};
+    if (n->facts.role == ROLE_STANDBY && n->facts.started && !n->several &&
+        w->id != topology.primary)
+        evidence_other_process(n);
 }
 
 static void
@@ -88,8 +105,10 @@ end_round(struct watch *w)
     l->survey.facts.has_positions =
         l->survey.page_size > 0 && !((l->unsupported | l->failing) & QUERY_BIT(QUERY_POSITIONS));
     if (l->survey.facts.started != w->state->facts.started)
-        w->replay = (struct replay){0};
+        take_other_process(w);
     evidence_survey(w->state, &l->survey.facts);
+    l->facts_expire = l->sent + MONITOR_LEASE;
+    health_answered(w);
     w->details.max_connections = l->survey.max_connections;
     if (first) {
         l->opened = clock_now();
@@ -207,6 +226,8 @@ on_closed(struct pq *pq, const struct error *err)
     }
     log_at(LEVEL_LOG, "the monitor lost its connection to node %d: %s", w->id, err->message);
     lose_contact(w);
+    if (pq->timed_out && watch_config(w)->health_check_timeout > 0)
+        health_unreachable(w, err->message);
 }
 
 /* A function that is missing or forbidden stays so; other errors are tried again later. */

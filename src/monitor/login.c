@@ -124,7 +124,6 @@ void
 login_reset(struct watch *w)
 {
     w->link.retry_at = w->link.backoff = 0;
-    w->link.mute_failures = 0;
 }
 
 void
@@ -223,6 +222,11 @@ login_failed(struct watch *w, const struct error *err)
                        strcmp(err->sqlstate, SQLSTATE_INSUFFICIENT_PRIVILEGE) == 0;
 
     log_debug("the monitor's login to node %d failed: %s", w->id, err->message);
+    if (!login_error_proves_life(err, l->pq.timed_out) &&
+        (!l->pq.timed_out || watch_config(w)->health_check_timeout > 0)) {
+        health_unreachable(w, err->message);
+        return;
+    }
     if (strncmp(err->sqlstate, "57P", 3) == 0) {
         evidence_contact(w->state, CONTACT_UNAVAILABLE);
         retry_later(w, QUICK_RETRY, topology.primary == NO_NODE ? SECOND / 2 : SECOND);
@@ -237,14 +241,11 @@ login_failed(struct watch *w, const struct error *err)
             l->retry_at = NEVER;
         else
             retry_later(w, SECOND, SLOWEST_RETRY);
-    } else if (!*err->sqlstate && ++l->mute_failures == 1) {
-        /* Most likely it has just stopped, which a check will show. */
-        evidence_contact(w->state, CONTACT_LOST);
-        health_check_soon(w);
     } else {
         go_blind(w, err);
         retry_later(w, QUICK_RETRY, 2 * SECOND);
     }
+    health_answered(w);
     monitor_reconsider();
 }
 

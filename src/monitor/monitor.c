@@ -94,7 +94,7 @@ date_changes(void)
         struct node_state *n = &topology.nodes[i];
         struct node_view old;
 
-        cluster_node(i, &old);
+        cluster_published_node(i, &old);
         if (old.status != n->status || old.role != node_role(n) || n->status_changed == 0)
             n->status_changed = time(NULL);
     }
@@ -126,8 +126,9 @@ settle(struct deferred *d)
     while (granted_count > 0 && !status_file_busy())
         cluster_answer(granted[--granted_count], NULL);
     /* Some decisions fall due by time alone. */
-    if (topology.primary == NO_NODE || !timer_running(&tick))
-        timer_start(&tick, topology.primary == NO_NODE ? URGENT_TICK : TICK, on_tick);
+    bool urgent = topology.primary == NO_NODE || publish_catching_up();
+    if (urgent || !timer_running(&tick))
+        timer_start(&tick, urgent ? URGENT_TICK : TICK, on_tick);
 }
 
 void
@@ -213,9 +214,12 @@ start_watching(int node)
     w->state = &topology.nodes[node];
     w->announced = w->state->standing;
     if (w->state->liveness != LIVENESS_UNKNOWN) {
-        cluster_node(node, &view);
+        cluster_published_node(node, &view);
         cluster_node_details(node, &w->details);
         w->replay.until = view.replayed_until;
+        w->replay.position = view.replayed_lsn;
+        /* An expiry of 0 would mean never. */
+        w->link.facts_expire = MAX(view.expires, 1);
         w->link.complained = w->state->contact == CONTACT_BLIND;
     }
     names_look_up(w);

@@ -94,6 +94,7 @@ on_deadline(struct timer *t)
     struct pq *pq = CONTAINER_OF(t, struct pq, deadline);
     struct error err;
 
+    pq->timed_out = true;
     error_set(&err, "", "no answer within %lld ms", (long long)(pq->timeout / MSEC));
     pq_close(pq);
     pq->handler->closed(pq, &err);
@@ -245,6 +246,7 @@ pq_open(struct pq *pq, const struct pq_handler *handler, const struct pq_target 
 {
     pq_close(pq);
     pq->handler = handler;
+    pq->timed_out = false;
     pq->timeout = target->timeout;
     pq->sslmode = (int)conf->backend_sslmode;
     pq->conn = start_login(target);

@@ -3,51 +3,141 @@
 
 #include "shared/cluster_writer.h"
 
-#define ALARM_PERIOD (60 * SECOND)
+/* After a gap in its own work, how long the monitor asks the nodes before it trusts its choice. */
+#define CATCH_UP_TIME (500 * MSEC)
 
 static int announced_primary = NO_NODE;
+static enum write_hold announced_hold;
 static bool announced_any;
-static usec_t last_alarm;
+static usec_t catching_up_until;
+
+/* When children must stop using the primary, if they hear no more. 0 if no other could matter. */
+static usec_t
+primary_expiry(usec_t now)
+{
+    if (topology.lone || topology.on_rival == RIVAL_KEEP ||
+        (topology.primary != NO_NODE && topology.nodes[topology.primary].always_primary))
+        return 0;
+    return now + MONITOR_LEASE;
+}
+
+static bool
+lags_too_far(const struct node_view *view)
+{
+    return view->position_known &&
+           ((conf->delay_threshold_by_time > 0 && view->lag_time > conf->delay_threshold_by_time) ||
+            (conf->delay_threshold > 0 && view->lag_bytes > (uint64_t)conf->delay_threshold));
+}
+
+static bool
+is_conflict(enum standing standing)
+{
+    return standing == STANDING_FOREIGN || standing == STANDING_STALE_PRIMARY ||
+           standing == STANDING_RIVAL_PRIMARY;
+}
+
+/* One that holds writes up counts even while it does not answer. */
+static bool
+is_rival(const struct watch *w)
+{
+    return w->state->facts.role == ROLE_PRIMARY &&
+           (is_conflict(w->state->standing) ||
+            (topology.hold == HOLD_RIVAL && rival_is_undecided(&topology, w->id)));
+}
 
 static void
-publish_node(struct watch *w)
+track_start(usec_t *since, bool holds, usec_t now)
+{
+    if (!holds)
+        *since = 0;
+    else if (*since == 0)
+        *since = now;
+}
+
+static bool
+is_meant_for_reads(const struct watch *w)
+{
+    return conf->load_balance_mode && watch_config(w)->weight > 0 && !w->state->detached &&
+           w->id != topology.primary && w->id != topology.incumbent &&
+           node_role(w->state) != ROLE_PRIMARY;
+}
+
+static void
+describe_node(struct watch *w, const struct node_view *view, const char *unknown, usec_t now)
+{
+    const struct node_state *n = w->state;
+    struct node_details *details = &w->details;
+    bool lagging = view->role == ROLE_STANDBY && lags_too_far(view);
+
+    details->pg_status = n->liveness == LIVENESS_UNKNOWN ? NODE_WAITING
+                         : n->liveness == LIVENESS_ALIVE ? NODE_UP
+                                                         : NODE_DOWN;
+    details->detached = n->detached;
+    details->status_changed = n->status_changed;
+    details->timeline = n->facts.timeline;
+    track_start(&details->rival_since, is_rival(w), now);
+    track_start(&details->unused_since, is_meant_for_reads(w) && (!view->readable || lagging), now);
+    copy_text(details->note, sizeof details->note,
+              !view->readable ? standing_text(n->standing)
+              : unknown       ? unknown
+              : lagging       ? "lags by more than the delay threshold"
+                              : "");
+}
+
+static void
+publish_node(struct watch *w, int primary, usec_t now)
 {
     const struct node_state *n = w->state;
     struct node_view view = {
         .status = n->status,
         .role = node_role(n),
-        .readable =
-            n->status == NODE_UP && (w->id == topology.primary || n->standing == STANDING_FOLLOWER),
+        .readable = n->status == NODE_UP && (w->id == primary || n->standing == STANDING_FOLLOWER),
+        .expires = w->id == primary ? primary_expiry(now) : w->link.facts_expire,
     };
-    const char *unknown = sampler_describe(w, &view);
 
-    w->details.pg_status = n->liveness == LIVENESS_UNKNOWN ? NODE_WAITING
-                           : n->liveness == LIVENESS_ALIVE ? NODE_UP
-                                                           : NODE_DOWN;
-    w->details.detached = n->detached;
-    w->details.status_changed = n->status_changed;
-    w->details.timeline = n->facts.timeline;
-    copy_text(w->details.note, sizeof w->details.note,
-              !view.readable ? standing_text(n->standing)
-              : unknown      ? unknown
-                             : "");
+    if (w->id != primary && n->standing == STANDING_FOLLOWER && !n->several)
+        view.started = n->facts.started;
+
+    const char *unknown = sampler_describe(w, &view);
+    describe_node(w, &view, unknown, now);
     cluster_set_address(w->id, &n->address);
     cluster_set_epoch(w->id, n->epoch);
     cluster_set_details(w->id, &w->details);
     cluster_set_node(w->id, &view);
 }
 
+bool
+publish_catching_up(void)
+{
+    return catching_up_until != 0;
+}
+
+/* A standby may have been promoted during a gap, so an expired choice is not simply renewed. */
+static enum write_hold
+hold_to_publish(usec_t now)
+{
+    if (now - cluster_heartbeat() >= MONITOR_LEASE && primary_expiry(now) != 0)
+        catching_up_until = now + CATCH_UP_TIME;
+    else if (now >= catching_up_until)
+        catching_up_until = 0;
+    return topology.hold == HOLD_NONE && catching_up_until ? HOLD_MONITOR_QUIET : topology.hold;
+}
+
 void
 publish_all(void)
 {
-    int primary = topology.primary;
+    usec_t now = clock_now();
+    enum write_hold hold = hold_to_publish(now);
+    int primary = hold == HOLD_NONE ? topology.primary : NO_NODE;
 
+    if (hold != HOLD_NONE)
+        cluster_set_write_hold(hold, 0);
     /* Children must never pair a new primary with positions from the old, nor the reverse. */
-    if (cluster_primary() != primary)
+    if (cluster_published_primary() != primary)
         cluster_set_primary(NO_NODE, false);
     for (int i = 0; i < topology.count; i++) {
         if (watches[i]) {
-            publish_node(watches[i]);
+            publish_node(watches[i], primary, now);
             continue;
         }
         cluster_set_node(i, &(struct node_view){0});
@@ -58,49 +148,45 @@ publish_all(void)
     cluster_set_node_count(conf->node_count);
     cluster_set_primary(primary, topology.lone && primary != NO_NODE &&
                                      node_role(&topology.nodes[primary]) == ROLE_STANDBY);
-}
-
-static bool
-alarming(enum standing standing)
-{
-    return standing == STANDING_FOREIGN || standing == STANDING_STALE_PRIMARY ||
-           standing == STANDING_RIVAL_PRIMARY;
+    /* Last, so that a primary that has been replaced is cut off before its replies are read. */
+    cluster_set_write_hold(hold, primary_expiry(now));
+    cluster_set_heartbeat(now);
 }
 
 static void
-raise_alarm(const struct watch *w)
+log_conflict(const struct watch *w)
 {
     const struct node_state *n = w->state;
+    bool two = n->standing != STANDING_FOREIGN &&
+               (topology.primary != NO_NODE || topology.hold != HOLD_NONE);
     struct error err;
 
-    error_set(&err, "", "%snode %d (%s:%d) %s, and is not used",
-              n->standing != STANDING_FOREIGN && topology.primary != NO_NODE ? "two primaries: "
-                                                                             : "",
+    error_set(&err, "", "%snode %d (%s:%d) %s, and is not used", two ? "two primaries: " : "",
               w->id, n->host, n->port, standing_text(n->standing));
     error_detail(
         &err, "It has system identifier %llu and timeline %u; the cluster in use has %llu and %u.",
         (unsigned long long)n->facts.system_id, n->facts.timeline,
         (unsigned long long)topology.system_id, topology.timeline);
-    error_hint(&err, "Stop the wrong server or make it a standby. To make pgproxy choose afresh, "
-                     "start it with --discard-status.");
+    error_hint(&err, "Make the wrong server a standby. To say which is right, use promote_node or "
+                     "detach_node.");
     log_failure(LEVEL_ERROR, NULL, &err);
 }
 
 static void
-announce_node(struct watch *w, bool repeat_alarm)
+announce_node(struct watch *w)
 {
     const struct node_state *n = w->state;
     bool changed = w->announced != n->standing;
     struct node_view old;
 
-    cluster_node(w->id, &old);
+    cluster_published_node(w->id, &old);
     if (old.status != n->status && n->status == NODE_DOWN)
         log_at(LEVEL_WARNING, "node %d (%s:%d) is down", w->id, n->host, n->port);
     else if (old.status == NODE_DOWN && n->status == NODE_UP)
         log_at(LEVEL_LOG, "node %d (%s:%d) is up again", w->id, n->host, n->port);
     w->announced = n->standing;
-    if (alarming(n->standing) && (changed || repeat_alarm))
-        raise_alarm(w);
+    if (changed && is_conflict(n->standing))
+        log_conflict(w);
     else if (changed && n->standing != STANDING_UNHEARD && n->standing != STANDING_PRIMARY &&
              n->standing != STANDING_BLIND && n->standing != STANDING_SILENT)
         log_at(LEVEL_LOG, "node %d (%s:%d) %s", w->id, n->host, n->port,
@@ -120,25 +206,26 @@ void
 publish_announce(void)
 {
     usec_t now = clock_now();
-    bool repeat_alarm = now - last_alarm >= ALARM_PERIOD;
     int primary = known_primary();
 
-    if (repeat_alarm)
-        last_alarm = now;
     for (int i = 0; i < topology.count; i++)
         if (watches[i])
-            announce_node(watches[i], repeat_alarm);
-    if (primary == announced_primary &&
+            announce_node(watches[i]);
+    if (primary == announced_primary && topology.hold == announced_hold &&
         (announced_any || topology.primary != NO_NODE || now < topology.patience))
         return;
     announced_primary = primary;
+    announced_hold = topology.hold;
     announced_any = true;
     if (primary != NO_NODE) {
         log_at(LEVEL_LOG, "writes go to node %d (%s:%d)", primary, topology.nodes[primary].host,
                topology.nodes[primary].port);
         return;
     }
-    log_at(LEVEL_WARNING, "there is no primary: writes wait until one is found");
+    if (topology.hold == HOLD_NONE)
+        log_at(LEVEL_WARNING, "there is no primary: writes wait until one is found");
+    else
+        log_at(LEVEL_WARNING, "writes are held: %s", write_hold_text(topology.hold));
     for (int i = 0; i < topology.count; i++) {
         if (watches[i]) {
             link_survey(watches[i]);
@@ -152,22 +239,22 @@ publish_resume(void)
 {
     announced_primary = known_primary();
     announced_any = topology.elected;
-    last_alarm = clock_now();
+    announced_hold = topology.hold;
+    /* The last monitor died while it was catching up. */
+    if (cluster_write_hold() == HOLD_MONITOR_QUIET)
+        catching_up_until = clock_now() + CATCH_UP_TIME;
 }
 
 void
 publish_log_delay(struct watch *w)
 {
     struct node_view view;
-    bool over;
 
     cluster_node(w->id, &view);
     if (view.role != ROLE_STANDBY || !view.position_known || !view.readable)
         return;
-    over = (conf->delay_threshold_by_time > 0 && view.lag_time > conf->delay_threshold_by_time) ||
-           (conf->delay_threshold > 0 && view.lag_bytes > (uint64_t)conf->delay_threshold);
     if (conf->log_standby_delay == LOG_DELAY_ALWAYS ||
-        (conf->log_standby_delay == LOG_DELAY_IF_OVER_THRESHOLD && over))
+        (conf->log_standby_delay == LOG_DELAY_IF_OVER_THRESHOLD && lags_too_far(&view)))
         log_at(LEVEL_LOG, "node %d is behind the primary by %llu bytes and %.3f s", w->id,
                (unsigned long long)view.lag_bytes, (double)view.lag_time / SECOND);
 }

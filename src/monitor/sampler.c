@@ -25,9 +25,9 @@ static usec_t last_wanted, unflushed_since, last_flush;
 static struct watch *
 primary_watch(void)
 {
-    return topology.primary != NO_NODE && topology.primary == topology.incumbent
-               ? watches[topology.primary]
-               : NULL;
+    int source = topology_wal_source(&topology);
+
+    return source == NO_NODE ? NULL : watches[source];
 }
 
 /* Why this standby's position cannot be compared with the primary's, or NULL. */
@@ -183,6 +183,17 @@ caught_up(const struct watch *w)
            lag_time(w) <= MAX(CAUGHT_UP_LAG, conf->delay_threshold_by_time);
 }
 
+static bool
+ends_where_a_rival_does(const struct survey *standby)
+{
+    for (int i = 0; i < topology.count; i++)
+        if (watches[i] && watches[i]->state->facts.role == ROLE_PRIMARY &&
+            rival_is_undecided(&topology, i) && standby->received != 0 &&
+            watches[i]->link.survey.flushed == standby->received)
+            return true;
+    return false;
+}
+
 static void
 take_standby(struct watch *w)
 {
@@ -200,7 +211,8 @@ take_standby(struct watch *w)
         n->matched_at = now;
         n->diverged = false;
     }
-    if (n->standing != STANDING_FOLLOWER)
+    n->follows_rival = n->matched_at != now && ends_where_a_rival_does(s);
+    if (n->standing != STANDING_FOLLOWER || n->follows_rival)
         monitor_reconsider();
     if (n->standing == STANDING_BEHIND && primary_watch() &&
         primary_watch()->link.sent < w->link.opened)
@@ -243,6 +255,7 @@ sampler_describe(struct watch *w, struct node_view *view)
     if (view->role != ROLE_STANDBY || why)
         return why;
     view->position_known = true;
+    view->replayed_lsn = r->position;
     if (r->asked && history.count > 0) {
         view->lag_bytes = wal_lag_bytes(&history, r->position);
         view->lag_time = lag_time(w);
@@ -250,7 +263,7 @@ sampler_describe(struct watch *w, struct node_view *view)
         /* Until both ends have been sampled, the lag that was last published stands. */
         struct node_view last;
 
-        cluster_node(w->id, &last);
+        cluster_published_node(w->id, &last);
         view->lag_bytes = last.lag_bytes;
         view->lag_time = last.lag_time;
     }

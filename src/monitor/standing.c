@@ -73,6 +73,8 @@ standing_judge(const struct topology *t, int node, usec_t now)
     if (node_foreign(t, n))
         return STANDING_FOREIGN;
     if (n->facts.role == ROLE_PRIMARY) {
+        if (node == t->incumbent && t->hold != HOLD_NONE)
+            return STANDING_HELD_PRIMARY;
         if (node_stale(t, node))
             return STANDING_STALE_PRIMARY;
         return t->incumbent == NO_NODE || t->incumbent == node ? STANDING_UNHEARD
@@ -90,6 +92,7 @@ standing_text(enum standing standing)
     static const char *const texts[] = {
         [STANDING_UNHEARD] = "is being examined",
         [STANDING_PRIMARY] = "is the primary",
+        [STANDING_HELD_PRIMARY] = "was the primary, and writes to it are held",
         [STANDING_FOLLOWER] = "is a standby that serves reads",
         [STANDING_DETACHED] = "is detached",
         [STANDING_SILENT] = "does not answer",

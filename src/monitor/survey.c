@@ -13,15 +13,17 @@ static const struct {
     int columns, rows;
     const char *sql;
 } queries[QUERY_COUNT] = {
-    /* Whatever the role's own settings are. A standby refuses serializable transactions. */
+    /*
+     * Whatever the role's own settings are. A standby refuses serializable transactions. Waiting
+     * for somebody's lock on a catalog must not look like a server that hangs.
+     */
     [QUERY_SETUP] = {ROLE_UNKNOWN, 0, 0,
                      "SET search_path = pg_catalog; SET synchronous_commit = off;"
                      " SET default_transaction_isolation = 'read committed';"
-                     " SET statement_timeout = 0"},
+                     " SET statement_timeout = 0; SET lock_timeout = '1s'"},
     [QUERY_ROLE] = {ROLE_UNKNOWN, 1, 1, "SELECT pg_catalog.pg_is_in_recovery()"},
     [QUERY_IDENTITY] = {ROLE_UNKNOWN, 6, 1,
-                        "SELECT (pg_catalog.date_part('epoch',"
-                        " pg_catalog.pg_postmaster_start_time()) * 1000000)::int8,"
+                        "SELECT " POSTMASTER_START_SQL ","
                         " pg_catalog.host(pg_catalog.inet_server_addr()),"
                         " pg_catalog.inet_server_port(),"
                         " pg_catalog.current_setting('wal_block_size'),"

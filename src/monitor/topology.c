@@ -103,6 +103,7 @@ topology_configure(struct topology *t, const struct config *config, usec_t now)
         n->may_fail_over = !(c->flags & FLAG_DISALLOW_TO_FAILOVER) &&
                            (c->health_check_period > 0 || config->failover_on_backend_error);
     }
+    t->on_rival = config->on_rival_primary;
     t->auto_failback = config->auto_failback;
     t->auto_failback_interval = config->auto_failback_interval;
     t->detach_false_primary = config->detach_false_primary;
@@ -136,6 +137,27 @@ topology_finish_job(struct topology *t)
     t->job_count--;
     memmove(t->jobs, t->jobs + 1, (size_t)t->job_count * sizeof t->jobs[0]);
     t->run = (struct job_run){0};
+}
+
+/* Jobs run one at a time, so a rebuild must not hold up the failover of the new primary for long.
+ */
+usec_t
+topology_job_timeout(const struct topology *t, const struct config *config)
+{
+    usec_t own = config->follow_primary_command_timeout, general = config->failover_command_timeout;
+
+    if (t->jobs[0].kind != JOB_FOLLOW_PRIMARY)
+        return general;
+    for (int i = 1; i < t->job_count && *config->failover_command && general; i++)
+        if (t->jobs[i].kind == JOB_FAILOVER && t->jobs[i].node == t->jobs[i].old_primary)
+            return own ? MIN(own, general) : general;
+    return own;
+}
+
+int
+topology_wal_source(const struct topology *t)
+{
+    return t->primary == t->incumbent || t->hold != HOLD_NONE ? t->incumbent : NO_NODE;
 }
 
 /* successor is the node for %m, or NO_NODE for the main node. */
@@ -192,7 +214,7 @@ adopt(struct topology *t, int node)
     for (int i = 0; i < t->count; i++) {
         struct node_state *n = &t->nodes[i];
 
-        n->proven = n->diverged = n->caught_up = false;
+        n->proven = n->diverged = n->caught_up = n->follows_rival = false;
         n->matched_at = 0;
         if (t->elected && old != NO_NODE && old != node && i != node && n->configured)
             add_job(t, JOB_FOLLOW_PRIMARY, i, node, main_node(t), old);
@@ -208,10 +230,14 @@ adopt(struct topology *t, int node)
 static void
 elect(struct topology *t, usec_t now)
 {
-    int chosen = election_choose(t, now);
+    struct election result = election_choose(t, now);
+    int chosen = result.primary;
 
-    /* A primary that is only away keeps its connections: they may well survive. */
-    if (t->holder != NO_NODE && t->holder != chosen &&
+    if (result.hold != t->hold)
+        t->held_since = now;
+    t->hold = result.hold;
+    /* A primary that is only away or held keeps its connections: they may well survive. */
+    if (t->holder != NO_NODE && t->holder != chosen && t->hold == HOLD_NONE &&
         (chosen != NO_NODE || node_serving(&t->nodes[t->holder]))) {
         t->nodes[t->holder].epoch++;
         t->holder = NO_NODE;
@@ -280,8 +306,11 @@ judge(struct topology *t, int node, usec_t now)
         n->proven = t->elected;
     else if (standing == STANDING_OTHER_HISTORY || standing == STANDING_UNPROVEN)
         n->proven = false;
-    if (bystander && !node_foreign(t, n) && n->facts.timeline > t->timeline)
+    /* Writes go on in spite of it: it is detached, or a setting says so. */
+    if (bystander && !node_foreign(t, n) && n->facts.timeline > t->timeline) {
         t->passed_over = MAX(t->passed_over, n->facts.timeline);
+        n->promoted = false;
+    }
     if (n->status == NODE_WAITING && n->liveness == LIVENESS_ALIVE)
         mark_up(t, node);
     if (false_primary && t->detach_false_primary && n->may_fail_over && now >= t->suspended_until)
@@ -303,6 +332,9 @@ topology_decide(struct topology *t, usec_t now)
                 t->incumbent = NO_NODE;
         }
     }
+    if (rival_may_be_passed_over(t, now))
+        rival_pass_over(t);
+    rival_forget_if_gone(t);
     /* The election comes first: if a dead primary has a successor, no script must promote. */
     elect(t, now);
     for (int i = 0; i < t->count; i++)
@@ -344,6 +376,7 @@ static bool
 promote(struct topology *t, int node, struct error *err)
 {
     struct node_state *n = &t->nodes[node];
+    uint32_t timeline_left = node_foreign(t, n) ? 0 : t->timeline;
 
     if (!node_serving(n))
         return REFUSE("node %d is not taking queries", node);
@@ -359,7 +392,12 @@ promote(struct topology *t, int node, struct error *err)
     n->detached = false;
     mark_up(t, node);
     adopt(t, node);
+    /* The operator's choice also stands against newer timelines, even on nodes that are away. */
+    rival_pass_over(t);
+    if (timeline_left > t->timeline)
+        t->passed_over = MAX(t->passed_over, timeline_left);
     t->primary = node;
+    t->hold = HOLD_NONE;
     return true;
 }
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "auth/exchange.h"
-#include "base/hash.h"
 #include "config/config.h"
 #include "net/socket.h"
 #include "pool/internal.h"
@@ -11,13 +10,15 @@
 #include "wire/startup.h"
 
 /* Everything is qualified, since a role's own search_path is in force. */
-static const char traits_query[] =
-    "SELECT pg_catalog.pg_is_in_recovery(),"
-    " pg_catalog.current_setting('default_transaction_isolation'),"
-    " pg_catalog.timestamptz_send(pg_catalog.pg_postmaster_start_time()),"
-    " pg_catalog.current_setting('max_connections'),"
-    " pg_catalog.current_setting('superuser_reserved_connections'),"
-    " pg_catalog.current_setting('reserved_connections', true)";
+static const char traits_query[] = "SELECT pg_catalog.pg_is_in_recovery(),"
+                                   " pg_catalog.current_setting('default_transaction_isolation'),"
+                                   " " POSTMASTER_START_SQL ","
+                                   " pg_catalog.current_setting('max_connections'),"
+                                   " pg_catalog.current_setting('superuser_reserved_connections'),"
+                                   " pg_catalog.current_setting('reserved_connections', true)";
+
+static const char position_query[] =
+    "SELECT pg_catalog.pg_wal_lsn_diff(pg_catalog.pg_last_wal_replay_lsn(), '0/0')";
 
 #define EQUALS " OPERATOR(pg_catalog.=) "
 const char login_digest_query[] =
@@ -39,6 +40,7 @@ enum stage {
     STAGE_LOGIN,
     STAGE_TRAITS,
     STAGE_DIGEST,
+    STAGE_POSITION, /* only on a standby whose position the monitor has published */
     STAGE_READY,
 };
 
@@ -47,6 +49,8 @@ struct opening {
     struct waiter *dedicated_to;
     bool authenticated, in_recovery;
     bool second_try; /* with TLS if the first was without, and the other way round */
+    /* A standby's position: as published before it was asked, and as it answered. 0 if unknown. */
+    uint64_t published_lsn, replayed_lsn;
     struct server *server;
     struct credential credential;
     struct candidate candidate;
@@ -141,16 +145,30 @@ take_row(struct server *s, struct reader *r)
         s->traits.login_digest = (uint64_t)strtoll(next_column(r, text), NULL, 10);
         return;
     }
+    if (s->opening->stage == STAGE_POSITION) {
+        s->opening->replayed_lsn = strtoull(next_column(r, text), NULL, 10);
+        return;
+    }
     s->opening->in_recovery = next_column(r, text)[0] == 't';
     s->traits.default_isolation = isolation_named(next_column(r, text));
-    next_column(r, text);
-    s->traits.postmaster = hash_bytes(text, strlen(text));
+    s->traits.postmaster = strtoull(next_column(r, text), NULL, 10);
 
     long capacity = strtol(next_column(r, text), NULL, 10);
     capacity -= strtol(next_column(r, text), NULL, 10);
     capacity -= strtol(next_column(r, text), NULL, 10);
     node_set_capacity(s->node, (int)capacity);
     cluster_report_login(s->node, s->opening->in_recovery);
+}
+
+static void
+ask_position(struct server *s)
+{
+    struct node_view view;
+
+    cluster_node(s->node, &view);
+    s->opening->published_lsn = view.position_known ? view.replayed_lsn : 0;
+    if (s->opening->published_lsn)
+        put_text(&s->stream.out, 'Q', position_query);
 }
 
 static void
@@ -165,8 +183,11 @@ take_ready(struct server *s)
     if (o->stage++ == STAGE_LOGIN) {
         put_text(&s->stream.out, 'Q', traits_query);
         put_text(&s->stream.out, 'Q', login_digest_query);
+        ask_position(s);
         stream_send(&s->stream);
     }
+    if (o->stage == STAGE_POSITION && !o->published_lsn)
+        o->stage++;
 }
 
 /* At the server's first question. */
@@ -255,6 +276,23 @@ take_reply(struct server *s, const struct message *m, struct refusal *why)
     }
 }
 
+/*
+ * Reads are routed by what the monitor last saw of a standby. That says nothing of another server
+ * process, such as one started from an old copy, or of one that is replaying again after a crash.
+ */
+static bool
+differs_from_published(const struct server *s)
+{
+    const struct opening *o = s->opening;
+    struct node_view view;
+
+    cluster_node(s->node, &view);
+    if (s->node == cluster_primary() || !view.started || !s->traits.postmaster)
+        return false;
+    return s->traits.postmaster != (uint64_t)view.started || !o->in_recovery ||
+           (o->replayed_lsn && o->replayed_lsn < o->published_lsn);
+}
+
 static void
 finish(struct server *s)
 {
@@ -262,6 +300,10 @@ finish(struct server *s)
 
     if (s->opening->in_recovery && s->node == cluster_primary() && !cluster_lone_standby()) {
         fail_unreachable(s, "it is in recovery");
+        return;
+    }
+    if (differs_from_published(s)) {
+        fail_unreachable(s, "it has restarted or been promoted since it was last checked");
         return;
     }
     if (!s->opening->in_recovery && s->traits.login_digest)

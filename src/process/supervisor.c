@@ -15,6 +15,7 @@
 #include "process/daemon.h"
 #include "process/listeners.h"
 #include "process/log_channel.h"
+#include "process/monitor_check.h"
 #include "process/spares.h"
 #include "process/spawn.h"
 #include "process/workers.h"
@@ -210,6 +211,8 @@ static bool
 keep_running(usec_t now)
 {
     workers_start_singletons(now);
+    monitor_check_heartbeat(now);
+    monitor_check_alarms(now);
 
     bool more = start_children(now);
     if (phase == PHASE_DRAINING) {

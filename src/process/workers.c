@@ -197,6 +197,15 @@ workers_signal(enum worker_group group, int signal)
     visit_group(group, signal);
 }
 
+bool
+workers_kill_monitor(void)
+{
+    for (size_t i = 0; i < ARRAY_LEN(singletons); i++)
+        if (singletons[i].main == monitor_main && singleton_workers[i].pid)
+            return kill(singleton_workers[i].pid, SIGKILL) == 0;
+    return false;
+}
+
 int
 workers_running(enum worker_group group)
 {

@@ -155,7 +155,7 @@ add_relation(void *context, const struct relcache_key *key, const struct relcach
     cell_text(t, key->function ? "function" : "relation");
     cell_text(t, route_reason_name(is_volatile ? REASON_VOLATILE_FUNCTION : entry->reason));
     cell_text(t, is_volatile ? entry->volatile_cause : entry->cause);
-    cell_seconds(t, relcache_clock() - entry->fetched);
+    cell_seconds(t, clock_coarse() - entry->fetched);
 }
 
 void

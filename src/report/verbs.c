@@ -14,7 +14,7 @@ const struct viewer operator_view = {.read_node = NO_NODE};
 
 /* clang-format off */
 const struct verb verbs[] = {
-    {"status", .parts = "summary cluster pauses",
+    {"status", .parts = "summary cluster pauses alarms",
      .help = "the cluster at a glance"},
     {"summary", "pool_summary", FILL(view_summary), .single = true,
      .columns = "version state #uptime_seconds #children #clients #max_client_conn #active "
@@ -25,6 +25,12 @@ const struct verb verbs[] = {
      .columns = NODE_IDENTITY "status role #lag_seconds #lag_bytes #reads #read_share #retries "
                 "#connections paused note",
      .help = "each node's role, lag and share of the reads"},
+    {"alarms", "pool_alarms", FILL(view_alarms),
+     .columns = "alarm #node_id #seconds message",
+     .help = "what needs an operator now"},
+    {"alarm_counts", "pool_alarm_counts", FILL(view_alarm_counts),
+     .columns = "alarm #count",
+     .help = "how many alarms of each kind stand"},
     {"pools", "pool_usage", "n", FILL(view_usage),
      .columns = "#node_id database user mode #size #connections #busy #idle #waiting "
                 "#longest_wait_seconds",

@@ -50,13 +50,13 @@ void
 route_avoid(int node)
 {
     if (node >= 0 && node < MAX_NODES)
-        avoided_until[node] = relcache_clock() + AVOID_TIME;
+        avoided_until[node] = clock_coarse() + AVOID_TIME;
 }
 
 static bool
 is_avoided(int node)
 {
-    if (avoided_until[node] && relcache_clock() >= avoided_until[node])
+    if (avoided_until[node] && clock_coarse() >= avoided_until[node])
         avoided_until[node] = 0;
     return avoided_until[node] != 0;
 }
@@ -73,7 +73,9 @@ survey(struct field *field, double draw)
         struct node_view *view = &field->views[node];
 
         cluster_node(node, view);
-        view->readable = node == field->primary || (view->readable && !is_avoided(node));
+        /* The primary's own view can still say readable when its writes have just been held. */
+        view->readable = node == field->primary ||
+                         (view->readable && view->role != ROLE_PRIMARY && !is_avoided(node));
         field->weights[node] = view->readable ? conf->nodes[node].weight : 0;
     }
 }

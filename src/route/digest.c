@@ -235,7 +235,7 @@ digest_get(const struct route_client *client, const struct sql_facts *facts)
 {
     struct statement_key key = key_of(client, facts);
     struct memo *memo = &memos[slot_of(key, MEMO_SLOTS)];
-    usec_t now = relcache_clock();
+    usec_t now = clock_coarse();
 
     if (same_key(memo->key, key) && now < memo->until && !client->schema_in_doubt &&
         memo->config_generation == conf->generation &&
@@ -256,7 +256,7 @@ digest_learn_write(const struct route_client *client, const struct sql_facts *fa
     struct statement_key key = key_of(client, facts);
 
     learned_writes[slot_of(key, LEARNED_SLOTS)] =
-        (struct learned){key, relcache_clock() + LEARNED_TIME};
+        (struct learned){key, clock_coarse() + LEARNED_TIME};
     memos[slot_of(key, MEMO_SLOTS)].until = 0;
 }
 
@@ -264,8 +264,7 @@ void
 digest_explain(const struct route_client *client, const struct sql_facts *facts, struct buf *out)
 {
     struct digest digest;
-    struct work work = {
-        .client = client, .facts = facts, .digest = &digest, .now = relcache_clock()};
+    struct work work = {.client = client, .facts = facts, .digest = &digest, .now = clock_coarse()};
 
     compute(&work);
     if (!work.culprit)

@@ -68,7 +68,7 @@ lookup_begin(struct route_client *client, const struct sql_facts *const *facts, 
     client->schema_in_doubt = false;
     lookup->database = commits_database_key(client->database);
     lookup->generation = relcache_generation(lookup->database);
-    lookup->began = relcache_clock();
+    lookup->began = clock_coarse();
     lookup->ticket = relcache_ticket(lookup->began);
     for (size_t i = 0; i < count; i++)
         want_names(lookup, client->database, facts[i]);

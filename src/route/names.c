@@ -195,7 +195,7 @@ void
 name_learn(const struct relcache_key *key, const struct relcache_entry *entry,
            enum lookup_outcome outcome)
 {
-    usec_t now = relcache_clock();
+    usec_t now = clock_coarse();
     struct recent *recent = add_recent(key, now);
 
     recent->entry = *entry;

@@ -7,7 +7,7 @@ libpgproxy_a_SOURCES += \
 	src/session/reparse.c src/session/reply.c src/session/review.c \
 	src/session/send.c \
 	src/session/settle.c src/session/statement.c src/session/steps.c
-libpgproxy_a_SOURCES += src/session/twophase.c
+libpgproxy_a_SOURCES += src/session/twophase.c src/session/write_hold.c
 libpgproxy_a_SOURCES += src/session/batch.c src/session/lane.c src/session/pace.c \
 	src/session/promote.c src/session/quick.c
 

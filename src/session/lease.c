@@ -6,9 +6,6 @@
 #include "shared/cluster.h"
 #include "wire/startup.h"
 
-/* How often a client with no pool to wait in looks at the nodes again. */
-#define POLL_PERIOD (10 * MSEC)
-
 void
 lease_stop_waiting(struct client *c)
 {
@@ -251,8 +248,13 @@ lease_acquire(struct client *c, enum purpose purpose, int node)
     c->wait.purpose = purpose;
     c->wait.node = node;
     if (node == NO_NODE && c->primary) {
-        if (!hold(c))
+        c->wait.waiter.since = c->active_at;
+        if (hold(c))
+            return;
+        if (cluster_write_hold() == HOLD_NONE)
             grant(c, c->primary);
+        else
+            client_wake_at(c, c->active_at + POLL_PERIOD);
         return;
     }
     if (purpose == PURPOSE_INQUEST && buf_len(&c->startup_packet) == 0)
@@ -283,21 +285,35 @@ time_out(struct client *c)
     } else if (c->wait.waiter.pool) {
         pool_explain_wait(&c->wait.waiter, &why.error);
     } else {
-        error_set(&why.error, SQLSTATE_CANNOT_CONNECT_NOW, "there is no primary to connect to");
-        error_hint(&why.error, "SHOW POOL_NODES and the proxy's log say why.");
+        write_hold_describe(&why.error);
     }
-    give_up(c, &why);
+    /* An open transaction cannot be rolled back in good order while writes are held. */
+    if (c->wait.node == NO_NODE && c->primary && c->primary->status != 'I')
+        client_fatal(c, &why.error);
+    else
+        give_up(c, &why);
 }
 
 static usec_t
 wait_deadline(const struct client *c)
 {
-    bool no_primary = !c->wait.waiter.pool || c->wait.last_failure;
-    usec_t limit = conf->query_wait_timeout;
-    usec_t search = no_primary ? conf->search_primary_node_timeout : 0;
+    usec_t since = c->wait.waiter.since;
 
-    limit = limit && search ? MIN(limit, search) : limit + search;
-    return limit ? c->wait.waiter.since + limit : INT64_MAX;
+    if (!c->wait.waiter.pool || c->wait.last_failure)
+        return write_hold_deadline(since);
+    return conf->query_wait_timeout ? since + conf->query_wait_timeout : INT64_MAX;
+}
+
+/* The client has its connection to the primary, and waits only because writes are held. */
+static void
+check_wait_for_kept_primary(struct client *c, usec_t now)
+{
+    if (cluster_write_hold() == HOLD_NONE || c->primary->stream.ended)
+        release_hold(c);
+    else if (now >= wait_deadline(c))
+        time_out(c);
+    else
+        client_wake_at(c, now + POLL_PERIOD);
 }
 
 void
@@ -309,6 +325,10 @@ lease_check_wait(struct client *c, usec_t now)
         return;
     if (c->wait.held) {
         release_hold(c);
+        return;
+    }
+    if (c->wait.node == NO_NODE && c->primary) {
+        check_wait_for_kept_primary(c, now);
         return;
     }
     start_vouching(c);

@@ -169,7 +169,8 @@ may_follow(struct client *c, const struct order *o)
     struct choice choice;
 
     if (c->preambles_owed || !pending_head(&c->server->pending) || c->run == RUN_ASIDE ||
-        should_yield(c) || orders_restrain(c, c->server->node))
+        should_yield(c) || orders_restrain(c, c->server->node) ||
+        (c->server == c->primary && cluster_write_hold() != HOLD_NONE))
         return false;
     if (c->run != RUN_STANDBY) {
         c->reason = c->reason == REASON_RETRY ? REASON_PROTOCOL : c->reason;

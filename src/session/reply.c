@@ -458,6 +458,15 @@ is_enough(const struct server *s, const struct message *m)
            (plain_row && m->size > WHOLE_ROW_LIMIT);
 }
 
+/* A kept primary is not listened to while the client is busy with another connection. */
+static struct server *
+speaker(const struct client *c)
+{
+    if (c->phase != PHASE_READY && c->phase != PHASE_LOGIN)
+        return NULL;
+    return c->server || c->wait.purpose ? c->server : c->primary;
+}
+
 /* Returns false once there is nothing more to do for now. */
 static bool
 take_next(struct client *c, struct server *s)
@@ -468,6 +477,8 @@ take_next(struct client *c, struct server *s)
         stream_release(&c->stream);
     if (stream_backlogged(&c->stream))
         return false;
+    if (write_hold_blocks_reply(c, s))
+        return speaker(c) != s;
     if (s->reply_left > 0) {
         if (pass_rest(c, s))
             return true;
@@ -488,15 +499,6 @@ take_next(struct client *c, struct server *s)
         return false;
     recover_from_loss(c, s, NULL);
     return true;
-}
-
-/* A kept primary is not listened to while the client is busy with another connection. */
-static struct server *
-speaker(const struct client *c)
-{
-    if (c->phase != PHASE_READY && c->phase != PHASE_LOGIN)
-        return NULL;
-    return c->server || c->wait.purpose ? c->server : c->primary;
 }
 
 void

@@ -43,6 +43,8 @@ struct shared_cluster {
     _Atomic int count, primary;
     _Atomic bool lone_standby;
     _Atomic uint32_t version;
+    _Atomic int hold;
+    _Atomic usec_t primary_expires, no_primary_since, heartbeat;
     _Alignas(CACHE_LINE) _Atomic int want;
     _Alignas(CACHE_LINE) _Atomic uint64_t last_ticket;
     struct request_slot requests[MAX_REQUESTS];
@@ -57,6 +59,7 @@ cluster_create(void)
 {
     cluster = shared_alloc(sizeof *cluster);
     cluster->primary = NO_NODE;
+    cluster->heartbeat = cluster->no_primary_since = clock_now();
     wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wakeup_fd < 0) {
         log_at(LEVEL_FATAL, "could not create the monitor's eventfd: %s", strerror(errno));
@@ -76,10 +79,59 @@ cluster_node_count(void)
     return cluster->count;
 }
 
+static bool
+has_expired(usec_t expires)
+{
+    return expires != 0 && clock_coarse() >= expires;
+}
+
+enum write_hold
+cluster_write_hold(void)
+{
+    enum write_hold hold = cluster->hold;
+
+    if (hold != HOLD_NONE || !has_expired(cluster->primary_expires))
+        return hold;
+    return HOLD_MONITOR_QUIET;
+}
+
+const char *
+write_hold_text(enum write_hold hold)
+{
+    static const char *const texts[] = {
+        [HOLD_NONE] = "there is no primary",
+        [HOLD_RIVAL] = "another node has been promoted while the primary still runs",
+        [HOLD_UNCONFIRMED] = "Patroni confirms no usable node as the leader",
+        [HOLD_MONITOR_QUIET] = "the monitor has not confirmed the primary",
+    };
+
+    return texts[hold];
+}
+
 int
 cluster_primary(void)
 {
+    return cluster_write_hold() == HOLD_NONE ? cluster->primary : NO_NODE;
+}
+
+int
+cluster_published_primary(void)
+{
     return cluster->primary;
+}
+
+usec_t
+cluster_writes_waiting_since(void)
+{
+    usec_t since = cluster->no_primary_since, expires = cluster->primary_expires;
+
+    return since == 0 && has_expired(expires) ? expires : since;
+}
+
+usec_t
+cluster_heartbeat(void)
+{
+    return cluster->heartbeat;
 }
 
 bool
@@ -89,12 +141,19 @@ cluster_lone_standby(void)
 }
 
 void
-cluster_node(int node, struct node_view *view)
+cluster_published_node(int node, struct node_view *view)
 {
     if (in_range(node))
         LATCH_READ(&cluster->nodes[node].view, view);
     else
         *view = (struct node_view){0};
+}
+
+void
+cluster_node(int node, struct node_view *view)
+{
+    cluster_published_node(node, view);
+    view->readable = view->readable && !has_expired(view->expires);
 }
 
 void
@@ -149,7 +208,27 @@ cluster_set_primary(int node, bool lone_standby)
         return;
     cluster->lone_standby = lone_standby;
     cluster->primary = node;
+    if (node != NO_NODE)
+        cluster->no_primary_since = 0;
+    else if (cluster->no_primary_since == 0)
+        cluster->no_primary_since =
+            has_expired(cluster->primary_expires) ? cluster->primary_expires : clock_now();
     cluster_touch();
+}
+
+void
+cluster_set_write_hold(enum write_hold hold, usec_t expires)
+{
+    /* A reader looks at the hold first, so the new expiry must be there when the hold goes. */
+    if (hold == HOLD_NONE)
+        cluster->primary_expires = expires;
+    cluster->hold = hold;
+}
+
+void
+cluster_set_heartbeat(usec_t now)
+{
+    cluster->heartbeat = now;
 }
 
 void
@@ -157,7 +236,7 @@ cluster_set_node(int node, const struct node_view *view)
 {
     struct node_view old;
 
-    cluster_node(node, &old);
+    cluster_published_node(node, &old);
     LATCH_WRITE(&cluster->nodes[node].view, view);
     if (old.status != view->status || old.role != view->role || old.readable != view->readable)
         cluster_touch();

@@ -161,7 +161,7 @@ relcache_get(const struct relcache_key *key, struct relcache_entry *entry)
 
         if (!slot_holds(slot, key, hash, &copy) || (found && copy.fetched < entry->fetched))
             continue;
-        atomic_store_explicit(&slot->used, relcache_clock(), memory_order_relaxed);
+        atomic_store_explicit(&slot->used, clock_coarse(), memory_order_relaxed);
         *entry = copy;
         found = true;
     }
@@ -216,7 +216,7 @@ relcache_put(const struct relcache_key *key, const struct relcache_entry *entry)
     atomic_thread_fence(memory_order_release);
     slot->key = *key;
     slot->entry = *entry;
-    slot->used = relcache_clock();
+    slot->used = clock_coarse();
     slot->tag = tag_of(hash);
     slot_unlock(slot);
     if (evicts)

@@ -17,6 +17,7 @@ pytest.register_assert_rewrite("support")
 
 from pgproxy_setup import Cluster  # noqa: E402
 from support import servers, wire  # noqa: E402
+from support.faults import QUICK_CHECKS, Load  # noqa: E402
 from support.relay import Relay  # noqa: E402
 
 LOG_TAIL = 12_000
@@ -157,6 +158,19 @@ def make_proxy(request, watch_log, _clusters):
 def proxy(make_proxy):
     """pgproxy on its defaults, in front of the shared primary and standby."""
     return make_proxy()
+
+
+@pytest.fixture
+def stage(make_cluster, make_proxy):
+    """stage(standbys=1, **settings): a private cluster with Load's tables, and a proxy."""
+
+    def make(standbys=1, **settings):
+        cluster = make_cluster(standbys)
+        servers.sql(cluster.primary, Load.TABLE)
+        servers.catch_up(cluster)
+        return cluster, make_proxy(cluster.servers, **{**QUICK_CHECKS, **settings})
+
+    return make
 
 
 @pytest.fixture

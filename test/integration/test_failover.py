@@ -11,45 +11,24 @@ import pytest
 from pgproxy_setup import clean_environment, pg_bindir, process_stat
 from support import wire
 from support.admin import ask
-from support.faults import QUICK_CHECKS, Load, own_network, wait_for_node
+from support.faults import (
+    QUICK_CHECKS,
+    STANDBY_READS,
+    WRITE_PORT,
+    Load,
+    expect_failure,
+    own_network,
+    wait_for_node,
+    wait_for_standby_load,
+    written_on,
+)
 from support.passwords import reload
 from support.processes import children, titles
 from support.routes import ANY_READ, reaches
 from support.servers import catch_up, observer, paused_replay, sql, wait_until
 
 SAMPLE = Path(__file__).parents[2] / "sample-conf" / "failover.sh"
-STANDBY_READS = {"backend_weight0": 0, "statement_level_load_balance": True}
-WRITE_PORT = "SELECT inet_server_port(), pg_current_xact_id()"
 BOTH_MODES = pytest.mark.parametrize("pool_mode", ["session", "transaction"])
-
-
-@pytest.fixture
-def stage(make_cluster, make_proxy):
-    """stage(standbys=1, **settings): a private cluster with Load's tables, and a proxy."""
-
-    def make(standbys=1, **settings):
-        cluster = make_cluster(standbys)
-        sql(cluster.primary, Load.TABLE)
-        catch_up(cluster)
-        return cluster, make_proxy(cluster.servers, **{**QUICK_CHECKS, **settings})
-
-    return make
-
-
-def written_on(client):
-    return int(client.query(WRITE_PORT)[0][0])
-
-
-def wait_for_standby_load(proxy, node=1):
-    goal = proxy.select_counts()[node] + 20
-    wait_until(lambda: proxy.select_counts()[node] >= goal, f"reads on node {node}")
-
-
-def expect_failure(client, statement):
-    """The statement gets an error with an SQLSTATE, not a bare end of the stream."""
-    with pytest.raises(wire.ServerError) as failure:
-        client.query(statement)
-    assert failure.value.sqlstate[:2] in ("08", "57")
 
 
 @BOTH_MODES
@@ -181,8 +160,8 @@ def test_writes_wait_no_longer_than_the_limit(stage, connect):
 
 
 @pytest.mark.parametrize("privileged", [True, False])
-def test_two_primaries(stage, connect, privileged):
-    cluster, proxy = stage(2, start=False, **STANDBY_READS)
+def test_two_primaries_with_keep(stage, connect, privileged):
+    cluster, proxy = stage(2, start=False, on_rival_primary="keep", **STANDBY_READS)
     first, second, third = cluster.servers
     sql(first, "CREATE ROLE watcher LOGIN")
     catch_up(cluster)

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from support import wire
-from support.admin import ask, fetch, metrics, run, with_http
+from support.admin import ask, fetch, metrics, render_page, run, with_http
 from support.servers import observer, wait_until
 
 ODD_NAME = '<img src=x onerror="document.title=1">\\\n'
@@ -99,14 +99,7 @@ def test_page_in_a_browser(make_proxy, connect, odd_user, standby, tmp_path):
     status = fetch(proxy, "/status.json")[1]
     assert json.loads(status)["summary"]["pinned"] == 1 and "private" not in status
 
-    browser = [
-        *("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run"),
-        "--disable-background-networking",
-        f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {proxy.host}",
-        f"--user-data-dir={tmp_path}",
-        *("--virtual-time-budget=2500", "--dump-dom"),
-    ]
-    page = run([*browser, proxy.url]).stdout.partition("<script>")[0]
+    page = render_page(proxy, tmp_path)
     text = re.sub(r"(<[^>]*>)+", "|", page.partition("</style>")[2])
     assert "<title>pgproxy</title>" in page and "<img" not in page
     assert "|&lt;img src=x onerror=" in text

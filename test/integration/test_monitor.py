@@ -7,17 +7,18 @@ import pytest
 
 from support import wire
 from support.admin import run
-from support.faults import QUICK_CHECKS, Balancer, give_own_hosts_file, wait_for_node
+from support.faults import (
+    QUICK_CHECKS,
+    STANDBY_READS,
+    Balancer,
+    give_own_hosts_file,
+    wait_for_node,
+    written_on,
+)
 from support.routes import ANY_READ, reaches
 from support.servers import MONITOR, catch_up, observer, paused_replay, sql, wait_until
 
-STANDBY_READS = {"backend_weight0": 0, "statement_level_load_balance": True}
 NO_LOGIN = {"sr_check_user": None, "health_check_user": None}
-WRITE_PORT = "SELECT inet_server_port(), pg_current_xact_id()"
-
-
-def written_on(client):
-    return int(client.query(WRITE_PORT)[0][0])
 
 
 def monitor_sessions(server):

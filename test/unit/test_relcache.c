@@ -133,7 +133,7 @@ TEST(a_killed_writer_leaves_no_torn_entry_and_no_lost_slot)
 
 TEST(a_claim_ends_by_release_by_time_or_with_its_child)
 {
-    usec_t now = relcache_clock(), late = now + RELCACHE_CLAIM_TIME;
+    usec_t now = clock_coarse(), late = now + RELCACHE_CLAIM_TIME;
 
     begin(8, true);
     uint64_t first = relcache_ticket(now), second = relcache_ticket(late);

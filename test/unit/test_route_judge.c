@@ -207,7 +207,7 @@ static void
 plant_aged(usec_t age)
 {
     struct relcache_key key;
-    struct relcache_entry entry = {.fetched = relcache_clock() - age};
+    struct relcache_entry entry = {.fetched = clock_coarse() - age};
 
     relcache_key_init(&key, "db", "a", false);
     relcache_put(&key, &entry);

@@ -13,6 +13,7 @@
     "backend_hostname0 = 'a'\nbackend_port0 = 5432\n"                                              \
     "backend_hostname1 = 'b'\nbackend_port1 = 5432\n"                                              \
     "backend_hostname2 = 'c'\nbackend_port2 = 5432\n"
+#define KEEP "on_rival_primary = keep\n"
 
 static struct topology t;
 static usec_t now;
@@ -261,9 +262,9 @@ TEST(a_promotion_is_followed_and_never_undone)
     assert_int_equal(t.primary, 0);
 }
 
-TEST(a_rival_waits_until_the_incumbent_is_dead)
+TEST(with_keep_a_rival_waits_until_the_incumbent_is_dead)
 {
-    start_healthy(THREE_NODES);
+    start_healthy(THREE_NODES KEEP);
     see(1, primary_on(2));
     assert_int_equal(t.primary, 0);
     assert_int_equal(t.nodes[1].standing, STANDING_RIVAL_PRIMARY);
@@ -271,7 +272,7 @@ TEST(a_rival_waits_until_the_incumbent_is_dead)
     see(2, standby_on(2));
     assert_int_equal(t.nodes[2].standing, STANDING_OTHER_HISTORY);
 
-    restart(THREE_NODES);
+    restart(THREE_NODES KEEP);
     see(2, standby_on(2));
     see(1, primary_on(2));
     see(0, primary_on(1));
@@ -282,9 +283,184 @@ TEST(a_rival_waits_until_the_incumbent_is_dead)
     assert_int_equal(t.primary, 1);
 }
 
+static void
+expect_held(enum write_hold hold)
+{
+    assert_int_equal(t.primary, NO_NODE);
+    assert_int_equal(t.hold, hold);
+}
+
+static void
+expect_primary(int node)
+{
+    assert_int_equal(t.primary, node);
+    assert_int_equal(t.hold, HOLD_NONE);
+}
+
+static void
+start_with_rival(const char *text)
+{
+    start_healthy(text);
+    see(1, primary_on(2));
+    expect_held(HOLD_RIVAL);
+    assert_int_equal(t.nodes[0].epoch, 0);
+    assert_int_equal(t.nodes[0].standing, STANDING_HELD_PRIMARY);
+    assert_int_equal(t.nodes[1].standing, STANDING_RIVAL_PRIMARY);
+    assert_int_equal(t.nodes[2].standing, STANDING_FOLLOWER);
+}
+
+TEST(writes_move_to_a_rival_that_a_standby_follows)
+{
+    start_with_rival(THREE_NODES);
+    see(2, standby_on(2));
+    expect_primary(1);
+    assert_int_not_equal(t.nodes[0].epoch, 0);
+    assert_int_equal(t.nodes[0].standing, STANDING_STALE_PRIMARY);
+
+    start_with_rival(THREE_NODES);
+    see(2, (struct server_facts){.role = ROLE_STANDBY, .timeline = 1, .receiver = 5});
+    expect_held(HOLD_RIVAL);
+    t.nodes[2].follows_rival = true;
+    decide();
+    expect_primary(1);
+}
+
+TEST(writes_move_to_a_rival_when_the_incumbent_cannot_answer)
+{
+    start_with_rival(THREE_NODES);
+    evidence_contact(&t.nodes[0], CONTACT_LOST);
+    refuse_login(0);
+    expect_held(HOLD_RIVAL);
+    lose(0, LIVENESS_SUSPECT);
+    expect_primary(1);
+}
+
+TEST(writes_return_if_the_standbys_stay_and_never_go_to_that_rival)
+{
+    start_with_rival(THREE_NODES);
+    pass(RIVAL_PATIENCE - 1);
+    expect_held(HOLD_RIVAL);
+    pass(1);
+    expect_primary(0);
+    assert_int_equal(t.nodes[0].epoch, 0);
+
+    restart(THREE_NODES);
+    see(1, primary_on(2));
+    see(2, standby_on(1));
+    see(0, primary_on(1));
+    expect_primary(0);
+    lose(0, LIVENESS_DEAD);
+    finish_jobs();
+    assert_int_equal(t.primary, NO_NODE);
+    see(2, primary_on(2));
+    expect_primary(2);
+}
+
+TEST(writes_stay_held_while_the_standbys_settle_nothing)
+{
+    struct server_facts not_streaming = standby_on(1);
+
+    start_with_rival(THREE_NODES);
+    not_streaming.receiver = 0;
+    see(2, not_streaming);
+    pass(2 * RIVAL_PATIENCE);
+    expect_held(HOLD_RIVAL);
+    lose(2, LIVENESS_DEAD);
+    lose(1, LIVENESS_DEAD);
+    pass(2 * RIVAL_PATIENCE);
+    expect_held(HOLD_RIVAL);
+    assert_true(request(REQUEST_DETACH, 2));
+    pass(2 * RIVAL_PATIENCE);
+    expect_held(HOLD_RIVAL);
+    see(1, standby_on(1));
+    expect_primary(0);
+}
+
+TEST(an_operator_decides_between_rivals)
+{
+    static const struct {
+        enum request_kind kind;
+        int node, primary;
+    } cases[] = {{REQUEST_PROMOTE, 0, 0},
+                 {REQUEST_PROMOTE, 1, 1},
+                 {REQUEST_DETACH, 0, 1},
+                 {REQUEST_DETACH, 1, 0}};
+
+    for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
+        start_with_rival(THREE_NODES);
+        assert_true(request(cases[i].kind, cases[i].node));
+        finish_jobs();
+        expect_primary(cases[i].primary);
+        assert_true(request(REQUEST_ATTACH, cases[i].node));
+        pass(2 * RIVAL_PATIENCE);
+        expect_primary(cases[i].primary);
+    }
+}
+
+TEST(a_second_promotion_to_the_same_timeline_is_a_new_rival)
+{
+    start_with_rival(THREE_NODES);
+    assert_true(request(REQUEST_PROMOTE, 0));
+    see(2, primary_on(2));
+    expect_held(HOLD_RIVAL);
+    lose(0, LIVENESS_DEAD);
+    expect_primary(2);
+}
+
+TEST(a_timeline_that_was_passed_over_is_forgotten_with_its_node)
+{
+    start_with_rival(THREE_NODES);
+    assert_true(request(REQUEST_PROMOTE, 0));
+    see(1, standby_on(1));
+    restart(THREE_NODES);
+    see(2, primary_on(2));
+    expect_held(HOLD_RIVAL);
+}
+
+TEST(a_rival_holds_writes_after_a_restart_too)
+{
+    start_with_rival(THREE_NODES);
+    restart(THREE_NODES);
+    see(1, primary_on(2));
+    pass(ELECTION_PATIENCE);
+    expect_held(HOLD_RIVAL);
+    see(0, primary_on(1));
+    see(2, standby_on(1));
+    expect_held(HOLD_RIVAL);
+}
+
+TEST(a_standby_on_a_newer_timeline_holds_writes)
+{
+    start_healthy(THREE_NODES);
+    see(2, standby_on(2));
+    pass(2 * RIVAL_PATIENCE);
+    expect_held(HOLD_RIVAL);
+    see(1, primary_on(2));
+    expect_primary(1);
+}
+
+TEST(with_follow_writes_move_at_once)
+{
+    start_healthy(THREE_NODES "on_rival_primary = follow\n");
+    see(1, primary_on(2));
+    expect_primary(1);
+}
+
+TEST(a_rebuild_has_no_time_limit_until_a_failover_waits_for_it)
+{
+    start_healthy(THREE_NODES "failover_command = 'true'\n");
+    lose(0, LIVENESS_SUSPECT);
+    see(1, primary_on(2));
+    lose(0, LIVENESS_DEAD);
+    assert_int_equal(t.jobs[0].kind, JOB_FOLLOW_PRIMARY);
+    assert_int_equal(topology_job_timeout(&t, conf), 0);
+    lose(1, LIVENESS_DEAD);
+    assert_int_equal(topology_job_timeout(&t, conf), conf->failover_command_timeout);
+}
+
 TEST(a_false_primary_can_be_detached)
 {
-    start_healthy(THREE_NODES "detach_false_primary = on\n");
+    start_healthy(THREE_NODES KEEP "detach_false_primary = on\n");
     see(2, primary_on(2));
     expect_job(JOB_FAILOVER, 2, 0, 0, 0);
     assert_int_equal(t.nodes[2].status, NODE_DOWN);
@@ -547,7 +723,18 @@ main(void)
         cmocka_unit_test(a_full_primary_stays_the_primary),
         cmocka_unit_test(a_dead_primary_is_failed_over_once_and_waits_for_the_command),
         cmocka_unit_test(a_promotion_is_followed_and_never_undone),
-        cmocka_unit_test(a_rival_waits_until_the_incumbent_is_dead),
+        cmocka_unit_test(with_keep_a_rival_waits_until_the_incumbent_is_dead),
+        cmocka_unit_test(writes_move_to_a_rival_that_a_standby_follows),
+        cmocka_unit_test(writes_move_to_a_rival_when_the_incumbent_cannot_answer),
+        cmocka_unit_test(writes_return_if_the_standbys_stay_and_never_go_to_that_rival),
+        cmocka_unit_test(writes_stay_held_while_the_standbys_settle_nothing),
+        cmocka_unit_test(an_operator_decides_between_rivals),
+        cmocka_unit_test(a_second_promotion_to_the_same_timeline_is_a_new_rival),
+        cmocka_unit_test(a_timeline_that_was_passed_over_is_forgotten_with_its_node),
+        cmocka_unit_test(a_rival_holds_writes_after_a_restart_too),
+        cmocka_unit_test(a_standby_on_a_newer_timeline_holds_writes),
+        cmocka_unit_test(with_follow_writes_move_at_once),
+        cmocka_unit_test(a_rebuild_has_no_time_limit_until_a_failover_waits_for_it),
         cmocka_unit_test(a_false_primary_can_be_detached),
         cmocka_unit_test(sibling_timelines_are_told_apart_by_position),
         cmocka_unit_test(an_ordinary_role_proves_a_standby_by_position),

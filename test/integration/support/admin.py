@@ -88,3 +88,15 @@ def metrics(proxy):
     samples = re.findall(r"^pgproxy_(.*) (\S+)$", fetch(proxy, "/metrics")[1], re.MULTILINE)
     assert len(dict(samples)) == len(samples), "a series appears twice"
     return {name: float(value) for name, value in samples}
+
+
+def render_page(proxy, tmp_path):
+    """The status page's elements, once a browser has run its script."""
+    browser = [
+        *("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run"),
+        "--disable-background-networking",
+        f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {proxy.host}",
+        f"--user-data-dir={tmp_path}",
+        *("--virtual-time-budget=2500", "--dump-dom"),
+    ]
+    return run([*browser, proxy.url]).stdout.partition("<script>")[0]

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import os
 import select
+import signal
 import socket
 import subprocess
 import threading
@@ -12,7 +13,11 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
+from throwaway.servers import Daemon
+from throwaway.workspace import signal_all
+
 from . import wire
+from .admin import ask
 from .servers import sql, wait_until
 
 CLONE_NEWNET = 0x40000000
@@ -22,11 +27,68 @@ QUICK_CHECKS = {
     "health_check_retry_delay": "100ms",
     "auto_failback_interval": 0,
 }
+STANDBY_READS = {"backend_weight0": 0, "statement_level_load_balance": True}
+WRITE_PORT = "SELECT inet_server_port(), pg_current_xact_id()"
 
 
 def wait_for_node(proxy, node, **columns):
     """Waits until a row of SHOW POOL_NODES has these values."""
     wait_until(lambda: columns.items() <= proxy.nodes()[node].items(), f"node {node}: {columns}")
+
+
+def written_on(client):
+    return int(client.query(WRITE_PORT)[0][0])
+
+
+def wait_for_standby_load(proxy, node=1):
+    goal = proxy.select_counts()[node] + 20
+    wait_until(lambda: proxy.select_counts()[node] >= goal, f"reads on node {node}")
+
+
+def expect_failure(client, statement):
+    """The statement gets an error with an SQLSTATE, not a bare end of the stream."""
+    with pytest.raises(wire.ServerError) as failure:
+        client.query(statement)
+    assert failure.value.sqlstate[:2] in ("08", "57")
+
+
+def alarms(proxy):
+    """The alarms that stand, each as its name and node."""
+    return {(row["alarm"], row["node_id"]) for row in ask(proxy, "alarms")}
+
+
+def wait_for_alarms(proxy, *expected):
+    wait_until(lambda: alarms(proxy) == set(expected), f"the alarms {expected}")
+
+
+@contextmanager
+def frozen(*pids):
+    """Suspends these processes for the while. One may be killed meanwhile."""
+    signal_all(pids, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        signal_all(pids, signal.SIGCONT)
+
+
+@contextmanager
+def pgbouncer_before(server, password=None):
+    """A PgBouncer in session mode, which lets the superuser in."""
+    with Daemon("pgbouncer", unprivileged=True) as pooler:
+        users = pooler.write_file("users", f'"postgres" "{password or ""}"\n')
+        settings = f"""
+[databases]
+* = host={server.host} port={server.port}
+[pgbouncer]
+listen_addr = {pooler.host}
+listen_port = {pooler.port}
+unix_socket_dir = {pooler.directory}
+auth_type = {"md5" if password else "trust"}
+auth_file = {users}
+"""
+        pooler.spawn(["/usr/sbin/pgbouncer", pooler.write_file("pgbouncer.ini", settings)])
+        pooler.wait_until_ready()
+        yield pooler
 
 
 class Load:
@@ -93,6 +155,11 @@ class Load:
 
     def first_write_after(self, moment):
         return min(when for when in list(self.acknowledged.values()) if when > moment)
+
+    def lost_on(self, server):
+        """When each acknowledged write that the server lacks was acknowledged."""
+        stored = {int(n) for (n,) in sql(server, "SELECT n FROM log")}
+        return sorted(when for number, when in self.acknowledged.items() if number not in stored)
 
     def check_writes(self, server):
         """No acknowledged write is lost, and none at all is doubled."""

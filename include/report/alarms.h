@@ -1,0 +1,32 @@
+/*
+ * alarms.h - conditions that need an operator
+ *
+ * They are worked out from shared memory whenever somebody asks, so they show even when the monitor
+ * does nothing. The log, the views, the metrics and the status page all use this one list.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/util.h"
+
+enum alarm_kind {
+    ALARM_RIVAL_PRIMARY,
+    ALARM_WRITES_HELD,
+    ALARM_STANDBY_UNUSED,
+    ALARM_MONITOR_QUIET,
+    ALARM_KIND_COUNT,
+};
+
+struct alarm {
+    enum alarm_kind kind;
+    int node; /* NO_NODE if it concerns them all */
+    usec_t since;
+    char message[192];
+};
+
+/* A node has at most one. */
+#define MAX_ALARMS (MAX_NODES + 2)
+
+/* Returns how many there are. Those about all nodes come first. */
+int alarms_collect(struct alarm alarms[MAX_ALARMS], usec_t now);
+const char *alarm_name(enum alarm_kind kind);

@@ -1,0 +1,74 @@
+/* monitor_check.c - the supervisor logs alarms, since one of them is that the monitor is quiet */
+#include "process/monitor_check.h"
+
+#include "base/log.h"
+#include "process/workers.h"
+#include "report/alarms.h"
+#include "shared/cluster.h"
+
+#define REPEAT_PERIOD (60 * SECOND)
+#define QUIET_LIMIT (10 * SECOND)
+#define LONGEST_TICK (500 * MSEC)
+
+/* When each alarm was last logged, or 0. The last row is for those that name no node. */
+static usec_t logged[MAX_NODES + 1][ALARM_KIND_COUNT];
+
+static int
+row_of(int node)
+{
+    return node == NO_NODE ? MAX_NODES : node;
+}
+
+static void
+log_over(enum alarm_kind kind, int row)
+{
+    if (row == MAX_NODES)
+        log_at(LEVEL_LOG, "alarm %s is over", alarm_name(kind));
+    else
+        log_at(LEVEL_LOG, "alarm %s is over for node %d", alarm_name(kind), row);
+}
+
+void
+monitor_check_alarms(usec_t now)
+{
+    struct alarm alarms[MAX_ALARMS];
+    bool stands[MAX_NODES + 1][ALARM_KIND_COUNT] = {0};
+    int count = alarms_collect(alarms, now);
+
+    for (const struct alarm *a = alarms; a < alarms + count; a++) {
+        usec_t *last = &logged[row_of(a->node)][a->kind];
+
+        stands[row_of(a->node)][a->kind] = true;
+        if (*last && now - *last < REPEAT_PERIOD)
+            continue;
+        *last = now;
+        log_at(a->kind == ALARM_STANDBY_UNUSED ? LEVEL_WARNING : LEVEL_ERROR, "alarm %s: %s",
+               alarm_name(a->kind), a->message);
+    }
+    for (int row = 0; row <= MAX_NODES; row++) {
+        for (int kind = 0; kind < ALARM_KIND_COUNT; kind++) {
+            if (!logged[row][kind] || stands[row][kind])
+                continue;
+            logged[row][kind] = 0;
+            log_over(kind, row);
+        }
+    }
+}
+
+/* Only time in which the supervisor ran counts: after a machine's suspension nobody is at fault. */
+void
+monitor_check_heartbeat(usec_t now)
+{
+    static usec_t last_tick, last_heartbeat, quiet;
+    usec_t heartbeat = cluster_heartbeat();
+
+    quiet = heartbeat == last_heartbeat ? quiet + MIN(now - last_tick, LONGEST_TICK) : 0;
+    last_tick = now;
+    last_heartbeat = heartbeat;
+    if (quiet < QUIET_LIMIT)
+        return;
+    quiet = 0;
+    if (workers_kill_monitor())
+        log_at(LEVEL_ERROR, "the monitor has been quiet for %d s, and is being replaced",
+               (int)(QUIET_LIMIT / SECOND));
+}

@@ -1,0 +1,105 @@
+/* alarms.c - which alarms stand, and their views */
+#include "report/alarms.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "config/config.h"
+#include "report/views.h"
+
+/* A quick switchover or a standby's restart should page nobody. */
+#define WRITES_GRACE SECOND
+#define STANDBY_GRACE (3 * SECOND)
+
+const char *
+alarm_name(enum alarm_kind kind)
+{
+    static const char *const names[ALARM_KIND_COUNT] = {
+        [ALARM_RIVAL_PRIMARY] = "rival_primary",
+        [ALARM_WRITES_HELD] = "writes_held",
+        [ALARM_STANDBY_UNUSED] = "standby_serves_no_reads",
+        [ALARM_MONITOR_QUIET] = "monitor_quiet",
+    };
+
+    return names[kind];
+}
+
+static PRINTF_LIKE(5, 6) void describe(struct alarm *alarm, enum alarm_kind kind, int node,
+                                       usec_t since, const char *format, ...)
+{
+    va_list arguments;
+
+    *alarm = (struct alarm){.kind = kind, .node = node, .since = since};
+    va_start(arguments, format);
+    vsnprintf(alarm->message, sizeof alarm->message, format, arguments);
+    va_end(arguments);
+}
+
+static int
+collect_from_nodes(struct alarm *alarms, usec_t now)
+{
+    int count = 0;
+
+    for (int node = 0; node < conf->node_count; node++) {
+        struct node_details d;
+
+        cluster_node_details(node, &d);
+        if (d.rival_since)
+            describe(&alarms[count++], ALARM_RIVAL_PRIMARY, node, d.rival_since,
+                     "node %d is out of recovery, and is not the primary in use: it %s", node,
+                     d.note);
+        else if (d.unused_since && now - d.unused_since >= STANDBY_GRACE)
+            describe(&alarms[count++], ALARM_STANDBY_UNUSED, node, d.unused_since,
+                     "node %d serves no reads: it %s", node, d.note);
+    }
+    return count;
+}
+
+int
+alarms_collect(struct alarm alarms[MAX_ALARMS], usec_t now)
+{
+    usec_t waiting = cluster_writes_waiting_since(), heartbeat = cluster_heartbeat();
+    struct alarm *next = alarms;
+
+    if (waiting && now - waiting >= WRITES_GRACE)
+        describe(next++, ALARM_WRITES_HELD, NO_NODE, waiting, "writes are waiting: %s",
+                 write_hold_text(cluster_write_hold()));
+    if (now - heartbeat >= MONITOR_LEASE)
+        describe(next++, ALARM_MONITOR_QUIET, NO_NODE, heartbeat,
+                 "the monitor has stopped reporting, so no standby is used");
+    return (int)(next - alarms) + collect_from_nodes(next, now);
+}
+
+void
+view_alarms(const struct viewer *viewer, struct table *t)
+{
+    struct alarm alarms[MAX_ALARMS];
+    usec_t now = clock_now();
+    int count = alarms_collect(alarms, now);
+
+    (void)viewer;
+    for (const struct alarm *alarm = alarms; alarm < alarms + count; alarm++) {
+        cell_text(t, alarm_name(alarm->kind));
+        if (alarm->node == NO_NODE)
+            cells_empty(t, 1);
+        else
+            table_cell(t, "%d", alarm->node);
+        cell_seconds(t, MAX(now - alarm->since, 0));
+        cell_text(t, alarm->message);
+    }
+}
+
+void
+view_alarm_counts(const struct viewer *viewer, struct table *t)
+{
+    struct alarm alarms[MAX_ALARMS];
+    uint64_t counts[ALARM_KIND_COUNT] = {0};
+
+    (void)viewer;
+    for (int i = alarms_collect(alarms, clock_now()); i-- > 0;)
+        counts[alarms[i].kind]++;
+    for (int kind = 0; kind < ALARM_KIND_COUNT; kind++) {
+        cell_text(t, alarm_name(kind));
+        cell_count(t, counts[kind]);
+    }
+}
