@@ -23,6 +23,7 @@ include src/wire/Makefile.inc
 include src/sql/Makefile.inc
 include src/net/Makefile.inc
 include src/shared/Makefile.inc
+include src/ipc/Makefile.inc
 include src/route/Makefile.inc
 include src/report/Makefile.inc
 include src/auth/Makefile.inc

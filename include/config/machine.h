@@ -18,4 +18,4 @@ int machine_cpu_quota(const char *membership_file, const char *cgroup_root);
 /* The children that new clients spread over. */
 int config_working_set(const struct config *config);
 /* How many clients one child has descriptors for, if each also holds a server connection. */
-int config_descriptor_capacity(void);
+int config_descriptor_capacity(const struct config *config);

@@ -6,7 +6,7 @@
 #include "base/util.h"
 
 /*
- * Starts this child's pools and mailbox on the event loop. on_departure runs, outside any other
+ * Starts this child's pools and messages on the event loop. on_departure runs, outside any other
  * callback, after session_count() has fallen.
  */
 void session_start(int child, void (*on_departure)(void));

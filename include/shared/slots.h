@@ -38,11 +38,12 @@ struct shared_pool {
 struct pool_notice {
     _Atomic usec_t waiting_since; /* of its oldest waiter */
     _Atomic usec_t idle_since;    /* of its longest idle connection */
-    _Atomic bool asked;           /* set by a child that has sent it a letter about this pool */
+    _Atomic bool asked;           /* set by a child that has sent it a message about this pool */
 };
 
 struct server_slot {
-    _Atomic uint32_t holder; /* private to slots.c */
+    _Atomic uint64_t holder; /* private to slots.c */
+    uint32_t offers;         /* likewise */
     uint16_t pool;
     uint8_t node;
     bool counted;              /* against the limits */
@@ -101,10 +102,21 @@ bool node_answer_claim(int node);
 int node_capacity(int node);
 void node_set_capacity(int node, int capacity);
 
+/*
+ * Names one handover. Its message can outlive the sender, whose successor may by then have offered
+ * the same slot to the same child, with another user's connection. So each offer has a number.
+ */
+struct slot_offer {
+    int slot, pool;
+    uint32_t number;
+    uint32_t pid, key; /* of the backend */
+};
+
 /* A handover: offer, then either the receiver accepts or the sender withdraws. */
-void slot_offer(int slot, int child);
-MUST_CHECK bool slot_accept(int slot, int from);
-MUST_CHECK bool slot_withdraw(int slot, int child);
+struct slot_offer slot_offer(int slot, int child);
+/* Fails unless this very offer stands. It takes any values, as they come from a message. */
+MUST_CHECK bool slot_accept(const struct slot_offer *offer, int from);
+MUST_CHECK bool slot_withdraw(const struct slot_offer *offer, int child);
 
 /* Takes over one orphan, or returns -1. */
 int slot_adopt_orphan(void);

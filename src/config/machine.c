@@ -11,6 +11,7 @@
 
 #define MOST_DESCRIPTORS (1 << 20) /* the kernel's usual fs.nr_open */
 #define OWN_DESCRIPTORS 64         /* listeners, the log, the event loop, a reserve */
+#define OWN_CHILD_SOCKETS 16       /* a child has a socket to each child; so many are among those */
 #define DEBIAN_SOCKET_DIRECTORY "/var/run/postgresql"
 
 /* Reads up to two numbers from a file's first line. Those that are not there are 0. */
@@ -161,7 +162,9 @@ config_working_set(const struct config *config)
 }
 
 int
-config_descriptor_capacity(void)
+config_descriptor_capacity(const struct config *config)
 {
-    return MAX((machine()->descriptors - OWN_DESCRIPTORS) / 2, 1);
+    int own = OWN_DESCRIPTORS + MAX(config->num_init_children - OWN_CHILD_SOCKETS, 0);
+
+    return MAX((machine()->descriptors - own) / 2, 1);
 }

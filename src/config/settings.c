@@ -41,7 +41,7 @@ derive_children(struct config *config, struct arena *arena)
 static void
 derive_clients(struct config *config, struct arena *arena)
 {
-    int capacity = config->num_init_children * config_descriptor_capacity();
+    int capacity = config->num_init_children * config_descriptor_capacity(config);
 
     (void)arena;
     if (config->max_client_conn == 0)

@@ -1,4 +1,4 @@
-libpgproxy_a_SOURCES += src/net/loop.c src/net/mailbox.c src/net/socket.c src/net/stream.c
+libpgproxy_a_SOURCES += src/net/loop.c src/net/socket.c src/net/stream.c
 libpgproxy_a_SOURCES += src/net/pace.c src/net/ring.c src/net/tls.c src/net/tls_config.c
 
 check_PROGRAMS += test/unit/test_ring

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "net/mailbox.h"
+#include "ipc/ipc.h"
 #include "pool/internal.h"
 #include "shared/children.h"
 
@@ -21,9 +21,9 @@
 /* A busy pool gives up a slot, which costs a login, only to a claim this old. */
 #define CLAIM_PATIENCE (50 * MSEC)
 
-/* Followed by the settings and the reported parameters. */
-struct parcel {
-    int from;
+/* The body of IPC_HANDOVER, which the settings and the reported parameters follow. */
+struct handover {
+    struct slot_offer offer;
     struct server_traits traits;
 };
 
@@ -76,21 +76,20 @@ server_is_wanted(const struct server *s)
 static bool
 send_server(const struct server *s, int child, int fd)
 {
-    struct parcel parcel = {slots_own_child(), s->traits};
-    struct buf letter = {0};
+    struct handover handover = {slot_offer(s->traits.slot, child), s->traits};
+    struct buf body = {0};
 
-    parcel.traits.statements_unknown |= s->prepared.count > 0;
+    handover.traits.statements_unknown |= s->prepared.count > 0;
     if (s->stream.tls)
-        parcel.traits.relayed_by = slots_own_child();
-    buf_append(&letter, &parcel, sizeof parcel);
-    settings_save(s->settings, &letter);
-    settings_save(s->reported, &letter);
+        handover.traits.relayed_by = slots_own_child();
+    buf_append(&body, &handover, sizeof handover);
+    settings_save(s->settings, &body);
+    settings_save(s->reported, &body);
 
-    slot_offer(s->traits.slot, child);
-    bool sent = mailbox_send(child, LETTER_SERVER, buf_head(&letter), buf_len(&letter), fd);
-    buf_free(&letter);
+    bool sent = ipc_send(child, IPC_HANDOVER, buf_head(&body), buf_len(&body), fd);
+    buf_free(&body);
     /* If the offer cannot be withdrawn, the receiver has died and the slot is an orphan. */
-    return sent || !slot_withdraw(s->traits.slot, child);
+    return sent || !slot_withdraw(&handover.offer, child);
 }
 
 static bool
@@ -143,36 +142,61 @@ best_to_give(struct server *first, int child, usec_t now)
     return best;
 }
 
-static void
-receive_server(const uint8_t *bytes, size_t len, int fd)
+/* Passes over what settings_save() wrote: names and values in turn, each ending in a NUL. */
+static bool
+skip_settings(struct reader *r)
 {
-    struct reader r = {bytes, len, false};
-    struct parcel parcel;
+    size_t len;
+    const uint8_t *bytes = read_value(r, &len);
+    struct reader pairs = {bytes, bytes ? len : 0, false};
 
-    memcpy(&parcel, read_bytes(&r, sizeof parcel), sizeof parcel);
-
-    bool accepted = slot_accept(parcel.traits.slot, parcel.from);
-    struct pool *pool = NULL;
-
-    if (accepted && fd >= 0) {
-        const struct shared_pool *shared = shared_pool(server_slot(parcel.traits.slot)->pool);
-        struct account *account = account_get(shared->database, shared->user);
-
-        pool = pool_get(account, shared->node);
-        account_put(account);
+    while (pairs.left > 0) {
+        read_string(&pairs, NULL);
+        read_string(&pairs, NULL);
     }
+    return bytes && !pairs.bad;
+}
+
+static bool
+is_valid(const struct handover *h, struct reader rest)
+{
+    const struct server_traits *t = &h->traits;
+
+    if (t->slot != h->offer.slot || t->slot < 0 || t->slot >= server_slot_count() ||
+        t->relayed_by < NO_CHILD || t->relayed_by >= children->count ||
+        (unsigned)t->default_isolation > ISOLATION_SERIALIZABLE || !skip_settings(&rest))
+        return false;
+    return skip_settings(&rest) && read_finished(&rest);
+}
+
+/* The pool that a slot belongs to, or NULL if there is no room for it. */
+static struct pool *
+join_pool_of(int slot)
+{
+    const struct shared_pool *shared = shared_pool(server_slot(slot)->pool);
+    struct account *account = account_get(shared->database, shared->user);
+    struct pool *pool = pool_get(account, shared->node);
+
+    account_put(account);
+    return pool;
+}
+
+static void
+take_server(const struct server_traits *traits, struct reader *settings, int fd)
+{
+    struct pool *pool = fd >= 0 ? join_pool_of(traits->slot) : NULL;
+
     if (!pool) {
         if (fd >= 0)
             close(fd);
-        if (accepted)
-            cancel_orphan(parcel.traits.slot);
+        cancel_orphan(traits->slot);
         return;
     }
 
-    struct server *s = server_new(pool, fd, parcel.traits.slot);
-    s->traits = parcel.traits;
-    s->settings = settings_load(&r);
-    s->reported = settings_load(&r);
+    struct server *s = server_new(pool, fd, traits->slot);
+    s->traits = *traits;
+    s->settings = settings_load(settings);
+    s->reported = settings_load(settings);
     s->unnamed = PLACEHOLDER_ID;
     if (s->traits.relayed_by == slots_own_child())
         conduit_take_out(s);
@@ -181,6 +205,30 @@ receive_server(const uint8_t *bytes, size_t len, int fd)
     pool->just_received = true;
     server_release(s);
     pool_serve_soon(pool);
+}
+
+static bool
+receive_handover(const struct ipc_message *m)
+{
+    struct handover handover;
+    struct reader rest = {m->body + sizeof handover, m->len - sizeof handover, false};
+
+    memcpy(&handover, m->body, sizeof handover);
+
+    bool valid = is_valid(&handover, rest);
+    /* An offer lapses when its sender dies. Whoever adopts the slot then clears up. */
+    bool accepted = slot_accept(&handover.offer, m->sender);
+
+    if (!valid) {
+        if (accepted)
+            cancel_orphan(handover.offer.slot);
+        return false;
+    }
+    if (accepted)
+        take_server(&handover.traits, &rest, m->fd);
+    else if (m->fd >= 0)
+        close(m->fd);
+    return true;
 }
 
 bool
@@ -216,7 +264,7 @@ wake(int pool, int child)
 {
     _Atomic bool *asked = &pool_notice(pool, child)->asked;
 
-    if (!*asked && !atomic_exchange(asked, true) && !mailbox_send(child, LETTER_WAKE, NULL, 0, -1))
+    if (!*asked && !atomic_exchange(asked, true) && !ipc_send(child, IPC_WAKE, NULL, 0, -1))
         *asked = false;
 }
 
@@ -273,23 +321,26 @@ share_ask_for_room(const struct pool *pool)
         wake(best_pool, best_child);
 }
 
-static void
-on_wake(const uint8_t *bytes, size_t len, int fd)
+static bool
+receive_wake(const struct ipc_message *m)
 {
     struct pool *pool;
 
-    (void)bytes;
-    (void)len;
-    (void)fd;
+    (void)m;
     TAILQ_FOREACH (pool, &all_pools, link) {
         if (atomic_exchange(&pool->notice->asked, false))
             pool_serve_soon(pool);
     }
+    return true;
 }
 
 void
 share_start(void)
 {
-    mailbox_on(LETTER_SERVER, receive_server);
-    mailbox_on(LETTER_WAKE, on_wake);
+    static const struct ipc_handler handover = {sizeof(struct handover), IPC_BODY_LIMIT,
+                                                receive_handover};
+    static const struct ipc_handler wake_up = {0, 0, receive_wake};
+
+    ipc_on(IPC_HANDOVER, &handover);
+    ipc_on(IPC_WAKE, &wake_up);
 }

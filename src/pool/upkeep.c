@@ -1,6 +1,6 @@
 /* upkeep.c - the pools' periodic work, and their start and end */
 #include "config/config.h"
-#include "net/mailbox.h"
+#include "ipc/ipc.h"
 #include "pool/internal.h"
 #include "shared/cluster.h"
 
@@ -113,7 +113,7 @@ pools_start(int child)
 {
     slots_start(child);
     share_start();
-    mailbox_open(child);
+    ipc_open(child);
     if (child == ELDEST)
         on_period(&period);
 }
@@ -150,7 +150,7 @@ void
 pools_retire(void (*done)(void))
 {
     on_retired = done;
-    mailbox_close();
+    ipc_close();
     upkeep_server_gone();
 }
 

@@ -36,7 +36,7 @@ accept_placement(void)
 {
     return (struct placement){
         .working_set = config_working_set(conf),
-        .capacity = (unsigned)MIN(conf->clients_per_child, config_descriptor_capacity()),
+        .capacity = (unsigned)MIN(conf->clients_per_child, config_descriptor_capacity(conf)),
         .incumbent = TURN_NOBODY,
         .can_wait = true,
     };

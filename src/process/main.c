@@ -8,6 +8,7 @@
 #include "config/load.h"
 #include "config/machine.h"
 #include "config/settings.h"
+#include "ipc/ipc.h"
 #include "monitor/monitor.h"
 #include "net/tls_config.h"
 #include "process/accept.h"
@@ -132,7 +133,9 @@ start(const struct options *options)
     if (!options->foreground)
         daemon_detach();
     supervisor_hold_signals();
-    if (!pid_file_create(&err) || !listeners_open(&err)) {
+    if (!pid_file_create(&err) || !listeners_open(&err) ||
+        !ipc_create(conf->num_init_children, &err)) {
+        listeners_stop();
         pid_file_remove();
         return fail(&err);
     }

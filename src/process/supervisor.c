@@ -11,6 +11,7 @@
 
 #include "autoconf.h"
 #include "config/load.h"
+#include "ipc/ipc.h"
 #include "process/accept.h"
 #include "process/daemon.h"
 #include "process/listeners.h"
@@ -23,6 +24,7 @@
 
 #define TICK (100 * MSEC)
 #define QUICK_TICK (5 * MSEC) /* while there are children to start */
+#define MAINTENANCE_PERIOD (200 * MSEC)
 #define FORKS_PER_TICK 32
 #define STALL_LIMIT (300 * MSEC)
 #define STOP_LIMIT (10 * SECOND)
@@ -205,10 +207,22 @@ watch_drain(usec_t now)
     enter(PHASE_STOPPING);
 }
 
+static void
+maintain(usec_t now)
+{
+    static usec_t due;
+
+    if (now < due)
+        return;
+    due = now + MAINTENANCE_PERIOD;
+    ipc_sweep();
+}
+
 /* Returns whether to come back soon. */
 static bool
 keep_running(usec_t now)
 {
+    maintain(now);
     workers_start_singletons(now);
 
     bool more = start_children(now);

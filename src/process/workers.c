@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/log.h"
+#include "ipc/ipc.h"
 #include "process/listeners.h"
 #include "process/spawn.h"
 #include "route/route.h"
@@ -78,6 +79,10 @@ workers_start_singletons(usec_t now)
         if (due(worker, now) &&
             start(worker, singletons[i].name, singletons[i].death_signal, now) == 0) {
             listeners_keep(false, singletons[i].main == admin_main);
+            if (singletons[i].main == admin_main)
+                ipc_keep(IPC_ADMIN);
+            else
+                ipc_keep_none();
             singletons[i].main();
             exit(EXIT_SUCCESS);
         }
@@ -99,6 +104,7 @@ workers_start_child(int child, usec_t now)
     pid_t pid = start(&child_workers[child], name, STOP_SIGNAL, now);
     if (pid == 0) {
         listeners_keep(true, false);
+        ipc_keep(child);
         child_main(child);
         exit(EXIT_SUCCESS);
     }
@@ -106,6 +112,8 @@ workers_start_child(int child, usec_t now)
         slot->state = CHILD_ABSENT;
     else
         slot->pid = pid;
+    if (pid > 0)
+        ipc_assign(child);
     return pid > 0;
 }
 
@@ -138,6 +146,7 @@ clear_slot(int child)
     slot->accepted = 0;
     slot->stalled = slot->surplus = false;
     children_pass_turn(child, TURN_NOBODY);
+    ipc_reclaim(child); /* first, so that no handover can begin after its slots are orphaned */
     registry_reclaim(child);
     route_reclaim(child);
 }

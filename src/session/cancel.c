@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "net/mailbox.h"
+#include "ipc/ipc.h"
 #include "session/quick.h"
 #include "shared/clients.h"
 #include "shared/slots.h"
@@ -16,7 +16,8 @@
 #define DELIVERY_ATTEMPTS 100
 #define DELIVERY_PAUSE (10 * MSEC)
 
-struct letter {
+/* The body of IPC_CANCEL. */
+struct target {
     int entry;
     uint32_t pid;
     uint8_t key[CLIENT_KEY_SIZE];
@@ -24,7 +25,7 @@ struct letter {
 
 struct delivery {
     struct timer timer;
-    struct letter letter;
+    struct target target;
     int fd;
     unsigned attempts;
 };
@@ -53,33 +54,41 @@ cancel_client(struct client *c, int fd)
         close(fd);
 }
 
-/* The entry may have gone to another client since the letter was written. */
+/* The entry may have gone to another client since the request was looked up. */
 static void
-on_letter(const uint8_t *bytes, size_t len, int fd)
+cancel_target(const struct target *target, int fd)
 {
-    struct letter letter;
+    const struct client_entry *entry = client_entry(target->entry);
+    struct client *c = client_by_entry(target->entry);
 
-    memcpy(&letter, bytes, MIN(len, sizeof letter));
-
-    const struct client_entry *entry = client_entry(letter.entry);
-    struct client *c = client_by_entry(letter.entry);
-
-    if (c && entry->pid == letter.pid && memcmp(entry->key, letter.key, sizeof letter.key) == 0)
+    if (c && entry->pid == target->pid && memcmp(entry->key, target->key, sizeof target->key) == 0)
         cancel_client(c, fd);
     else if (fd >= 0)
         close(fd);
+}
+
+static bool
+receive_cancel(const struct ipc_message *m)
+{
+    struct target target;
+
+    memcpy(&target, m->body, sizeof target);
+    if (target.entry < 0 || target.entry >= client_entry_count())
+        return false;
+    cancel_target(&target, m->fd);
+    return true;
 }
 
 static void
 deliver(struct timer *t)
 {
     struct delivery *d = CONTAINER_OF(t, struct delivery, timer);
-    int child = (int)client_entry(d->letter.entry)->holder - 1;
+    int child = (int)client_entry(d->target.entry)->holder - 1;
 
     if (child == slots_own_child()) {
-        on_letter((const uint8_t *)&d->letter, sizeof d->letter, d->fd);
+        cancel_target(&d->target, d->fd);
     } else if (child == NO_CHILD || ++d->attempts > DELIVERY_ATTEMPTS ||
-               mailbox_send(child, LETTER_CANCEL, &d->letter, sizeof d->letter, d->fd)) {
+               ipc_send(child, IPC_CANCEL, &d->target, sizeof d->target, d->fd)) {
         close(d->fd);
     } else {
         timer_start(t, DELIVERY_PAUSE, deliver);
@@ -99,9 +108,9 @@ cancel_request(struct stream *requester, uint32_t pid, const uint8_t *key, size_
     }
 
     struct delivery *d = xcalloc(1, sizeof *d);
-    d->letter.entry = entry;
-    d->letter.pid = pid;
-    memcpy(d->letter.key, client_entry(entry)->key, sizeof d->letter.key);
+    d->target.entry = entry;
+    d->target.pid = pid;
+    memcpy(d->target.key, client_entry(entry)->key, sizeof d->target.key);
     d->fd = stream_detach(requester);
     deliver(&d->timer);
 }
@@ -109,5 +118,8 @@ cancel_request(struct stream *requester, uint32_t pid, const uint8_t *key, size_
 void
 cancel_start(void)
 {
-    mailbox_on(LETTER_CANCEL, on_letter);
+    static const struct ipc_handler handler = {sizeof(struct target), sizeof(struct target),
+                                               receive_cancel};
+
+    ipc_on(IPC_CANCEL, &handler);
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "config/config.h"
-#include "net/mailbox.h"
 #include "shared/clients.h"
 #include "shared/ledger_writer.h"
 #include "shared/logins.h"
@@ -17,7 +16,6 @@ registry_create(void)
     clients_create(conf->max_client_conn);
     logins_create();
     ledger_create((size_t)conf->max_state_file_space);
-    mailbox_create();
 }
 
 void

@@ -5,10 +5,13 @@
 
 #include "shared/segment.h"
 
-/* A holder is 0, ORPHAN, or the owner plus one, with a handover's receiver plus one above it. */
-#define ORPHAN UINT32_MAX
-#define HELD_BY(child) ((uint32_t)(child) + 1)
-#define OFFERED(from, to) (HELD_BY(from) | HELD_BY(to) << 16)
+/*
+ * A holder is 0, ORPHAN, or the owner plus one. During a handover the next 16 bits have the
+ * receiver plus one, and the top 32 the offer's number.
+ */
+#define ORPHAN UINT64_MAX
+#define HELD_BY(child) ((uint64_t)(child) + 1)
+#define OFFERED(from, to, number) (HELD_BY(from) | HELD_BY(to) << 16 | (uint64_t)(number) << 32)
 
 /* A claimant renews its claim far more often than this, so only an abandoned one lapses. */
 #define CLAIM_LIFE (100 * MSEC)
@@ -82,11 +85,11 @@ void
 slots_reclaim(int child)
 {
     for (int i = 0; i < table->slot_count; i++) {
-        _Atomic uint32_t *holder = &table->slots[i].holder;
-        uint32_t seen = *holder;
+        _Atomic uint64_t *holder = &table->slots[i].holder;
+        uint64_t seen = *holder;
 
         while (seen != ORPHAN &&
-               ((seen & 0xffff) == HELD_BY(child) || seen >> 16 == HELD_BY(child))) {
+               ((seen & 0xffff) == HELD_BY(child) || (seen >> 16 & 0xffff) == HELD_BY(child))) {
             if (atomic_compare_exchange_strong(holder, &seen, ORPHAN)) {
                 table->has_orphans = true;
                 break;
@@ -336,7 +339,7 @@ server_slot_count(void)
 int
 slot_holder(int slot)
 {
-    uint32_t holder = table->slots[slot].holder;
+    uint64_t holder = table->slots[slot].holder;
 
     return holder == ORPHAN ? NO_CHILD : (int)(holder & 0xffff) - 1;
 }
@@ -360,27 +363,38 @@ node_set_capacity(int node, int capacity)
 }
 
 static bool
-change_holder(int slot, uint32_t from, uint32_t to)
+change_holder(int slot, uint64_t from, uint64_t to)
 {
     return atomic_compare_exchange_strong(&table->slots[slot].holder, &from, to);
 }
 
-void
+struct slot_offer
 slot_offer(int slot, int child)
 {
-    table->slots[slot].holder = OFFERED(self, child);
+    struct server_slot *s = &table->slots[slot];
+    struct slot_offer offer = {slot, s->pool, ++s->offers, s->pid, s->key};
+
+    s->holder = OFFERED(self, child, offer.number);
+    return offer;
 }
 
 bool
-slot_accept(int slot, int from)
+slot_accept(const struct slot_offer *offer, int from)
 {
-    return change_holder(slot, OFFERED(from, self), HELD_BY(self));
+    if (offer->slot < 0 || offer->slot >= table->slot_count)
+        return false;
+
+    const struct server_slot *s = &table->slots[offer->slot];
+
+    /* If the slot is reused just after these are read, the number no longer matches. */
+    return s->pool == offer->pool && s->pid == offer->pid && s->key == offer->key &&
+           change_holder(offer->slot, OFFERED(from, self, offer->number), HELD_BY(self));
 }
 
 bool
-slot_withdraw(int slot, int child)
+slot_withdraw(const struct slot_offer *offer, int child)
 {
-    return change_holder(slot, OFFERED(self, child), HELD_BY(self));
+    return change_holder(offer->slot, OFFERED(self, child, offer->number), HELD_BY(self));
 }
 
 int

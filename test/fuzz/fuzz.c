@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "config/config.h"
+#include "ipc/ipc.h"
 #include "net/loop.h"
 #include "route/route.h"
 #include "shared/children.h"
@@ -96,6 +97,8 @@ fuzz_start_daemon(void)
     children_create(conf->num_init_children);
     cluster_create();
     registry_create();
+    if (!ipc_create(conf->num_init_children, &(struct error){0}))
+        abort();
     route_create();
     loop_init();
 }
