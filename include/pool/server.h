@@ -21,6 +21,12 @@ enum server_state {
     SERVER_CLOSING,  /* waiting for the server to close its end */
 };
 
+/* What a connection may be running, as far as a cancel is concerned. */
+enum running_work {
+    WORK_ANY, /* it may commit */
+    WORK_READS,
+};
+
 enum isolation {
     ISOLATION_UNKNOWN,
     ISOLATION_READ_COMMITTED,
@@ -80,7 +86,8 @@ struct server {
     usec_t idle_since;
     struct timer timer;
     unsigned readies_owed;
-    bool clean; /* has no state beyond its description, once those have come */
+    enum running_work abandoned; /* a borrower that knows sets it just before server_close() */
+    bool clean;                  /* has no state beyond its description, once those have come */
     struct opening *opening;
 };
 
@@ -93,11 +100,16 @@ void server_release(struct server *s);
 void server_reset(struct server *s, bool use_list, bool has_state);
 /* Throws away the replies to this many Syncs and Queries, which changed no state, then releases. */
 void server_drain(struct server *s, unsigned readies_owed);
-/* Cancels whatever is running and ends the connection. */
+/* Ends the connection, with server_cancel_abandoned() if something is running. */
 void server_close(struct server *s);
 
-/* Asks the server to cancel. Takes requester, a socket or -1, and closes it when that is done. */
+/*
+ * Relays a cancel that a client or an operator asked for, and no other. Takes requester, a socket
+ * or -1, and closes it when that is done.
+ */
 void server_cancel(struct server *s, int requester);
+/* Cancels work that nobody waits for, unless that could release a commit that is hidden. */
+void server_cancel_abandoned(struct server *s, enum running_work work);
 
 uint32_t server_pid(const struct server *s);
 /* Its node has gone down, moved or changed role. */

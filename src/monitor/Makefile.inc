@@ -19,3 +19,5 @@ libpgproxy_a_SOURCES += src/monitor/audit.c src/monitor/bookkeeper.c src/monitor
 	src/monitor/ledger_format.c src/monitor/reconcile.c src/monitor/work_file.c
 check_PROGRAMS += test/unit/test_ledger
 test_unit_test_ledger_LDADD = $(UNIT_LIBS)
+
+libpgproxy_a_SOURCES += src/monitor/sync_query.c

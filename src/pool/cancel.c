@@ -3,50 +3,61 @@
  *
  * A server closes a cancel connection once it has signalled the backend. Until then the request
  * could still hit a later query, so the connection that it is aimed at is not lent again.
+ *
+ * Invariant: a cancel that nobody asked for never releases a commit that waits for a synchronous
+ * standby. It is sent only after the check in shared/sync_check.h. When it is withheld, the
+ * statement runs to its end, as it would if a direct client had gone.
  */
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "net/socket.h"
 #include "pool/internal.h"
 #include "shared/cluster.h"
+#include "shared/sync_check.h"
 #include "wire/startup.h"
 
+#define CHECK_PERIOD (2 * MSEC)
+#define CHECK_LIMIT (2 * SECOND)
 #define CANCEL_LIMIT (10 * SECOND)
 /* How long a cancelled backend is given to notice that its connection is gone, and exit. */
 #define ORPHAN_GRACE (100 * MSEC)
-#define FLUSH_LIMIT (500 * MSEC)
+#define FLUSH_LIMIT (500 * MSEC) /* for the checks, and again for the requests */
+
+enum cancel_state {
+    CANCEL_CHECKING, /* waiting for the monitor */
+    CANCEL_WITHHELD,
+    CANCEL_FAILED, /* no connection could be begun */
+    CANCEL_CONNECTED,
+};
 
 struct cancel {
     LIST_ENTRY(cancel) link;
-    struct stream stream;
+    enum cancel_state state;
+    struct stream stream; /* open only in CANCEL_CONNECTED */
     struct timer timer;
+
+    /* Copies: the slot may be freed meanwhile, and the node may move. */
     int node;
+    struct node_address address;
+    uint32_t pid, key;
+    bool encrypt;
+
+    enum running_work work;
+    uint64_t ticket;
+    usec_t check_until;
+
     struct buf request;    /* until it is known whether to encrypt it */
     struct server *target; /* NULL once that is gone */
     int requester;
     int orphan_slot; /* or -1 */
 };
 
+/* One for each orphaned slot, and a few for each connection. Each ends within its time limits. */
 static LIST_HEAD(, cancel) in_flight;
 static bool flushing;
-
-static int
-connect_for(int slot, struct buf *request)
-{
-    const struct server_slot *s = server_slot(slot);
-    struct node_address to;
-
-    if (!s->pid || !cluster_address(s->node, &to))
-        return -1;
-
-    size_t mark = put_begin(request, 0);
-    put_u32(request, CANCEL_CODE);
-    put_u32(request, s->pid);
-    put_u32(request, s->key);
-    put_end(request, mark);
-    return socket_connect((struct sockaddr *)&to.address, to.len);
-}
 
 static void
 finish(struct timer *t)
@@ -54,14 +65,21 @@ finish(struct timer *t)
     struct cancel *c = CONTAINER_OF(t, struct cancel, timer);
     struct server *target = c->target;
 
-    if (target && !c->stream.ended)
+    if (target && c->state == CANCEL_CONNECTED && !c->stream.ended)
         target->spoiled = true;
+    /*
+     * Its backend may go on for long, and counts against the limits until it has closed. Otherwise
+     * clients that time out and try again would fill the server with waiting commits.
+     */
+    if (target && c->state == CANCEL_WITHHELD && target->state == SERVER_CLOSING)
+        timer_stop(&target->timer);
     if (c->requester >= 0)
         close(c->requester);
     if (c->orphan_slot >= 0)
         slot_free(c->orphan_slot);
     LIST_REMOVE(c, link);
-    stream_close(&c->stream);
+    if (c->state == CANCEL_CONNECTED)
+        stream_close(&c->stream);
     timer_stop(&c->timer);
     buf_free(&c->request);
     free(c);
@@ -99,54 +117,149 @@ on_answer(struct stream *stream)
         finish(&c->timer);
 }
 
-static struct cancel *
-start(int slot, bool encrypt)
+/* The one place where a cancel changes state. None of them ends inside its caller. */
+static void
+set_state(struct cancel *c, enum cancel_state state)
 {
-    struct buf request = {0};
-    int fd = connect_for(slot, &request);
+    c->state = state;
+    timer_start(&c->timer, state == CANCEL_CONNECTED ? CANCEL_LIMIT : 0, finish);
+}
+
+static void
+connect_to_server(struct cancel *c)
+{
+    int fd = socket_connect((struct sockaddr *)&c->address.address, c->address.len);
 
     if (fd < 0) {
-        buf_free(&request);
-        return NULL;
+        set_state(c, CANCEL_FAILED);
+        return;
     }
 
-    struct cancel *c = xcalloc(1, sizeof *c);
-    c->requester = c->orphan_slot = -1;
-    LIST_INSERT_HEAD(&in_flight, c, link);
+    size_t mark = put_begin(&c->request, 0);
+    put_u32(&c->request, CANCEL_CODE);
+    put_u32(&c->request, c->pid);
+    put_u32(&c->request, c->key);
+    put_end(&c->request, mark);
     stream_open(&c->stream, fd, on_answer);
-    c->node = server_slot(slot)->node;
-    c->request = request;
-    if (encrypt && node_may_encrypt(c->node))
+    if (c->encrypt && node_may_encrypt(c->node))
         encrypt_ask(&c->stream);
     else
         send_request(c);
-    timer_start(&c->timer, CANCEL_LIMIT, finish);
+    set_state(c, CANCEL_CONNECTED);
+}
+
+/* A read can write after all, through a function that is declared STABLE and calls one that is not.
+ */
+static bool
+is_harmless(const struct cancel *c, enum sync_answer answer)
+{
+    if (answer == SYNC_OFF)
+        return true;
+    return c->work == WORK_READS && !(answer == SYNC_ON && sync_check_has_written(c->node, c->pid));
+}
+
+/* Leaves it in CANCEL_CHECKING if there is no answer yet, and still time for one. */
+static void
+take_check(struct cancel *c, usec_t deadline)
+{
+    enum sync_answer answer = sync_check_answer(c->node, c->ticket);
+
+    if (answer == SYNC_PENDING && clock_now() < deadline)
+        return;
+    if (is_harmless(c, answer)) {
+        connect_to_server(c);
+        return;
+    }
+    log_at(LEVEL_INFO, "backend %u of node %d is not cancelled: %s", c->pid, c->node,
+           answer == SYNC_ON ? "its commit could be waiting for a synchronous standby"
+                             : "the monitor cannot say whether the node has a synchronous standby");
+    set_state(c, CANCEL_WITHHELD);
+}
+
+static void
+on_check_period(struct timer *t)
+{
+    struct cancel *c = CONTAINER_OF(t, struct cancel, timer);
+
+    timer_start(t, CHECK_PERIOD, on_check_period);
+    take_check(c, c->check_until);
+}
+
+static void
+begin_check(struct cancel *c, enum running_work work)
+{
+    c->work = work;
+    c->ticket = sync_check_ask(c->node);
+    c->check_until = clock_now() + CHECK_LIMIT;
+    timer_start(&c->timer, CHECK_PERIOD, on_check_period);
+}
+
+/* NULL if the backend or its address is not known. */
+static struct cancel *
+cancel_new(int slot, bool encrypt)
+{
+    const struct server_slot *s = server_slot(slot);
+    struct node_address address;
+
+    if (!s->pid || !cluster_address(s->node, &address))
+        return NULL;
+
+    struct cancel *c = xcalloc(1, sizeof *c);
+    c->node = s->node;
+    c->address = address;
+    c->pid = s->pid;
+    c->key = s->key;
+    c->encrypt = encrypt;
+    c->requester = c->orphan_slot = -1;
+    LIST_INSERT_HEAD(&in_flight, c, link);
+    return c;
+}
+
+static struct cancel *
+cancel_new_for(struct server *s)
+{
+    struct cancel *c = cancel_new(s->traits.slot, s->traits.encrypted);
+
+    if (c) {
+        c->target = s;
+        s->cancels++;
+    }
     return c;
 }
 
 void
 server_cancel(struct server *s, int requester)
 {
-    struct cancel *c = start(s->traits.slot, s->traits.encrypted);
+    struct cancel *c = cancel_new_for(s);
 
     if (c) {
-        c->target = s;
         c->requester = requester;
-        s->cancels++;
+        connect_to_server(c);
     } else if (requester >= 0) {
         close(requester);
     }
 }
 
 void
-cancel_orphan(int slot)
+server_cancel_abandoned(struct server *s, enum running_work work)
 {
-    struct cancel *c = start(slot, true);
+    struct cancel *c = cancel_new_for(s);
 
     if (c)
-        c->orphan_slot = slot;
-    else
+        begin_check(c, work);
+}
+
+void
+cancel_orphan(int slot)
+{
+    struct cancel *c = cancel_new(slot, true);
+
+    if (!c) {
         slot_free(slot);
+        return;
+    }
+    c->orphan_slot = slot;
+    begin_check(c, WORK_ANY);
 }
 
 void
@@ -167,17 +280,35 @@ is_unsent(const struct cancel *c)
            !c->stream.broken;
 }
 
+static void
+flush_checks(void)
+{
+    usec_t deadline = clock_now() + FLUSH_LIMIT;
+    struct cancel *c;
+
+    LIST_FOREACH (c, &in_flight, link) {
+        while (c->state == CANCEL_CHECKING) {
+            take_check(c, deadline);
+            if (c->state == CANCEL_CHECKING)
+                poll(NULL, 0, 1);
+        }
+    }
+}
+
 /* Each gets a short wait in turn, so that one silent node does not use up the time. */
 void
 cancels_flush(void)
 {
+    flushing = true;
+    flush_checks();
+
     usec_t deadline = clock_now() + FLUSH_LIMIT;
 
-    flushing = true;
     while (!LIST_EMPTY(&in_flight)) {
         for (struct cancel *c = LIST_FIRST(&in_flight), *next; c; c = next) {
             next = LIST_NEXT(c, link);
-            stream_send_now(&c->stream);
+            if (c->state == CANCEL_CONNECTED)
+                stream_send_now(&c->stream);
             if (is_unsent(c) && clock_now() < deadline) {
                 stream_wait(&c->stream, clock_now() + MSEC);
             } else {

@@ -215,7 +215,7 @@ server_close(struct server *s)
     bool busy = pending_head(&s->pending) || s->readies_owed > 0;
 
     if (busy && !s->stream.ended && s->cancels == 0)
-        server_cancel(s, -1);
+        server_cancel_abandoned(s, s->abandoned);
     if (s->stream.ended || server_is_cut_off(s) || !server_pid(s)) {
         server_free(s);
         return;

@@ -130,6 +130,12 @@ retire(struct deferred *d)
             if (heir >= conf->num_init_children || !share_hand_over(s, heir))
                 server_close(s);
         }
+        /* One whose cancel was withheld has no time limit, and must not hold up the exit. */
+        for (struct server *s = TAILQ_FIRST(&pool->servers), *next; s; s = next) {
+            next = TAILQ_NEXT(s, link);
+            if (s->state == SERVER_CLOSING && !timer_running(&s->timer))
+                server_free(s);
+        }
     }
     if (pools_server_count() == 0 && on_retired) {
         void (*done)(void) = on_retired;

@@ -1,6 +1,7 @@
 /* monitor_main.c - the process around the monitor */
 #include "config/load.h"
 #include "monitor/monitor.h"
+#include "monitor/sync_query.h"
 #include "net/loop.h"
 #include "process/log_channel.h"
 #include "process/spawn.h"
@@ -14,6 +15,13 @@ on_reload(void)
     monitor_reload();
 }
 
+/* The children were told at the same moment, and need the monitor to cancel their queries. */
+static void
+on_stop(void)
+{
+    sync_query_finish(loop_stop);
+}
+
 void
 monitor_main(void)
 {
@@ -22,11 +30,13 @@ monitor_main(void)
     loop_init();
     process_on_signal(SIGHUP, on_reload);
     process_on_signal(SIGTERM, loop_stop);
-    process_on_signal(STOP_SIGNAL, loop_stop);
+    process_on_signal(STOP_SIGNAL, on_stop);
     process_on_signal(SIGQUIT, loop_stop);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL); /* the commands that it runs inherit the mask */
     monitor_start();
+    sync_query_start();
     loop_run();
+    sync_query_stop();
     monitor_stop();
 }

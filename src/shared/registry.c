@@ -8,6 +8,7 @@
 #include "shared/ledger_writer.h"
 #include "shared/logins.h"
 #include "shared/slots.h"
+#include "shared/sync_check.h"
 
 void
 registry_create(void)
@@ -15,6 +16,7 @@ registry_create(void)
     slots_create(conf->num_init_children);
     clients_create(conf->max_client_conn);
     logins_create();
+    sync_check_create();
     ledger_create((size_t)conf->max_state_file_space);
 }
 
