@@ -143,10 +143,12 @@ dispose(struct lane *lane, bool usable)
     while (pending_head(&s->pending))
         statement_unref(pending_pop(&s->pending).object);
     recycled_free(lane, sizeof *lane);
-    if (usable)
+    if (usable) {
         server_release(s);
-    else
+    } else {
+        s->abandoned = WORK_READS;
         server_close(s);
+    }
 }
 
 /* The spare is kept only while it could be needed, and the convoy only while it has a lane. */
@@ -214,7 +216,7 @@ watch_lane(struct lane *lane, usec_t now)
     if (lane->stalled && !head->client && s->cancels == 0 &&
         now - lane->head_since > CANCEL_PERIOD) {
         lane->head_since = now;
-        server_cancel(s, -1);
+        server_cancel_abandoned(s, WORK_READS);
     }
     return false;
 }

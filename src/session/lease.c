@@ -412,6 +412,7 @@ end_lease(struct client *c, struct server *s)
     bool cached = conf->connection_cache || !c->session_mode || !primary;
 
     s->copy_in |= busy; /* it may be in the middle of a message, so say no farewell */
+    s->abandoned = busy && s == c->server && c->only_reads ? WORK_READS : WORK_ANY;
     lease_drop(c, s);
     if (busy || !cached || (primary && c->pins & PIN_LASTING))
         server_close(s);

@@ -74,10 +74,14 @@ orders_obey(struct client *c)
 
     if (!card)
         return;
-    if (card->doomed == card->identity.serial)
+    if (card->doomed == card->identity.serial) {
         log_about(LEVEL_LOG, &c->subject, "the client from %s was killed by an operator", c->host);
-    else if (!control_stopping() || !is_between_transactions(c))
+        /* As pg_terminate_backend(), this stops even a commit's wait for a synchronous standby. */
+        if (c->server && pending_head(&c->server->pending))
+            server_cancel(c->server, -1);
+    } else if (!control_stopping() || !is_between_transactions(c)) {
         return;
+    }
     error_set(&err, SQLSTATE_ADMIN_SHUTDOWN, "terminating connection due to administrator command");
     client_fatal(c, &err);
 }
