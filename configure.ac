@@ -15,6 +15,15 @@ PKG_CHECK_MODULES([DEPS], [libevent_core >= 2.1 libevent_extra openssl >= 3.0 li
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash is missing (Debian: uthash-dev)])])
 AC_SEARCH_LIBS([pg_query_parse], [pg_query], [],
                [AC_MSG_ERROR([libpg_query is missing (Debian: libpg-query-dev)])])
+# Its JSON changes from version to version, and a field that goes unseen misroutes a statement.
+AC_CHECK_HEADER([pg_query.h], [], [AC_MSG_ERROR([pg_query.h is missing (Debian: libpg-query-dev)])])
+AC_MSG_CHECKING([which PostgreSQL version libpg_query parses])
+AC_COMPUTE_INT([pg_query_major], [PG_VERSION_NUM / 10000], [#include <pg_query.h>],
+               [pg_query_major=unknown])
+AC_MSG_RESULT([$pg_query_major])
+AS_CASE([$pg_query_major], [15|16|17|18], [],
+        [AC_MSG_ERROR([this libpg_query is version $pg_query_major, and pgproxy needs 15, 16, 17 or 18.
+Name another one with CPPFLAGS=-IDIRECTORY LDFLAGS=-LDIRECTORY.])])
 AC_SEARCH_LIBS([pthread_mutex_consistent], [pthread])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes],
                   [AC_MSG_WARN([cmocka is missing: make check will not work])])

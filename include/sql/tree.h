@@ -31,6 +31,14 @@ void tree_add_step(struct reading *r, struct sql_step step);
 /* Asks about the string at the node's location. */
 void tree_ask(struct reading *r, enum question_kind kind, json_t *node);
 
+/* For a COPY: whether it names STDIN or STDOUT, and not a file or a program. */
+bool tree_copies_with_client(const struct reading *r);
+
+/*
+ * Never ask the tree whether a field that holds one of the text's strings is there. The shape's
+ * strings are all empty, and libpg_query 18 leaves empty fields out. Constants are always there.
+ */
+
 /* These accept NULL, and give "" or NULL for what is absent. */
 const char *tree_text(json_t *node, const char *key);
 bool tree_text_is(json_t *node, const char *key, const char *value);

@@ -201,7 +201,7 @@ read_select(struct reading *r, json_t *node)
 static enum sql_kind
 read_copy(struct reading *r, json_t *node)
 {
-    bool with_client = !json_object_get(node, "filename");
+    bool with_client = tree_copies_with_client(r);
 
     if (!is_set(node, "is_from"))
         return with_client ? SQL_READ : SQL_OTHER;

@@ -135,6 +135,42 @@ tree_literal(json_t *expression)
     return string && tree_text_is(string, "sval", "") ? constant : NULL;
 }
 
+static bool
+is_word(const char *start, size_t len, const char *word)
+{
+    return len == strlen(word) && memcmp(start, word, len) == 0;
+}
+
+/*
+ * The tree cannot tell: in libpg_query 18, COPY t TO '' and COPY t TO STDOUT have the same one.
+ * TO and FROM are reserved, so outside quotes and brackets only a dot makes a name of them.
+ */
+bool
+tree_copies_with_client(const struct reading *r)
+{
+    bool quoted = false, after_direction = false;
+    char previous = '\0';
+    int depth = 0;
+
+    for (const char *p = r->shape + r->start, *end = r->shape + r->end; p < end;) {
+        size_t len = 1;
+
+        while (is_word_byte(*p) && p + len < end && is_word_byte(p[len]))
+            len++;
+        if (*p != ' ') {
+            if (after_direction)
+                return is_word(p, len, "stdin") || is_word(p, len, "stdout");
+            quoted ^= *p == '"';
+            depth += quoted ? 0 : (*p == '(') - (*p == ')');
+            after_direction = !quoted && depth == 0 && previous != '.' &&
+                              (is_word(p, len, "to") || is_word(p, len, "from"));
+            previous = *p;
+        }
+        p += len;
+    }
+    return false;
+}
+
 void
 tree_add_step(struct reading *r, struct sql_step step)
 {

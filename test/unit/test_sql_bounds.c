@@ -1,4 +1,6 @@
 /* test_sql_bounds.c - text that is rejected, long, deep or endlessly varied */
+#include <pg_query.h>
+
 #include "sql_describe.h"
 
 #define UNREAD "OTHER writes anything clock unparsed"
@@ -26,7 +28,12 @@ rejected_text(void **state)
     static const struct example examples[] = {
         {"SELEC 1", UNREAD},
         {"SELECT 'open", UNREAD},
+#if PG_VERSION_NUM < 160000
         {"SELECT f(x) IS JSON OBJECT FROM (SELECT 1 temp)", UNREAD " f()"},
+#else
+        {"SELECT f(x) IS JSON OBJECT FROM (SELECT 1 temp)", "READ f()"},
+#endif
+        {"SELECT f(x) IS NEW OBJECT FROM (SELECT 1 temp)", UNREAD " f()"},
         {"SELEC; UPDATE t SET i = 1", UNREAD " t/w"},
         {"SELEC; SET a = 1", "OTHER writes anything clock local unparsed pin:opaque"},
         {"SELEC; SET LOCAL a = 1", "OTHER writes anything clock local unparsed"},
