@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "shared/segment.h"
 
-#define WRITER_WORDS 512 /* a bit for each pid modulo 32,768: pids that share one are both taken   \
-                          */
+/* A bit for each pid modulo 32,768. Of two pids that share one, both count as writers. */
+#define WRITER_WORDS 512
 #define ANSWER_BITS 2
 
 /*
