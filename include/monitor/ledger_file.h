@@ -16,6 +16,10 @@ MUST_CHECK bool ledger_decode(const uint8_t *file, size_t len, struct buf *recor
 void ledger_file_load(void);
 /* Only while not busy. Writes in the background if anything differs, and then calls saved(). */
 void ledger_file_save(void (*saved)(void));
+/* Keeps the file and work_dir from being cleaned away. Calls on_lost if it needs saving again. */
+void ledger_file_keep(void (*on_lost)(void));
+/* The next save writes the file even if the records have not changed. */
+void ledger_file_distrust(void);
 bool ledger_file_busy(void);
 /* Whether the last write failed. */
 bool ledger_file_failing(void);

@@ -14,5 +14,13 @@ bool work_file_exists(const char *path);
 /* Refuses a link, a special file, another user's file and one above the limit. */
 MUST_CHECK bool work_file_read(const char *path, size_t limit, struct buf *contents,
                                struct error *err);
-/* Atomic and durable. Empty contents remove the file. Returns 0 or an errno. */
+/*
+ * Atomic and durable. Empty contents remove the file. Makes work_dir again if it has been removed,
+ * and refuses one that a stranger has made in its place. Returns 0 or an errno.
+ */
 int work_file_replace(const char *path, const struct buf *contents);
+/*
+ * Call now and then: keeps work_dir and the file from being cleaned away. Returns false if the file
+ * has gone or is not this user's, so that it needs writing again.
+ */
+bool work_file_keep(const char *path);

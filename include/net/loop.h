@@ -15,6 +15,9 @@ void loop_init(void);
 void loop_run(void);
 void loop_stop(void);
 
+/* Puts another socket at fd's number, and moves the loop's events to it. Closes replacement. */
+void loop_replace_fd(int fd, int replacement);
+
 /* A one-shot timer. A zeroed one is stopped; starting a running one moves it. */
 struct timer {
     struct event event;

@@ -21,6 +21,8 @@ bool daemon_keeps_stderr(void);
  * so no signal ever goes to a process that merely has the same pid.
  */
 MUST_CHECK bool pid_file_create(struct error *err);
+/* Call now and then: keeps it from being cleaned away, and writes it again if it has been. */
+void pid_file_maintain(void);
 void pid_file_remove(void);
 /* Signals the running daemon, and if asked waits until it has exited. */
 MUST_CHECK bool pid_file_signal(int signal, bool wait, struct error *err);

@@ -23,6 +23,14 @@ void listeners_tune(void);
 /* Whether a connection is waiting to be accepted. */
 bool listeners_backlogged(void);
 
+/*
+ * In the supervisor, now and then. Keeps the socket files from being cleaned away. A socket cannot
+ * be bound twice, so one whose file has gone is replaced, and the new one is sent to the others.
+ */
+void listeners_maintain(void);
+/* In a child or the admin process, before ipc_open(): takes the replacements that it is sent. */
+void listeners_follow(int ipc_address);
+
 /* Refuses further connections, in every process at once, and removes the socket files. */
 void listeners_stop(void);
 /* Closes this process's copies, but for the services that it gives. */

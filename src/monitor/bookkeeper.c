@@ -12,6 +12,7 @@
 
 #define TICK (250 * MSEC)
 #define WARNING_PERIOD SECOND
+#define KEEP_PERIOD SECOND
 #define WRITE_GAP MSEC /* changes that come faster than this share a write */
 #define WRITE_RETRY SECOND
 #define CLIENTS_PATIENCE (2 * SECOND)
@@ -19,7 +20,7 @@
 
 static struct event wakeup;
 static struct timer tick, write_gap;
-static usec_t last_checkpoint, last_warnings;
+static usec_t last_checkpoint, last_warnings, last_kept;
 static bool checkpoint_due, running;
 
 static void write_if_due(struct timer *t);
@@ -43,6 +44,14 @@ write_if_due(struct timer *t)
         checkpoint_due = false;
         ledger_file_save(on_saved);
     }
+}
+
+static void
+on_file_lost(void)
+{
+    checkpoint_due = true;
+    if (running)
+        write_if_due(NULL);
 }
 
 static void
@@ -112,6 +121,8 @@ on_tick(struct timer *t)
         warn_of_old_ones();
     audit_attend();
     write_if_due(NULL);
+    if (has_come(&last_kept, KEEP_PERIOD, now))
+        ledger_file_keep(on_file_lost);
 }
 
 static void
@@ -159,7 +170,9 @@ bookkeeper_stop(void)
     while (children->turn == TURN_CLOSED && children_total_clients() > 0 && clock_now() < deadline)
         poll(NULL, 0, 1);
     finish_writing();
-    if (!ledger_file_busy())
+    if (!ledger_file_busy()) {
+        ledger_file_distrust(); /* it may have been removed since the last look */
         ledger_file_save(on_saved);
+    }
     finish_writing();
 }

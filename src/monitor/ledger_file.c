@@ -20,9 +20,20 @@ static struct {
     int failure;
 } writing;
 
+/* Likewise. It may overlap a write, so that a slow look never holds up a client's record. */
+static struct {
+    struct background_task task;
+    char path[PATH_MAX];
+    bool present;
+} looking;
+static bool look_under_way;
+static uint64_t writes_begun, writes_before_look;
+static void (*when_lost)(void);
+
 /* Shared, since a monitor that takes over cannot otherwise know without going to the disk. */
 static _Atomic bool *file_may_exist;
 static bool busy, failing;
+static bool lost; /* what was written last is no longer on disk */
 static void (*when_saved)(void);
 
 static void
@@ -97,7 +108,7 @@ is_on_disk_already(const struct buf *contents)
 {
     if (buf_len(contents) == 0)
         return !*file_may_exist;
-    return !failing && buf_len(contents) == buf_len(&writing.contents) &&
+    return !failing && !lost && buf_len(contents) == buf_len(&writing.contents) &&
            memcmp(buf_head(contents), buf_head(&writing.contents), buf_len(contents)) == 0;
 }
 
@@ -120,7 +131,48 @@ ledger_file_save(void (*saved)(void))
     work_file_path(writing.path, EXTENSION);
     when_saved = saved;
     *file_may_exist = busy = true;
+    lost = false;
+    writes_begun++;
     background_run(&writing.task);
+}
+
+static void
+look_at_file(struct background_task *task)
+{
+    (void)task;
+    looking.present = work_file_keep(looking.path);
+}
+
+static void
+looked(struct background_task *task)
+{
+    (void)task;
+    look_under_way = false;
+    if (looking.present || writes_begun != writes_before_look || failing ||
+        buf_len(&writing.contents) == 0)
+        return;
+    log_at(LEVEL_LOG, "the state file \"%s\" was removed, and is written again", looking.path);
+    lost = true;
+    when_lost();
+}
+
+void
+ledger_file_keep(void (*on_lost)(void))
+{
+    if (busy || look_under_way)
+        return;
+    looking.task = (struct background_task){look_at_file, looked};
+    work_file_path(looking.path, EXTENSION);
+    when_lost = on_lost;
+    writes_before_look = writes_begun;
+    look_under_way = true;
+    background_run(&looking.task);
+}
+
+void
+ledger_file_distrust(void)
+{
+    lost = true;
 }
 
 bool

@@ -5,10 +5,12 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/directory.h"
 #include "config/config.h"
 
 static uint32_t
@@ -85,17 +87,35 @@ sync_directory_of(const char *path)
     }
 }
 
-/* The temporary name is always the same, so that writers that were killed leave one file in all. */
-static int
-write_and_rename(const char *path, const struct buf *contents)
-{
-    char temporary[PATH_MAX + 8];
-    int failure = 0;
+#define TEMPORARY_SIZE (PATH_MAX + 16)
 
-    snprintf(temporary, sizeof temporary, "%s.new", path);
+/*
+ * The name is always the same, so that writers that were killed leave one file in all. A random one
+ * is used only if a stranger's file, which cannot be removed, has that name.
+ */
+static int
+create_temporary(const char *path, char temporary[TEMPORARY_SIZE])
+{
+    snprintf(temporary, TEMPORARY_SIZE, "%s.new", path);
     unlink(temporary);
 
     int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0 || errno != EEXIST)
+        return fd;
+    snprintf(temporary, TEMPORARY_SIZE, "%s.new-XXXXXX", path);
+    return mkostemp(temporary, O_CLOEXEC);
+}
+
+static int
+write_and_rename(const char *path, const struct buf *contents)
+{
+    char temporary[TEMPORARY_SIZE];
+    int failure = directory_restore_parent(path);
+
+    if (failure)
+        return failure;
+
+    int fd = create_temporary(path, temporary);
     if (fd < 0)
         return errno;
     errno = ENOSPC; /* what a short write means */
@@ -120,4 +140,16 @@ work_file_replace(const char *path, const struct buf *contents)
     if (!failure)
         sync_directory_of(path);
     return failure;
+}
+
+bool
+work_file_keep(const char *path)
+{
+    struct stat file;
+
+    if (directory_restore_parent(path) != 0 || lstat(path, &file) != 0 || !S_ISREG(file.st_mode) ||
+        (file.st_uid != geteuid() && file.st_uid != 0))
+        return false;
+    file_keep_fresh(path);
+    return true;
 }

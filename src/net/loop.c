@@ -1,8 +1,11 @@
 /* loop.c - the process's one event loop */
 #include "net/loop.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "base/buf.h"
 #include "base/log.h"
 
 struct event_base *loop_base;
@@ -46,6 +49,42 @@ void
 loop_stop(void)
 {
     stopping = true;
+}
+
+struct events_of_fd {
+    int fd;
+    struct buf events; /* pointers */
+};
+
+static int
+collect_event(const struct event_base *base, const struct event *event, void *arg)
+{
+    struct events_of_fd *found = arg;
+
+    (void)base;
+    if (event_get_fd(event) == found->fd && event_pending(event, EV_READ | EV_WRITE, NULL))
+        buf_append(&found->events, &event, sizeof(void *));
+    return 0;
+}
+
+/* epoll watches the socket and not its number, so the events must be taken out first. */
+void
+loop_replace_fd(int fd, int replacement)
+{
+    struct events_of_fd found = {.fd = fd};
+
+    event_base_foreach_event(loop_base, collect_event, &found);
+
+    struct event *const *events = (const void *)buf_head(&found.events);
+    size_t count = buf_len(&found.events) / sizeof(void *);
+
+    for (size_t i = 0; i < count; i++)
+        event_del(events[i]);
+    dup3(replacement, fd, O_CLOEXEC);
+    close(replacement);
+    for (size_t i = 0; i < count; i++)
+        event_add(events[i], NULL);
+    buf_free(&found.events);
 }
 
 static void

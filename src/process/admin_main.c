@@ -1,6 +1,7 @@
 /* admin_main.c - the process behind the PCP and HTTP ports */
 #include "admin/peer.h"
 #include "config/load.h"
+#include "ipc/ipc.h"
 #include "process/listeners.h"
 #include "process/log_channel.h"
 #include "process/spawn.h"
@@ -33,5 +34,7 @@ admin_main(void)
     peers_start(on_reload);
     serve(SERVICE_PCP, &pcp_protocol);
     serve(SERVICE_HTTP, &http_protocol);
+    listeners_follow(IPC_ADMIN);
+    ipc_open(IPC_ADMIN);
     loop_run();
 }

@@ -10,6 +10,7 @@
 #include "net/loop.h"
 #include "net/ring.h"
 #include "process/accept.h"
+#include "process/listeners.h"
 #include "process/log_channel.h"
 #include "process/spawn.h"
 #include "route/route.h"
@@ -209,6 +210,7 @@ child_main(int child)
     loop_init();
     start_ring();
     route_start(child);
+    listeners_follow(child);
     session_start(child, on_departure);
     /* A connection can be seen before the signal, and must not log in by rules that are gone. */
     accept_start(child, on_reload, on_arrival);

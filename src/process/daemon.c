@@ -13,10 +13,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/directory.h"
 #include "config/config.h"
 
 #define READY_SIGNAL SIGUSR2
 #define EXIT_POLL_MS 10
+/* For the daemon to write a pid file that has just been removed. */
+#define REWRITE_PATIENCE_MS 600
 
 static pid_t waiting_command;
 static int pid_file = -1;
@@ -158,25 +161,129 @@ pid_file_create(struct error *err)
         return cannot_write(path, failure, err);
     }
     pid_file = fd;
+    directory_remember_parent(path);
     return true;
+}
+
+/* Whether the name still leads to the file that is open and locked. */
+static bool
+pid_file_is_in_place(void)
+{
+    struct stat held, named;
+
+    return fstat(pid_file, &held) == 0 && lstat(conf->pid_file_name, &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
+/* A locked file may be another pgproxy's, so it stays. Returns 0 or an errno. */
+static int
+remove_unless_locked(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    pid_t holder;
+    bool locked = fd >= 0 && lock_holder(fd, &holder);
+
+    if (fd >= 0)
+        close(fd);
+    if (locked)
+        return EBUSY;
+    return unlink(path) == 0 || errno == ENOENT ? 0 : errno;
+}
+
+/* Never writes to a file that it has not made. Returns 0 or an errno. */
+static int
+write_pid_file_again(const char *path)
+{
+    int failure = directory_restore_parent(path);
+
+    if (!failure)
+        failure = remove_unless_locked(path);
+    if (failure)
+        return failure;
+
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0)
+        return errno;
+    if (fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0 ||
+        dprintf(fd, "%d\n", getpid()) < 0) {
+        failure = errno;
+        close(fd);
+        return failure;
+    }
+    close(pid_file);
+    pid_file = fd;
+    return 0;
+}
+
+void
+pid_file_maintain(void)
+{
+    static int last_failure;
+    const char *path = conf->pid_file_name;
+    struct error err;
+
+    if (pid_file < 0)
+        return;
+    if (pid_file_is_in_place()) {
+        file_keep_fresh(path);
+        return;
+    }
+
+    int failure = write_pid_file_again(path);
+    if (!failure) {
+        log_at(LEVEL_LOG, "pid file \"%s\" was removed, and has been written again", path);
+    } else if (failure != last_failure) {
+        error_set(&err, "", "pid file \"%s\" was removed, and cannot be written again: %s", path,
+                  strerror(failure));
+        error_hint(&err, "Another user or program may have taken that name or its directory's. "
+                         "The stop and reload commands need the file; signals do not.");
+        log_failure(LEVEL_WARNING, NULL, &err);
+    }
+    last_failure = failure;
 }
 
 /* The lock stays until the process exits, which is what the stop command waits for. */
 void
 pid_file_remove(void)
 {
-    if (pid_file >= 0)
+    if (pid_file >= 0 && pid_file_is_in_place())
         unlink(conf->pid_file_name);
 }
 
-static bool
-signal_holder(int fd, int signal, struct error *err)
+/* Not through a link: a stranger's could lead to the locked file of any other daemon. */
+static int
+open_to_read(void)
 {
-    pid_t pid;
+    return open(conf->pid_file_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+}
 
-    if (!lock_holder(fd, &pid))
-        return error_set(err, SQLSTATE_SYSTEM_ERROR,
-                         "pgproxy is not running: pid file \"%s\" is stale", conf->pid_file_name);
+/* The pid file, and who has its lock. Returns -1 if nobody has. */
+static int
+open_held(pid_t *pid, struct error *err)
+{
+    for (int waited = 0;; waited += EXIT_POLL_MS) {
+        int fd = open_to_read();
+
+        if (fd >= 0 && lock_holder(fd, pid))
+            return fd;
+        if (fd >= 0) {
+            close(fd);
+            error_set(err, SQLSTATE_SYSTEM_ERROR,
+                      "pgproxy is not running: pid file \"%s\" is stale", conf->pid_file_name);
+        } else {
+            error_set(err, SQLSTATE_SYSTEM_ERROR, "could not open pid file \"%s\": %s",
+                      conf->pid_file_name, strerror(errno));
+            error_hint(err, "Is pgproxy running, with this configuration file?");
+        }
+        if (waited >= REWRITE_PATIENCE_MS)
+            return -1;
+        poll(NULL, 0, EXIT_POLL_MS);
+    }
+}
+
+static bool
+signal_daemon(pid_t pid, int signal, struct error *err)
+{
     if (pid <= 0)
         return error_set(err, SQLSTATE_SYSTEM_ERROR, "pgproxy is running in another container");
     if (kill(pid, signal) != 0)
@@ -185,22 +292,36 @@ signal_holder(int fd, int signal, struct error *err)
     return true;
 }
 
+/* The daemon locks a new pid file before it lets go of the old one, so the wait moves on to that.
+ */
+static void
+await_exit(int fd, pid_t daemon)
+{
+    pid_t pid;
+
+    while (fd >= 0 && lock_holder(fd, &pid) && pid == daemon) {
+        while (lock_holder(fd, &pid) && pid == daemon)
+            poll(NULL, 0, EXIT_POLL_MS);
+        close(fd);
+        fd = open_to_read();
+    }
+    if (fd >= 0)
+        close(fd);
+}
+
 bool
 pid_file_signal(int signal, bool wait, struct error *err)
 {
-    int fd = open(conf->pid_file_name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     pid_t pid;
+    int fd = open_held(&pid, err);
 
-    if (fd < 0) {
-        error_set(err, SQLSTATE_SYSTEM_ERROR, "could not open pid file \"%s\": %s",
-                  conf->pid_file_name, strerror(errno));
-        error_hint(err, "Is pgproxy running, with this configuration file?");
+    if (fd < 0)
         return false;
-    }
 
-    bool sent = signal_holder(fd, signal, err);
-    while (sent && wait && lock_holder(fd, &pid))
-        poll(NULL, 0, EXIT_POLL_MS);
-    close(fd);
+    bool sent = signal_daemon(pid, signal, err);
+    if (sent && wait)
+        await_exit(fd, pid);
+    else
+        close(fd);
     return sent;
 }

@@ -7,16 +7,22 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/directory.h"
 #include "config/settings.h"
+#include "ipc/ipc.h"
+#include "net/loop.h"
 #include "net/socket.h"
+#include "shared/segment.h"
 
 #define BACKLOG 65535 /* the kernel caps it at net.core.somaxconn */
 #define DEFAULT_PCP_PORT 9898
+#define REPLACE_RETRY SECOND
 
 /* Where one service listens. */
 struct plan {
@@ -36,9 +42,26 @@ static struct listener {
         struct sockaddr_un local;
         struct sockaddr_storage storage;
     } address;
+
+    /* For Unix sockets. */
+    uint32_t id;         /* its place in the supervisor's array */
+    uint32_t generation; /* how often it has been replaced */
+    dev_t device;        /* of its file */
+    ino_t inode;
+    usec_t retry_at; /* 0 unless the last attempt to replace it failed */
 } listeners[MAX_LISTENERS];
 static int count, client_count;
 static struct error pcp_failure; /* kept until there is a log */
+
+/* The body of IPC_LISTENER. */
+struct replacement {
+    uint32_t id, generation;
+};
+
+/* Shared: the generation that each process has of each listener. The supervisor sends until then.
+ */
+static _Atomic uint32_t (*generations)[MAX_LISTENERS];
+static int own_address;
 
 static void
 describe(const struct listener *listener, struct buf *out)
@@ -92,27 +115,37 @@ prepare_tcp(int fd, int family)
     socket_tune(fd, family);
 }
 
+/* Sets its fd. */
 static bool
-add(struct listener listener, struct error *err)
+begin_listening(struct listener *listener, struct error *err)
 {
-    int family = listener.address.any.sa_family;
+    int family = listener->address.any.sa_family;
 
+    listener->fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener->fd < 0)
+        return fail_to_listen(listener, err);
+    if (family != AF_UNIX)
+        prepare_tcp(listener->fd, family);
+    if (bind(listener->fd, &listener->address.any, listener->len) != 0 ||
+        listen(listener->fd, BACKLOG) != 0) {
+        fail_to_listen(listener, err);
+        close(listener->fd);
+        return false;
+    }
+    return true;
+}
+
+static bool
+add(struct listener listener, bool (*begin)(struct listener *, struct error *), struct error *err)
+{
     if (count == MAX_LISTENERS) {
         errno = EMFILE;
         return error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "there are more than %d listeners",
                          MAX_LISTENERS);
     }
-    listener.fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (listener.fd < 0)
-        return fail_to_listen(&listener, err);
-    if (family != AF_UNIX)
-        prepare_tcp(listener.fd, family);
-    if (bind(listener.fd, &listener.address.any, listener.len) != 0 ||
-        listen(listener.fd, BACKLOG) != 0) {
-        fail_to_listen(&listener, err);
-        close(listener.fd);
+    if (!begin(&listener, err))
         return false;
-    }
+    listener.id = (uint32_t)count;
     listeners[count++] = listener;
     return true;
 }
@@ -135,7 +168,7 @@ open_host(const struct plan *plan, const char *host, struct error *err)
         struct listener listener = {.service = plan->service, .len = next->ai_addrlen};
 
         memcpy(&listener.address, next->ai_addr, next->ai_addrlen);
-        if (already_open(&listener) || add(listener, err)) {
+        if (already_open(&listener) || add(listener, begin_listening, err)) {
             opened = true;
         } else if (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT) {
             opened = false;
@@ -179,6 +212,42 @@ set_access(const char *path, struct error *err)
     return true;
 }
 
+/* As begin_listening(), and notes which file it has made. */
+static bool
+begin_listening_at_path(struct listener *listener, struct error *err)
+{
+    const char *path = listener->address.local.sun_path;
+    struct stat file;
+
+    remove_if_stale(listener);
+
+    mode_t old_mask = umask(0177); /* nobody else gets in before the permissions are set */
+    bool begun = begin_listening(listener, err);
+    umask(old_mask);
+    if (!begun)
+        return false;
+    if (lstat(path, &file) != 0) {
+        fail_to_listen(listener, err);
+    } else if (set_access(path, err)) {
+        listener->device = file.st_dev;
+        listener->inode = file.st_ino;
+        return true;
+    }
+    unlink(path);
+    close(listener->fd);
+    return false;
+}
+
+/* The socket keeps its file's inode in use, so no other file can have that number. */
+static bool
+file_is_in_place(const struct listener *listener)
+{
+    struct stat file;
+
+    return lstat(listener->address.local.sun_path, &file) == 0 && file.st_dev == listener->device &&
+           file.st_ino == listener->inode;
+}
+
 static bool
 open_directory(const struct plan *plan, const char *directory, struct error *err)
 {
@@ -195,12 +264,8 @@ open_directory(const struct plan *plan, const char *directory, struct error *err
                          sizeof local->sun_path - 1);
     if (already_open(&listener))
         return true;
-    remove_if_stale(&listener);
-
-    mode_t old_mask = umask(0177); /* nobody else gets in before the permissions are set */
-    bool added = add(listener, err);
-    umask(old_mask);
-    return added && set_access(local->sun_path, err);
+    directory_remember_parent(local->sun_path);
+    return add(listener, begin_listening_at_path, err);
 }
 
 static bool
@@ -223,7 +288,7 @@ stop_from(int first)
     for (; count > first; count--) {
         const struct listener *listener = &listeners[count - 1];
 
-        if (listener->address.any.sa_family == AF_UNIX)
+        if (listener->address.any.sa_family == AF_UNIX && file_is_in_place(listener))
             unlink(listener->address.local.sun_path);
         shutdown(listener->fd, SHUT_RDWR);
         close(listener->fd);
@@ -256,6 +321,7 @@ listeners_open(struct error *err)
                               &conf->http_listen_addresses, NULL};
     bool opened = open_service(&clients, err);
 
+    generations = shared_alloc(IPC_ADDRESS_COUNT * sizeof *generations);
     client_count = count;
     opened = opened && (!http.port || open_service(&http, err));
     /* A second proxy on one machine should start without having to think of this port. */
@@ -346,6 +412,104 @@ listeners_backlogged(void)
     for (int i = 0; i < client_count; i++)
         watched[i] = (struct pollfd){.fd = listeners[i].fd, .events = POLLIN};
     return poll(watched, (nfds_t)client_count, 0) > 0;
+}
+
+static bool
+replace(struct listener *listener, struct error *err)
+{
+    struct listener fresh = *listener;
+
+    errno = directory_restore_parent(listener->address.local.sun_path);
+    if (errno)
+        return fail_to_listen(listener, err);
+    if (!begin_listening_at_path(&fresh, err))
+        return false;
+    close(listener->fd);
+    *listener = fresh;
+    listener->generation++;
+    return true;
+}
+
+static void
+maintain_file(struct listener *listener, usec_t now)
+{
+    const char *path = listener->address.local.sun_path;
+    struct error err;
+
+    if (file_is_in_place(listener)) {
+        file_keep_fresh(path);
+    } else if (now < listener->retry_at) {
+        return;
+    } else if (replace(listener, &err)) {
+        listener->retry_at = 0;
+        log_at(LEVEL_LOG, "socket \"%s\" was removed, and has been made again", path);
+    } else {
+        error_detail(&err, "Its file was removed, and pgproxy keeps trying to make it again.");
+        error_hint(&err, "Another user or program may have taken that name or its directory's, "
+                         "and would then get the connections.");
+        if (!listener->retry_at)
+            log_failure(LEVEL_WARNING, NULL, &err);
+        listener->retry_at = now + REPLACE_RETRY;
+    }
+}
+
+static void
+send_unless_held(const struct listener *listener, int address)
+{
+    struct replacement body = {listener->id, listener->generation};
+
+    if (generations[address][listener->id] != listener->generation)
+        ipc_send(address, IPC_LISTENER, &body, sizeof body, listener->fd);
+}
+
+void
+listeners_maintain(void)
+{
+    for (int i = 0; i < count; i++) {
+        struct listener *listener = &listeners[i];
+
+        if (listener->address.any.sa_family != AF_UNIX)
+            continue;
+        maintain_file(listener, clock_now());
+        if (listener->generation == 0)
+            continue;
+        if (listener->service != SERVICE_CLIENTS)
+            send_unless_held(listener, IPC_ADMIN);
+        else
+            for (int child = 0; child < conf->num_init_children; child++)
+                send_unless_held(listener, child);
+    }
+}
+
+static bool
+receive_replacement(const struct ipc_message *m)
+{
+    struct listener *listener = listeners;
+    struct replacement body;
+
+    memcpy(&body, m->body, sizeof body);
+    while (listener < listeners + count && listener->id != body.id)
+        listener++;
+    if (listener == listeners + count || listener->address.any.sa_family != AF_UNIX)
+        return false;
+    if (m->fd >= 0) {
+        loop_replace_fd(listener->fd, m->fd);
+        generations[own_address][body.id] = listener->generation = body.generation;
+    }
+    return true;
+}
+
+void
+listeners_follow(int ipc_address)
+{
+    static const struct ipc_handler handler = {sizeof(struct replacement),
+                                               sizeof(struct replacement), receive_replacement};
+
+    own_address = ipc_address;
+    for (int i = 0; i < count; i++)
+        if (listeners[i].generation > 0)
+            generations[own_address][listeners[i].id] = listeners[i].generation;
+    ipc_on(IPC_LISTENER, &handler);
 }
 
 void

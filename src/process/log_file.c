@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/directory.h"
 #include "config/config.h"
 
 static struct {
@@ -19,11 +20,27 @@ static struct {
     time_t opened; /* or last tried */
 } file = {.fd = -1};
 
+/* A directory is taken as it is when it is first named. After that, a stranger's is refused. */
+static bool
+provide_directory(void)
+{
+    static char accepted[PATH_MAX];
+
+    if (strcmp(accepted, conf->log_directory) == 0) {
+        errno = directory_restore(accepted);
+        return errno == 0;
+    }
+    if (mkdir(conf->log_directory, 0750) != 0 && errno != EEXIST)
+        return false;
+    directory_remember(conf->log_directory);
+    copy_text(accepted, sizeof accepted, conf->log_directory);
+    return true;
+}
+
 bool
 log_file_prepare(struct error *err)
 {
-    if ((mkdir(conf->log_directory, 0750) != 0 && errno != EEXIST) ||
-        access(conf->log_directory, W_OK | X_OK) != 0)
+    if (!provide_directory() || access(conf->log_directory, W_OK | X_OK) != 0)
         return error_set(err, SQLSTATE_SYSTEM_ERROR, "could not use log_directory \"%s\": %s",
                          conf->log_directory, strerror(errno));
     return true;
@@ -90,6 +107,14 @@ open_next(time_t now, bool by_age)
     file.size = file.fd >= 0 && fstat(file.fd, &status) == 0 ? status.st_size : 0;
 }
 
+static bool
+was_removed(void)
+{
+    struct stat status;
+
+    return fstat(file.fd, &status) == 0 && status.st_nlink == 0;
+}
+
 int
 log_file_for(size_t len)
 {
@@ -100,7 +125,7 @@ log_file_for(size_t len)
     if (now != file.opened) {
         if (file.fd >= 0 && conf->log_rotation_age && period_start(now) > file.opened)
             open_next(now, true);
-        else if (file.fd < 0 || full)
+        else if (file.fd < 0 || full || was_removed())
             open_next(now, false);
     }
     file.size += (int64_t)len;

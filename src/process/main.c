@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "auth/files.h"
+#include "base/directory.h"
 #include "base/hash.h"
 #include "config/build.h"
 #include "config/load.h"
@@ -111,6 +112,7 @@ create_shared_state(const struct options *options)
     registry_create();
     route_create();
     gate_create();
+    directory_remember(conf->work_dir);
     monitor_create(options->discard_status);
 }
 

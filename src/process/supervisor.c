@@ -216,6 +216,8 @@ maintain(usec_t now)
         return;
     due = now + MAINTENANCE_PERIOD;
     ipc_sweep();
+    pid_file_maintain();
+    listeners_maintain();
 }
 
 /* Returns whether to come back soon. */
