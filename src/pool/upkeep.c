@@ -1,6 +1,6 @@
 /* upkeep.c - the pools' periodic work, and their start and end */
 #include "config/config.h"
-#include "net/mailbox.h"
+#include "ipc/ipc.h"
 #include "pool/internal.h"
 #include "shared/cluster.h"
 
@@ -113,7 +113,7 @@ pools_start(int child)
 {
     slots_start(child);
     share_start();
-    mailbox_open(child);
+    ipc_open(child);
     if (child == ELDEST)
         on_period(&period);
 }
@@ -129,6 +129,12 @@ retire(struct deferred *d)
         for (struct server *s; (s = TAILQ_FIRST(&pool->idle));) {
             if (heir >= conf->num_init_children || !share_hand_over(s, heir))
                 server_close(s);
+        }
+        /* One whose cancel was withheld has no time limit, and must not hold up the exit. */
+        for (struct server *s = TAILQ_FIRST(&pool->servers), *next; s; s = next) {
+            next = TAILQ_NEXT(s, link);
+            if (s->state == SERVER_CLOSING && !timer_running(&s->timer))
+                server_free(s);
         }
     }
     if (pools_server_count() == 0 && on_retired) {
@@ -150,7 +156,7 @@ void
 pools_retire(void (*done)(void))
 {
     on_retired = done;
-    mailbox_close();
+    ipc_close();
     upkeep_server_gone();
 }
 

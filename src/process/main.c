@@ -3,11 +3,13 @@
 #include <stdlib.h>
 
 #include "auth/files.h"
+#include "base/directory.h"
 #include "base/hash.h"
 #include "config/build.h"
 #include "config/load.h"
 #include "config/machine.h"
 #include "config/settings.h"
+#include "ipc/ipc.h"
 #include "monitor/monitor.h"
 #include "net/tls_config.h"
 #include "process/accept.h"
@@ -110,6 +112,7 @@ create_shared_state(const struct options *options)
     registry_create();
     route_create();
     gate_create();
+    directory_remember(conf->work_dir);
     monitor_create(options->discard_status);
 }
 
@@ -132,7 +135,9 @@ start(const struct options *options)
     if (!options->foreground)
         daemon_detach();
     supervisor_hold_signals();
-    if (!pid_file_create(&err) || !listeners_open(&err)) {
+    if (!pid_file_create(&err) || !listeners_open(&err) ||
+        !ipc_create(conf->num_init_children, &err)) {
+        listeners_stop();
         pid_file_remove();
         return fail(&err);
     }
