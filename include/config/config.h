@@ -106,6 +106,14 @@ struct node_config {
     usec_t connect_timeout;
 };
 
+/* What the Patroni settings come to. */
+struct patroni_config {
+    struct string_list agents; /* patroni_endpoints, as patroni_agent_url() writes them */
+    bool https_only;           /* all of those use TLS, so no member is asked without it */
+    bool discovers;            /* no node is configured, so the members are the nodes */
+    const char *authorities, *certificate, *key; /* the files' texts, or empty */
+};
+
 enum sslmode {
     SSLMODE_DISABLE,
     SSLMODE_ALLOW,
@@ -298,6 +306,11 @@ struct config {
     const char *follow_primary_command;
     usec_t failover_command_timeout;
     usec_t follow_primary_command_timeout;
+
+    /* Patroni */
+    struct string_list patroni_endpoints;
+    const char *patroni_ca_file, *patroni_cert_file, *patroni_key_file;
+    struct patroni_config patroni;
 
     /* Speed */
     bool auto_prepare;

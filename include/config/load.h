@@ -13,5 +13,14 @@ void config_share(void);
 /* For the supervisor: reads the files again. On failure nothing changes. */
 MUST_CHECK bool config_reload(struct problems *problems);
 
+struct discovered_node;
+
+/*
+ * For the supervisor: builds the configuration again with these Patroni members as its nodes. It
+ * reads no file, so edits that have not been reloaded stay out. Returns whether conf was replaced.
+ */
+bool config_set_discovered(const struct discovered_node *nodes, size_t count,
+                           struct problems *problems);
+
 /* For the others: takes up the supervisor's last reload. Returns whether conf was replaced. */
 bool config_refresh(void);

@@ -17,6 +17,9 @@ struct sources {
 };
 
 void sources_add(struct sources *sources, const char *path, const void *text, size_t len);
+void sources_remove(struct sources *sources, const char *path);
+/* A copy of what has been added under this path, with a NUL after it. NULL if nothing has. */
+void *sources_copy(const struct sources *sources, const char *path, size_t *len);
 /* A copy of the file's text with a NUL after it, for the caller to free. NULL on failure. */
 char *sources_fetch(struct sources *sources, const char *path, size_t *len, struct error *err);
 /* Also fails if the file has a NUL of its own. */

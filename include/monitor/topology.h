@@ -52,11 +52,26 @@ struct server_facts {
     bool has_positions;
 };
 
+enum patroni_mode {
+    PATRONI_ABSENT,
+    PATRONI_ACTIVE, /* it decides where writes go */
+    PATRONI_PAUSED, /* it fails nothing over, and its agents may be stopped */
+};
+
+/* What a node's own Patroni agent last said. */
+struct leader_claim {
+    usec_t until;       /* it is taken to hold the leader key until then; 0 if it does not */
+    usec_t since;       /* when it began to say so */
+    uint32_t timeline;  /* 0 if unknown */
+    uint64_t system_id; /* likewise */
+};
+
 /* Why a node is or is not used. */
 enum standing {
     STANDING_UNHEARD,
     STANDING_PRIMARY,
     STANDING_HELD_PRIMARY,
+    STANDING_UNCONFIRMED,
     STANDING_FOLLOWER,
     STANDING_DETACHED,
     STANDING_SILENT,
@@ -92,6 +107,8 @@ struct node_state {
     bool several;       /* its address leads to more than one server */
     bool promoted;      /* it was seen to leave recovery, and has not been chosen or passed over */
     bool follows_rival; /* its WAL last ended exactly where a rival's did */
+    struct leader_claim leader;
+    bool noloadbalance; /* Patroni's tag */
 
     /* Conclusions */
     enum node_status status;
@@ -140,6 +157,7 @@ struct topology {
     uint32_t era;         /* changes when WAL positions stop being comparable */
     usec_t patience, suspended_until;
 
+    enum patroni_mode patroni;
     enum on_rival_primary on_rival;
     bool auto_failback, detach_false_primary;
     usec_t auto_failback_interval;
@@ -178,6 +196,10 @@ void evidence_report(struct node_state *n, enum node_role role, usec_t now);
 /* Its address now leads to another server process, and the earlier one may still be running. */
 void evidence_other_process(struct node_state *n);
 void evidence_address(struct node_state *n, const struct node_address *address);
+/* Sets claim.since itself. asked is when the agent was asked. */
+void evidence_leader(struct node_state *n, struct leader_claim claim, usec_t asked);
+void evidence_tags(struct node_state *n, bool noloadbalance);
+void evidence_patroni_pause(struct topology *t, bool paused);
 
 /* The role that it last claimed, to the monitor or to a child. */
 enum node_role node_role(const struct node_state *n);
@@ -203,7 +225,7 @@ bool rival_is_undecided(const struct topology *t, int node);
 /* Whether any node does, so that the incumbent must take no writes. */
 bool rival_blocks_incumbent(const struct topology *t);
 /* Whether writes may now move to the rival... */
-bool rival_may_take_over(const struct topology *t);
+bool rival_may_take_over(const struct topology *t, usec_t now);
 /* ...or return to the incumbent. */
 bool rival_may_be_passed_over(const struct topology *t, usec_t now);
 /* Decides in the incumbent's favour against every promotion that is known. */

@@ -11,6 +11,7 @@
 
 #include "config/legacy.h"
 #include "config/machine.h"
+#include "config/patroni.h"
 #include "config/settings.h"
 
 struct owned_config {
@@ -158,9 +159,21 @@ node_exists(const struct reading *reading, int node)
     return (hostname && hostname->value[0]) || node_assignment(reading, "backend_port", node);
 }
 
+static bool
+nodes_come_from_patroni(const struct reading *reading)
+{
+    const struct assignment *endpoints = syntax_find(reading, "patroni_endpoints");
+
+    for (int id = 0; id < MAX_NODES; id++)
+        if (node_exists(reading, id))
+            return false;
+    return endpoints && endpoints->value[strspn(endpoints->value, " \t,")];
+}
+
 /* Returns false unless the name is that of a node's setting. build_node() applies those. */
 static bool
-judge_node_name(struct reading *reading, const struct assignment *assignment)
+judge_node_name(struct reading *reading, const struct config *config,
+                const struct assignment *assignment)
 {
     size_t stem = stem_length(assignment->name);
     const char *number = assignment->name + stem;
@@ -173,7 +186,7 @@ judge_node_name(struct reading *reading, const struct assignment *assignment)
         problem_error(reading->problems, assignment->place,
                       "%s must end with a node id from 0 to %d, with no leading zero",
                       assignment->name, MAX_NODES - 1);
-    else if (!node_exists(reading, node))
+    else if (!node_exists(reading, node) && !config->patroni.discovers)
         problem_warning(reading->problems, assignment->place,
                         "%s has no effect: node %d has no host name or port", assignment->name,
                         node);
@@ -192,7 +205,8 @@ apply(struct reading *reading, struct config *config, const struct assignment *a
                         assignment->name, new_name);
     if (setting)
         assign(reading, config, setting, assignment, config);
-    else if (!judge_node_name(reading, assignment) && !legacy_judge(assignment, reading->problems))
+    else if (!judge_node_name(reading, config, assignment) &&
+             !legacy_judge(assignment, reading->problems))
         report_unknown(reading, assignment);
 }
 
@@ -284,21 +298,9 @@ check_node(struct reading *reading, const struct config *config, int id)
         problem_error(reading->problems, place, "node %d has pgproxy's own address and port", id);
 }
 
-/* Even in a gap in the numbering, no string is NULL. */
 static void
-build_node(struct reading *reading, struct config *config, int id)
+assign_node(struct reading *reading, const struct config *config, int id, struct node_config *node)
 {
-    struct node_config *node = &config->nodes[id];
-
-    if (!node_exists(reading, id)) {
-        *node = (struct node_config){.hostname = "",
-                                     .data_directory = "",
-                                     .application_name = "",
-                                     .health_check_user = "",
-                                     .health_check_password.reveal = "",
-                                     .health_check_database = ""};
-        return;
-    }
     for (const struct setting *setting = node_settings; setting->name; setting++) {
         const struct assignment *assignment = node_assignment(reading, setting->name, id);
 
@@ -309,6 +311,38 @@ build_node(struct reading *reading, struct config *config, int id)
         if (assignment)
             assign(reading, config, setting, assignment, node);
     }
+}
+
+/* found is the Patroni member that has this id, or NULL. */
+static void
+build_node(struct reading *reading, struct config *config, int id,
+           const struct discovered_node *found)
+{
+    struct node_config *node = &config->nodes[id];
+
+    /* A bad value for a member that has not appeared yet is reported now, not when it does. */
+    if (config->patroni.discovers || node_exists(reading, id))
+        assign_node(reading, config, id, node);
+    if (config->patroni_endpoints.count > 0 && node->flags & FLAG_ALWAYS_PRIMARY)
+        problem_error(reading->problems, node_assignment(reading, "backend_flag", id)->place,
+                      "node %d cannot be ALWAYS_PRIMARY with patroni_endpoints: Patroni decides "
+                      "which node is the primary",
+                      id);
+    if (found) {
+        node->hostname = arena_printf(reading->arena, "%s", found->host);
+        node->port = found->port;
+        if (!node->application_name[0])
+            node->application_name = arena_printf(reading->arena, "%s", found->name);
+    } else if (!node_exists(reading, id)) {
+        /* Even in a gap in the numbering, no string is NULL. */
+        *node = (struct node_config){.hostname = "",
+                                     .data_directory = "",
+                                     .application_name = "",
+                                     .health_check_user = "",
+                                     .health_check_password.reveal = "",
+                                     .health_check_database = ""};
+        return;
+    }
     if (!node->hostname[0])
         node->hostname = machine()->socket_directory;
     if (!node->health_check_database[0])
@@ -316,6 +350,21 @@ build_node(struct reading *reading, struct config *config, int id)
     node->configured = true;
     config->node_count = id + 1;
     check_node(reading, config, id);
+}
+
+static void
+build_nodes(struct reading *reading, struct config *config)
+{
+    size_t len = 0, next = 0;
+    struct discovered_node *found =
+        config->patroni.discovers ? sources_copy(reading->sources, DISCOVERED_SOURCE, &len) : NULL;
+
+    for (int id = 0; id < MAX_NODES; id++) {
+        bool is_member = next < len / sizeof *found && found[next].id == id;
+
+        build_node(reading, config, id, is_member ? &found[next++] : NULL);
+    }
+    free(found);
 }
 
 static void
@@ -329,7 +378,7 @@ check_redirects(struct reading *reading, const struct config *config)
         for (size_t i = 0; i < list->count; i++) {
             int target = list->items[i].target;
 
-            if (target >= 0 && !config->nodes[target].configured)
+            if (target >= 0 && !config->nodes[target].configured && !config->patroni.discovers)
                 problem_error(reading->problems, config_place(reading, config, setting->name),
                               "%s names node %d, which is not configured", setting->name, target);
         }
@@ -353,7 +402,8 @@ check_together(struct reading *reading, const struct config *config)
         bool broken;
         const char *setting, *complaint;
     } checks[] = {
-        {config->node_count == 0, "backend_hostname0", "must be set: no node is configured"},
+        {config->node_count == 0 && !config->patroni.discovers, "backend_hostname0",
+         "must be set: no node is configured"},
         {config->listen_addresses.count + config->unix_socket_directories.count == 0,
          "listen_addresses", "and unix_socket_directories are both empty"},
         {config->process_management_mode == PROCESS_DYNAMIC &&
@@ -415,6 +465,7 @@ config_build(const char *path, struct sources *sources, const struct config *run
     if (!syntax_read(&reading, config->file))
         return config;
 
+    config->patroni.discovers = nodes_come_from_patroni(&reading);
     for (const struct assignment *next = reading.assignments; next; next = next->hh.next)
         apply(&reading, config, next);
     for (const struct setting *setting = general_settings; setting->name; setting++) {
@@ -423,8 +474,8 @@ config_build(const char *path, struct sources *sources, const struct config *run
         if (setting->restart && running)
             keep_running_value(&reading, config, running, setting);
     }
-    for (int id = 0; id < MAX_NODES; id++)
-        build_node(&reading, config, id);
+    build_nodes(&reading, config);
+    patroni_config_read(&reading, config);
     check_together(&reading, config);
     if (config->rules_file[0])
         rules_read(&reading, config, config_place(&reading, config, "rules_file"));

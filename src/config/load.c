@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "config/build.h"
+#include "config/patroni.h"
 
 const struct config *conf;
 
@@ -22,6 +23,10 @@ static struct {
     uint8_t packed[MAX_SOURCE_BYTES];
 } * published;
 
+/* The supervisor's own copy of those texts, and Patroni's members as it last heard of them. */
+static struct sources in_force;
+static struct buf discovered;
+
 static void
 install(const struct config *config)
 {
@@ -34,16 +39,15 @@ install(const struct config *config)
 bool
 config_load(const char *path, struct problems *problems)
 {
-    struct sources sources = {0};
     struct arena scratch = {0};
     char directory[PATH_MAX];
 
     /* Links stay unresolved: a deployment may switch one and then reload. */
     if (getcwd(directory, sizeof directory))
         path = arena_path(&scratch, directory, path);
-    install(config_build(path, &sources, NULL, problems));
+    buf_free(&in_force.packed);
+    install(config_build(path, &in_force, NULL, problems));
     arena_free(&scratch);
-    buf_free(&sources.packed);
     return problems->errors == 0;
 }
 
@@ -68,21 +72,47 @@ publish(const struct sources *sources)
     published->generation = conf->generation;
 }
 
+/* Takes the sources over. */
+static bool
+rebuild(struct sources sources, struct problems *problems)
+{
+    if (buf_len(&discovered) > 0)
+        sources_add(&sources, DISCOVERED_SOURCE, buf_head(&discovered), buf_len(&discovered));
+
+    struct config *config = config_build(conf->file, &sources, conf, problems);
+    if (problems->errors > 0) {
+        config_free(config);
+        buf_free(&sources.packed);
+        return false;
+    }
+    install(config);
+    publish(&sources);
+    buf_free(&in_force.packed);
+    in_force = sources;
+    return true;
+}
+
 bool
 config_reload(struct problems *problems)
 {
-    struct sources sources = {0};
-    struct config *config = config_build(conf->file, &sources, conf, problems);
-    bool valid = problems->errors == 0;
+    return rebuild((struct sources){0}, problems);
+}
 
-    if (valid) {
-        install(config);
-        publish(&sources);
-    } else {
-        config_free(config);
-    }
-    buf_free(&sources.packed);
-    return valid;
+bool
+config_set_discovered(const struct discovered_node *nodes, size_t count, struct problems *problems)
+{
+    struct sources sources = {.sealed = true};
+    size_t len = count * sizeof *nodes;
+
+    if (len == buf_len(&discovered) && (len == 0 || memcmp(nodes, buf_head(&discovered), len) == 0))
+        return false;
+    buf_free(&discovered);
+    buf_append(&discovered, nodes, len);
+    if (!conf->patroni.discovers)
+        return false;
+    buf_append(&sources.packed, buf_head(&in_force.packed), buf_len(&in_force.packed));
+    sources_remove(&sources, DISCOVERED_SOURCE);
+    return rebuild(sources, problems);
 }
 
 bool

@@ -358,6 +358,17 @@ const struct setting general_settings[] = {
     {ROW(follow_primary_command_timeout, TIME, "0"), .unit = SECOND,
      .help = "The same for follow_primary_command, which may have to copy a whole server."},
 
+    SECTION("Patroni"),
+    {ROW(patroni_endpoints, LIST, ""),
+     .help = "REST addresses of Patroni members, such as http://db0:8008. Patroni then decides "
+             "which node takes writes. With no backend_hostname, it also lists the nodes."},
+    {ROW(patroni_ca_file, PATH, ""),
+     .help = "The authorities that may sign the members' certificates. Empty means the system's."},
+    {ROW(patroni_cert_file, PATH, ""),
+     .help = "A certificate to show to members that ask for one."},
+    {ROW(patroni_key_file, PATH, ""),
+     .help = "The private key of patroni_cert_file, with no passphrase."},
+
     SECTION("Speed"),
     {ROW(auto_prepare, BOOLEAN, "off"),
      .help = "Run a repeated, quick unnamed statement as a cached server statement."},

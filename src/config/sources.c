@@ -24,21 +24,46 @@ sources_add(struct sources *sources, const char *path, const void *text, size_t 
     buf_append(&sources->packed, text, len);
 }
 
-static char *
-copy_kept(const struct sources *sources, const char *path, size_t *len)
+/* Where the path's entry starts, or NULL. */
+static uint8_t *
+find_entry(const struct sources *sources, const char *path, struct header *header)
 {
     for (size_t offset = 0; offset < buf_len(&sources->packed);) {
-        const char *entry = (const char *)buf_head(&sources->packed) + offset;
-        struct header header;
+        uint8_t *entry = buf_head(&sources->packed) + offset;
 
-        memcpy(&header, entry, sizeof header);
-        if (strcmp(entry + sizeof header, path) == 0) {
-            *len = header.text_len;
-            return memcpy(xcalloc(1, *len + 1), entry + sizeof header + header.path_size, *len);
-        }
-        offset += sizeof header + header.path_size + header.text_len;
+        memcpy(header, entry, sizeof *header);
+        if (strcmp((const char *)entry + sizeof *header, path) == 0)
+            return entry;
+        offset += sizeof *header + header->path_size + header->text_len;
     }
     return NULL;
+}
+
+void
+sources_remove(struct sources *sources, const char *path)
+{
+    struct header header;
+    uint8_t *entry = find_entry(sources, path, &header);
+
+    if (!entry)
+        return;
+
+    size_t size = sizeof header + header.path_size + header.text_len;
+    size_t left = buf_len(&sources->packed) - size;
+    memmove(entry, entry + size, left - (size_t)(entry - buf_head(&sources->packed)));
+    buf_truncate(&sources->packed, left);
+}
+
+void *
+sources_copy(const struct sources *sources, const char *path, size_t *len)
+{
+    struct header header;
+    const uint8_t *entry = find_entry(sources, path, &header);
+
+    if (!entry)
+        return NULL;
+    *len = header.text_len;
+    return memcpy(xcalloc(1, *len + 1), entry + sizeof header + header.path_size, *len);
 }
 
 /* Returns the reason for a failure, or NULL. */
@@ -83,7 +108,7 @@ keep_file(struct sources *sources, const char *path)
 char *
 sources_fetch(struct sources *sources, const char *path, size_t *len, struct error *err)
 {
-    char *text = copy_kept(sources, path, len);
+    char *text = sources_copy(sources, path, len);
 
     if (text)
         return text;
@@ -93,7 +118,7 @@ sources_fetch(struct sources *sources, const char *path, size_t *len, struct err
         error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "could not read \"%s\": %s", path, failure);
         return NULL;
     }
-    return copy_kept(sources, path, len);
+    return sources_copy(sources, path, len);
 }
 
 char *
@@ -119,7 +144,7 @@ sources_compute(struct sources *sources, const char *kind, const char *name, sou
 
     buf_printf(&key, "%s:%s", kind, name);
 
-    char *text = copy_kept(sources, buf_text(&key), &len);
+    char *text = sources_copy(sources, buf_text(&key), &len);
     if (!text && sources->sealed) {
         error_set(err, SQLSTATE_CONFIG_FILE_ERROR, "\"%s\" was not looked up", name);
     } else if (!text && find(name, &found, err)) {

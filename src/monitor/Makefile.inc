@@ -21,3 +21,7 @@ check_PROGRAMS += test/unit/test_ledger
 test_unit_test_ledger_LDADD = $(UNIT_LIBS)
 
 libpgproxy_a_SOURCES += src/monitor/sync_query.c
+libpgproxy_a_SOURCES += src/monitor/member_store.c src/monitor/members.c \
+	src/monitor/members_json.c src/monitor/patroni.c src/monitor/saved_file.c
+check_PROGRAMS += test/unit/test_members
+test_unit_test_members_LDADD = $(UNIT_LIBS)

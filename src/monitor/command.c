@@ -240,9 +240,14 @@ commands_advance(void)
                topology.jobs_dropped, MAX_JOBS);
     topology.jobs_dropped = 0;
     while (topology.job_count > 0 && !topology.run.started) {
-        if (*job_pattern(topology.jobs[0].kind)) {
+        const struct job *job = &topology.jobs[0];
+
+        if (*job_pattern(job->kind) && topology.patroni == PATRONI_PAUSED) {
+            log_at(LEVEL_LOG, "%s for node %d is not run, since Patroni is paused",
+                   job_names[job->kind], job->node);
+        } else if (*job_pattern(job->kind)) {
             if (clock_now() >= topology.suspended_until)
-                launch(&topology.jobs[0]);
+                launch(job);
             return;
         }
         topology_finish_job(&topology);

@@ -1,9 +1,10 @@
 /*
  * election.c - which node takes the writes
  *
- * The primary in use stays so while it is healthy and no other has been promoted (rival.c).
- * Otherwise the newest timeline of the same cluster wins, and an older one never does. A node that
- * the monitor cannot ask is only a guess, which the first child to log in confirms or refutes.
+ * With Patroni, it is the node whose agent holds the leader key, or none. Without, the primary in
+ * use stays so while it is healthy and no other has been promoted (rival.c). Failing that, the
+ * newest timeline of the same cluster wins, and an older one never does. A node that the monitor
+ * cannot ask is only a guess, which the first child to log in confirms or refutes.
  */
 #include "monitor/topology.h"
 
@@ -184,6 +185,37 @@ best_candidate(const struct topology *t, usec_t now)
     return best != NO_NODE ? best : nominate(t, now);
 }
 
+/* An old leader's word may not have run out yet when the new one gives its own. */
+static bool
+supersedes(const struct leader_claim *a, const struct leader_claim *b)
+{
+    if (a->timeline && b->timeline && a->timeline != b->timeline)
+        return a->timeline > b->timeline;
+    return a->since > b->since;
+}
+
+static int
+patroni_leader(const struct topology *t, usec_t now)
+{
+    int best = NO_NODE;
+
+    for (int i = 0; i < t->count; i++)
+        if (now < t->nodes[i].leader.until &&
+            (best == NO_NODE || supersedes(&t->nodes[i].leader, &t->nodes[best].leader)))
+            best = i;
+    if (best == NO_NODE || !usable(t, best))
+        return NO_NODE;
+
+    const struct node_state *n = &t->nodes[best];
+    bool other_server =
+        n->leader.system_id && n->facts.system_id && n->leader.system_id != n->facts.system_id;
+    /* A new leader takes the key first, and leaves recovery after. */
+    if (node_role(n) == ROLE_STANDBY || other_server ||
+        (node_foreign(t, n) && !cluster_replaced(t, best)))
+        return NO_NODE;
+    return best;
+}
+
 static struct election
 chosen(int node)
 {
@@ -199,6 +231,8 @@ chosen_or_held(int node, enum write_hold hold)
 struct election
 election_choose(const struct topology *t, usec_t now)
 {
+    if (t->patroni == PATRONI_ACTIVE)
+        return chosen_or_held(patroni_leader(t, now), HOLD_UNCONFIRMED);
     for (int i = 0; i < t->count; i++) {
         if (!t->nodes[i].configured)
             continue;
@@ -208,7 +242,7 @@ election_choose(const struct topology *t, usec_t now)
             return chosen(usable(t, i) ? i : NO_NODE);
     }
     if (rival_blocks_incumbent(t))
-        return chosen_or_held(rival_may_take_over(t) ? best_candidate(t, now) : NO_NODE,
+        return chosen_or_held(rival_may_take_over(t, now) ? best_candidate(t, now) : NO_NODE,
                               HOLD_RIVAL);
     if (t->primary != NO_NODE && t->primary == t->incumbent && usable(t, t->primary) &&
         !unfit(t, &t->nodes[t->primary]))

@@ -73,6 +73,25 @@ evidence_address(struct node_state *n, const struct node_address *address)
     n->address = *address;
 }
 
+void
+evidence_leader(struct node_state *n, struct leader_claim claim, usec_t asked)
+{
+    claim.since = n->leader.until > asked ? n->leader.since : asked;
+    n->leader = claim;
+}
+
+void
+evidence_tags(struct node_state *n, bool noloadbalance)
+{
+    n->noloadbalance = noloadbalance;
+}
+
+void
+evidence_patroni_pause(struct topology *t, bool paused)
+{
+    t->patroni = paused ? PATRONI_PAUSED : PATRONI_ACTIVE;
+}
+
 enum node_role
 node_role(const struct node_state *n)
 {

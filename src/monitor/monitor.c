@@ -12,6 +12,8 @@
 #include "monitor/bookkeeper.h"
 #include "monitor/command.h"
 #include "monitor/ledger_file.h"
+#include "monitor/member_store.h"
+#include "monitor/patroni.h"
 #include "monitor/status_file.h"
 #include "monitor/watch.h"
 #include "shared/cluster_writer.h"
@@ -123,6 +125,7 @@ settle(struct deferred *d)
     publish_all();
     commands_advance();
     status_file_save(&topology, monitor_reconsider);
+    patroni_save();
     while (granted_count > 0 && !status_file_busy())
         cluster_answer(granted[--granted_count], NULL);
     /* Some decisions fall due by time alone. */
@@ -251,6 +254,7 @@ monitor_reload(void)
         else if (topology.nodes[i].configured)
             start_watching(i);
     }
+    patroni_reload();
     monitor_reconsider();
 }
 
@@ -279,11 +283,13 @@ monitor_stop(void)
     timer_stop(&tick);
     event_del(&wakeup);
     sampler_stop();
+    patroni_stop();
     commands_stop();
     bookkeeper_stop();
     for (int i = 0; i < topology.count; i++)
         stop_watching(i);
-    do
+    do {
         status_file_save(&topology, monitor_reconsider);
-    while (status_file_busy() && background_wait(STOP_PATIENCE_MS));
+        patroni_save();
+    } while ((status_file_busy() || member_store_busy()) && background_wait(STOP_PATIENCE_MS));
 }

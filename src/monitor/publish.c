@@ -15,6 +15,8 @@ static usec_t catching_up_until;
 static usec_t
 primary_expiry(usec_t now)
 {
+    if (topology.patroni == PATRONI_ACTIVE && topology.primary != NO_NODE)
+        return MIN(now + MONITOR_LEASE, topology.nodes[topology.primary].leader.until);
     if (topology.lone || topology.on_rival == RIVAL_KEEP ||
         (topology.primary != NO_NODE && topology.nodes[topology.primary].always_primary))
         return 0;
@@ -58,7 +60,7 @@ static bool
 is_meant_for_reads(const struct watch *w)
 {
     return conf->load_balance_mode && watch_config(w)->weight > 0 && !w->state->detached &&
-           w->id != topology.primary && w->id != topology.incumbent &&
+           !w->state->noloadbalance && w->id != topology.primary && w->id != topology.incumbent &&
            node_role(w->state) != ROLE_PRIMARY;
 }
 
@@ -78,10 +80,12 @@ describe_node(struct watch *w, const struct node_view *view, const char *unknown
     track_start(&details->rival_since, is_rival(w), now);
     track_start(&details->unused_since, is_meant_for_reads(w) && (!view->readable || lagging), now);
     copy_text(details->note, sizeof details->note,
-              !view->readable ? standing_text(n->standing)
-              : unknown       ? unknown
-              : lagging       ? "lags by more than the delay threshold"
-                              : "");
+              n->noloadbalance && n->standing == STANDING_FOLLOWER
+                  ? "has Patroni's tag noloadbalance"
+              : !view->readable ? standing_text(n->standing)
+              : unknown         ? unknown
+              : lagging         ? "lags by more than the delay threshold"
+                                : "");
 }
 
 static void
@@ -91,7 +95,8 @@ publish_node(struct watch *w, int primary, usec_t now)
     struct node_view view = {
         .status = n->status,
         .role = node_role(n),
-        .readable = n->status == NODE_UP && (w->id == primary || n->standing == STANDING_FOLLOWER),
+        .readable = n->status == NODE_UP &&
+                    (w->id == primary || (n->standing == STANDING_FOLLOWER && !n->noloadbalance)),
         .expires = w->id == primary ? primary_expiry(now) : w->link.facts_expire,
     };
 
@@ -211,8 +216,9 @@ publish_announce(void)
     for (int i = 0; i < topology.count; i++)
         if (watches[i])
             announce_node(watches[i]);
-    if (primary == announced_primary && topology.hold == announced_hold &&
-        (announced_any || topology.primary != NO_NODE || now < topology.patience))
+    if (primary == announced_primary &&
+        (announced_any ? topology.hold == announced_hold
+                       : topology.primary != NO_NODE || now < topology.patience))
         return;
     announced_primary = primary;
     announced_hold = topology.hold;

@@ -65,10 +65,14 @@ has_follower(const struct topology *t)
 }
 
 bool
-rival_may_take_over(const struct topology *t)
+rival_may_take_over(const struct topology *t, usec_t now)
 {
     const struct node_state *incumbent = &t->nodes[t->incumbent];
 
+    /* Even a Patroni that is paused gives the leader key to the primary that it accepts. */
+    for (int i = 0; i < t->count && now >= incumbent->leader.until; i++)
+        if (now < t->nodes[i].leader.until && rival_is_undecided(t, i))
+            return true;
     return t->on_rival == RIVAL_FOLLOW || incumbent->detached ||
            incumbent->contact == CONTACT_UNAVAILABLE || node_role(incumbent) == ROLE_STANDBY ||
            node_foreign(t, incumbent) || has_follower(t);

@@ -55,6 +55,13 @@ judge_history(const struct topology *t, const struct node_state *n, usec_t now)
     return STANDING_UNPROVEN;
 }
 
+static bool
+incumbent_is_running(const struct topology *t)
+{
+    return t->incumbent != NO_NODE && node_serving(&t->nodes[t->incumbent]) &&
+           node_role(&t->nodes[t->incumbent]) == ROLE_PRIMARY;
+}
+
 enum standing
 standing_judge(const struct topology *t, int node, usec_t now)
 {
@@ -77,6 +84,8 @@ standing_judge(const struct topology *t, int node, usec_t now)
             return STANDING_HELD_PRIMARY;
         if (node_stale(t, node))
             return STANDING_STALE_PRIMARY;
+        if (t->hold == HOLD_UNCONFIRMED && !incumbent_is_running(t))
+            return STANDING_UNCONFIRMED;
         return t->incumbent == NO_NODE || t->incumbent == node ? STANDING_UNHEARD
                                                                : STANDING_RIVAL_PRIMARY;
     }
@@ -93,6 +102,7 @@ standing_text(enum standing standing)
         [STANDING_UNHEARD] = "is being examined",
         [STANDING_PRIMARY] = "is the primary",
         [STANDING_HELD_PRIMARY] = "was the primary, and writes to it are held",
+        [STANDING_UNCONFIRMED] = "is out of recovery, but its Patroni agent has not confirmed it",
         [STANDING_FOLLOWER] = "is a standby that serves reads",
         [STANDING_DETACHED] = "is detached",
         [STANDING_SILENT] = "does not answer",

@@ -6,24 +6,15 @@
 #include <unistd.h>
 
 #include "config/lines.h"
-#include "monitor/background.h"
-#include "monitor/work_file.h"
+#include "monitor/saved_file.h"
 
 #define EXTENSION "status"
 #define LARGEST_FILE (64 * 1024)
-#define RETRY_PERIOD (10 * SECOND)
 
-/* At most one is under way, and only its thread touches it meanwhile. */
-static struct {
-    struct background_task task;
-    char path[PATH_MAX];
-    struct buf text;
-    int failure;
-} writing;
-
-static bool busy, complained;
-static usec_t retry_at;
-static void (*when_saved)(void);
+static struct saved_file file = {
+    .extension = EXTENSION,
+    .if_lost = "Detached nodes and the cluster's timeline are forgotten at a restart.",
+};
 
 /* Gives the lines as they were before any editor saved them. */
 static bool
@@ -88,56 +79,18 @@ status_file_discard(void)
         log_at(LEVEL_WARNING, "could not remove \"%s\": %s", path, strerror(errno));
 }
 
-static void
-replace_file(struct background_task *task)
-{
-    (void)task;
-    writing.failure = work_file_replace(writing.path, &writing.text);
-}
-
-static void
-replaced(struct background_task *task)
-{
-    struct error err;
-
-    (void)task;
-    busy = false;
-    retry_at = writing.failure ? clock_now() + RETRY_PERIOD : 0;
-    if (writing.failure && !complained) {
-        error_set(&err, "", "could not write the status file \"%s\": %s", writing.path,
-                  strerror(writing.failure));
-        error_detail(&err, "Detached nodes and the cluster's timeline are forgotten at a restart.");
-        error_hint(&err, "Set work_dir to a directory that pgproxy can write to.");
-        log_failure(LEVEL_WARNING, NULL, &err);
-    }
-    complained = writing.failure != 0;
-    when_saved();
-}
-
 void
 status_file_save(const struct topology *t, void (*saved)(void))
 {
     struct buf text = {0};
 
-    if (busy)
-        return;
     status_format(t, &text);
-    if (strcmp(buf_text(&text), buf_text(&writing.text)) == 0 &&
-        (!retry_at || clock_now() < retry_at)) {
-        buf_free(&text);
-        return;
-    }
-    buf_free(&writing.text);
-    writing.text = text;
-    writing.task = (struct background_task){replace_file, replaced};
-    work_file_path(writing.path, EXTENSION);
-    when_saved = saved;
-    busy = true;
-    background_run(&writing.task);
+    file.saved = saved;
+    saved_file_update(&file, &text);
 }
 
 bool
 status_file_busy(void)
 {
-    return busy;
+    return file.busy;
 }

@@ -91,13 +91,19 @@ topology_configure(struct topology *t, const struct config *config, usec_t now)
         t->elected = false;
     }
     t->count = MAX(t->count, config->node_count);
-    t->lone = configured == 1;
+    if (config->patroni.agents.count == 0 || t->patroni == PATRONI_ABSENT)
+        t->patroni = config->patroni.agents.count > 0 ? PATRONI_ACTIVE : PATRONI_ABSENT;
+    t->lone = configured == 1 && t->patroni == PATRONI_ABSENT;
     for (int i = 0; i < t->count; i++) {
         const struct node_config *c = &config->nodes[i];
         struct node_state *n = &t->nodes[i];
 
         if (!same_server(n, c))
             replace_node(t, i, c, detached[i]);
+        if (t->patroni == PATRONI_ABSENT) {
+            n->leader = (struct leader_claim){0};
+            n->noloadbalance = false;
+        }
         n->detached = n->detached && !t->lone;
         n->always_primary = c->flags & FLAG_ALWAYS_PRIMARY;
         n->may_fail_over = !(c->flags & FLAG_DISALLOW_TO_FAILOVER) &&
@@ -216,6 +222,9 @@ adopt(struct topology *t, int node)
 
         n->proven = n->diverged = n->caught_up = n->follows_rival = false;
         n->matched_at = 0;
+        /* If the new leader fails at once, the old one's last word must not bring it back. */
+        if (i != node)
+            n->leader = (struct leader_claim){0};
         if (t->elected && old != NO_NODE && old != node && i != node && n->configured)
             add_job(t, JOB_FOLLOW_PRIMARY, i, node, main_node(t), old);
     }
@@ -433,6 +442,11 @@ topology_request(struct topology *t, const struct cluster_request *request,
         return attach(t, node, err);
     if (request->kind == REQUEST_DETACH)
         return detach(t, node, NO_NODE, config, err);
+    if (t->patroni == PATRONI_ACTIVE) {
+        REFUSE("Patroni decides which node is the primary");
+        error_hint(err, "Use patronictl switchover, or pause Patroni first.");
+        return false;
+    }
     for (int i = 0; i < t->count; i++)
         if (i != node && t->nodes[i].configured && t->nodes[i].always_primary)
             return REFUSE("node %d has the flag ALWAYS_PRIMARY", i);

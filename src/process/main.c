@@ -10,6 +10,7 @@
 #include "config/machine.h"
 #include "config/settings.h"
 #include "ipc/ipc.h"
+#include "monitor/member_store.h"
 #include "monitor/monitor.h"
 #include "net/tls_config.h"
 #include "process/accept.h"
@@ -17,6 +18,7 @@
 #include "process/listeners.h"
 #include "process/log_channel.h"
 #include "process/log_file.h"
+#include "process/monitor_check.h"
 #include "process/options.h"
 #include "process/spawn.h"
 #include "process/supervisor.h"
@@ -79,6 +81,8 @@ print_limits(void)
         if (conf->nodes[id].configured)
             printf("node %-23d%s port %d, weight %g\n", id, conf->nodes[id].hostname,
                    conf->nodes[id].port, conf->nodes[id].weight);
+    if (conf->patroni.discovers)
+        print_bound("nodes", 0, "as Patroni lists them");
     print_bound("usable CPUs", machine()->cpus, "");
     print_bound("descriptors per process", machine()->descriptors, "");
     print_bound("num_init_children", conf->num_init_children, "");
@@ -113,6 +117,8 @@ create_shared_state(const struct options *options)
     route_create();
     gate_create();
     directory_remember(conf->work_dir);
+    member_store_create(options->discard_status);
+    monitor_check_members();
     monitor_create(options->discard_status);
 }
 

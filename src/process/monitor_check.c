@@ -1,7 +1,16 @@
-/* monitor_check.c - the supervisor logs alarms, since one of them is that the monitor is quiet */
+/*
+ * monitor_check.c - the supervisor's watch over the monitor
+ *
+ * Alarms are logged here, since one of them is that the monitor is quiet. Patroni's members enter
+ * the configuration here, since only the supervisor replaces that.
+ */
 #include "process/monitor_check.h"
 
+#include <stdlib.h>
+
 #include "base/log.h"
+#include "config/load.h"
+#include "monitor/member_store.h"
 #include "process/workers.h"
 #include "report/alarms.h"
 #include "shared/cluster.h"
@@ -71,4 +80,31 @@ monitor_check_heartbeat(usec_t now)
     if (workers_kill_monitor())
         log_at(LEVEL_ERROR, "the monitor has been quiet for %d s, and is being replaced",
                (int)(QUIET_LIMIT / SECOND));
+}
+
+bool
+monitor_check_members(void)
+{
+    static uint64_t taken;
+    uint64_t version = member_store_version();
+
+    if (version == taken)
+        return false;
+    taken = version;
+
+    struct problems problems = {0};
+    struct members *members = xmalloc(sizeof *members);
+    struct discovered_node *nodes = xcalloc(MAX_NODES, sizeof *nodes);
+
+    member_store_read(members);
+
+    bool replaced = config_set_discovered(nodes, members_as_nodes(members, nodes), &problems);
+    if (problems.errors > 0) {
+        problems_log(&problems);
+        log_at(LEVEL_ERROR, "Patroni's members cannot be used, so the nodes stay as they were");
+    }
+    problems_free(&problems);
+    free(nodes);
+    free(members);
+    return replaced;
 }

@@ -84,6 +84,13 @@ enter(enum phase next)
 }
 
 static void
+spread_config(void)
+{
+    workers_signal(GROUP_SERVING, SIGHUP);
+    workers_signal(GROUP_LOGGING, SIGHUP);
+}
+
+static void
 reload(void)
 {
     struct problems problems = {0};
@@ -98,8 +105,7 @@ reload(void)
         return;
     }
     listeners_tune();
-    workers_signal(GROUP_SERVING, SIGHUP);
-    workers_signal(GROUP_LOGGING, SIGHUP);
+    spread_config();
     log_at(LEVEL_LOG, "configuration reloaded");
 }
 
@@ -229,6 +235,8 @@ keep_running(usec_t now)
     workers_start_singletons(now);
     monitor_check_heartbeat(now);
     monitor_check_alarms(now);
+    if (monitor_check_members())
+        spread_config();
 
     bool more = start_children(now);
     if (phase == PHASE_DRAINING) {

@@ -1,6 +1,6 @@
 # "make fuzzers" needs clang and its fuzzing flags, which ./dev fuzz supplies.
 FUZZERS = test/fuzz/fuzz_admin test/fuzz/fuzz_config test/fuzz/fuzz_ledger \
-	test/fuzz/fuzz_logins test/fuzz/fuzz_password \
+	test/fuzz/fuzz_logins test/fuzz/fuzz_password test/fuzz/fuzz_patroni \
 	test/fuzz/fuzz_session test/fuzz/fuzz_sql test/fuzz/fuzz_startup test/fuzz/fuzz_status
 EXTRA_PROGRAMS = $(FUZZERS)
 CLEANFILES += $(FUZZERS)
@@ -10,6 +10,7 @@ test_fuzz_fuzz_admin_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=kill
 test_fuzz_fuzz_config_SOURCES = test/fuzz/fuzz_config.c test/fuzz/fuzz.c
 test_fuzz_fuzz_logins_SOURCES = test/fuzz/fuzz_logins.c test/fuzz/fuzz.c
 test_fuzz_fuzz_password_SOURCES = test/fuzz/fuzz_password.c test/fuzz/fuzz.c
+test_fuzz_fuzz_patroni_SOURCES = test/fuzz/fuzz_patroni.c test/fuzz/fuzz.c
 test_fuzz_fuzz_session_SOURCES = test/fuzz/fuzz_session.c test/fuzz/fuzz.c test/fuzz/backend.c \
 	test/fuzz/backend_session.c test/fuzz/script_mutator.c
 test_fuzz_fuzz_status_SOURCES = test/fuzz/fuzz_status.c test/fuzz/fuzz.c

@@ -112,6 +112,19 @@ def test_reload_and_stop_work_at_once(make_site, what):
     assert not site.socket.exists()
 
 
+@pytest.mark.parametrize("what", ["files", "directory"])
+def test_the_status_file_is_written_again(make_site, what):
+    site = make_site()
+    control = [pgproxyctl(), "-h", site.run, "-p", site.proxy.pcp_port, "-w"]
+    assert run([*control, "detach_node", 1]).returncode == 0
+    (status,) = site.run.glob("pgproxy-*.status")
+    site.clean(what)
+    wait_until(status.exists, "the status file")
+    assert "node detached" in status.read_text()
+    os.utime(status, (time.time() - 9 * DAYS,) * 2)
+    wait_until(lambda: status.stat().st_mtime > time.time() - DAYS, "a fresh time")
+
+
 def test_stop_waits_through_a_cleaning(make_site, connect):
     site = make_site()
     client = connect(site.proxy)

@@ -13,6 +13,7 @@
     "backend_hostname0 = 'a'\nbackend_port0 = 5432\n"                                              \
     "backend_hostname1 = 'b'\nbackend_port1 = 5432\n"                                              \
     "backend_hostname2 = 'c'\nbackend_port2 = 5432\n"
+#define LEASE (5 * SECOND)
 #define KEEP "on_rival_primary = keep\n"
 
 static struct topology t;
@@ -458,6 +459,85 @@ TEST(a_rebuild_has_no_time_limit_until_a_failover_waits_for_it)
     assert_int_equal(topology_job_timeout(&t, conf), conf->failover_command_timeout);
 }
 
+static void
+agent_says(int node, bool leader, uint32_t timeline)
+{
+    struct leader_claim claim = {.until = leader ? now + LEASE : 0, .timeline = timeline};
+
+    now += MSEC;
+    evidence_leader(&t.nodes[node], claim, now);
+    decide();
+}
+
+static void
+start_behind_patroni(void)
+{
+    start(THREE_NODES "patroni_endpoints = a\n");
+    see(0, primary_on(1));
+    see(1, standby_on(1));
+    see(2, standby_on(1));
+    expect_held(HOLD_UNCONFIRMED);
+    agent_says(0, true, 1);
+    expect_primary(0);
+}
+
+TEST(a_leader_takes_writes_only_while_its_agent_confirms_it)
+{
+    start_behind_patroni();
+    pass(LEASE);
+    expect_held(HOLD_UNCONFIRMED);
+    agent_says(0, true, 1);
+    expect_primary(0);
+    agent_says(0, false, 1);
+    expect_held(HOLD_UNCONFIRMED);
+    assert_int_equal(t.nodes[0].epoch, 0);
+    assert_int_equal(t.nodes[1].standing, STANDING_FOLLOWER);
+    assert_false(request(REQUEST_PROMOTE, 0));
+}
+
+TEST(a_new_leaders_word_outweighs_the_old_ones)
+{
+    start_behind_patroni();
+    see(2, primary_on(2));
+    expect_primary(0);
+    agent_says(1, true, 1);
+    expect_held(HOLD_UNCONFIRMED);
+    see(1, primary_on(2));
+    expect_primary(1);
+    assert_int_not_equal(t.nodes[0].epoch, 0);
+    agent_says(1, false, 2);
+    expect_held(HOLD_UNCONFIRMED);
+}
+
+TEST(an_agent_does_not_vouch_for_another_clusters_server)
+{
+    start_behind_patroni();
+    agent_says(0, false, 1);
+    see(1, foreign(primary_on(5)));
+    agent_says(1, true, 5);
+    expect_held(HOLD_UNCONFIRMED);
+    agent_says(1, false, 5);
+    agent_says(0, true, 1);
+    t.nodes[0].leader.system_id = OTHER_CLUSTER;
+    decide();
+    expect_held(HOLD_UNCONFIRMED);
+}
+
+TEST(a_paused_patroni_leaves_the_choice_to_the_servers)
+{
+    start_behind_patroni();
+    evidence_patroni_pause(&t, true);
+    pass(10 * LEASE);
+    expect_primary(0);
+    see(1, primary_on(2));
+    expect_held(HOLD_RIVAL);
+    agent_says(1, true, 2);
+    expect_primary(1);
+    evidence_patroni_pause(&t, false);
+    pass(LEASE);
+    expect_held(HOLD_UNCONFIRMED);
+}
+
 TEST(a_false_primary_can_be_detached)
 {
     start_healthy(THREE_NODES KEEP "detach_false_primary = on\n");
@@ -735,6 +815,10 @@ main(void)
         cmocka_unit_test(a_standby_on_a_newer_timeline_holds_writes),
         cmocka_unit_test(with_follow_writes_move_at_once),
         cmocka_unit_test(a_rebuild_has_no_time_limit_until_a_failover_waits_for_it),
+        cmocka_unit_test(a_leader_takes_writes_only_while_its_agent_confirms_it),
+        cmocka_unit_test(a_new_leaders_word_outweighs_the_old_ones),
+        cmocka_unit_test(an_agent_does_not_vouch_for_another_clusters_server),
+        cmocka_unit_test(a_paused_patroni_leaves_the_choice_to_the_servers),
         cmocka_unit_test(a_false_primary_can_be_detached),
         cmocka_unit_test(sibling_timelines_are_told_apart_by_position),
         cmocka_unit_test(an_ordinary_role_proves_a_standby_by_position),

@@ -169,7 +169,10 @@ class Load:
 
 
 class Balancer:
-    """One loopback port in front of several servers, which it takes in turn."""
+    """One loopback port in front of several servers, which it takes in turn.
+
+    While passing is clear, nothing gets through.
+    """
 
     host = "127.0.0.1"
 
@@ -179,6 +182,8 @@ class Balancer:
         self.port = self._listener.getsockname()[1]
         self._peers = {}
         self._stopping = False
+        self.passing = threading.Event()
+        self.passing.set()
         self._thread = threading.Thread(target=self._relay)
 
     def __enter__(self):
@@ -193,6 +198,8 @@ class Balancer:
 
     def _relay(self):
         while not self._stopping:
+            if not self.passing.wait(0.05):
+                continue
             for sock in select.select([self._listener, *self._peers], [], [], 0.05)[0]:
                 if sock is self._listener:
                     server = next(self._servers)

@@ -1,0 +1,29 @@
+/* saved_file.h - a small text in work_dir, which a thread replaces whenever it differs */
+#pragma once
+
+#include "base/clock.h"
+#include "monitor/background.h"
+#include "monitor/work_file.h"
+
+/* Set the first three fields, and leave the rest zero. */
+struct saved_file {
+    const char *extension; /* also what the log calls it */
+    const char *if_lost;   /* a sentence for the warning, if it cannot be written */
+    void (*saved)(void);   /* called after each write, and may be NULL */
+
+    /* While a task is under way, only its thread touches these four. */
+    char path[PATH_MAX];
+    struct buf text;
+    bool must_write;
+    int failure;
+
+    struct background_task task;
+    bool busy, complained;
+    usec_t next_look;
+};
+
+/*
+ * Frees the text. Call it at least once a second, changed or not: that also keeps the file from
+ * being cleaned away, and tries again after a failure. It does nothing while the file is busy.
+ */
+void saved_file_update(struct saved_file *file, struct buf *text);
