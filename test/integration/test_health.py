@@ -23,6 +23,8 @@ from support.servers import MONITOR, catch_up, observer, sql, wait_until
 from throwaway.workspace import signal_all
 
 IMPATIENT = {"health_check_timeout": "1s", "health_check_max_retries": 1}
+# With no other candidate for the primary, reads go on there while the monitor is frozen.
+UNMONITORED = {"pool_mode": "transaction", "backend_flag0": "ALWAYS_PRIMARY", **STANDBY_READS}
 READ = "SELECT inet_server_port(), count(*) FROM log"
 READ_PORT = "SELECT inet_server_port() FROM (SELECT count(*) FROM log) AS all_of_it"
 
@@ -75,8 +77,19 @@ def test_a_lock_on_a_catalog_is_no_hang(stage):
     assert "health check of node 0 failed" not in proxy.log()
 
 
+def read_until_the_monitor_is_missed(proxy, client):
+    """A failed connection keeps reads off a standby for a second, so one read would show little."""
+
+    def missed():
+        assert client.query(READ)[0][1] == "1"
+        return "alarm monitor_quiet" in proxy.log()
+
+    wait_until(missed)
+    missed()
+
+
 def test_a_standby_restarted_from_an_old_copy_is_not_trusted(stage, connect):
-    cluster, proxy = stage(pool_mode="transaction", on_rival_primary="keep", **STANDBY_READS)
+    cluster, proxy = stage(**UNMONITORED)
     standby = cluster.standbys[0]
     old_copy = standby.directory / "old_copy"
     standby.stop()
@@ -92,15 +105,11 @@ def test_a_standby_restarted_from_an_old_copy_is_not_trusted(stage, connect):
         old_copy.rename(standby.data)
         standby.configure({"recovery_min_apply_delay": "1h"})
         standby.start()
-        # Each connection to a standby that fails keeps one child away from it for a second.
-        wait_until(
-            lambda: client.query(READ)[0][1] != "1" or "alarm monitor_quiet" in proxy.log(), None, 8
-        )
-        assert [client.query(READ)[0][1] for _ in range(20)] == ["1"] * 20
+        read_until_the_monitor_is_missed(proxy, client)
 
 
 def test_a_standby_that_replays_again_after_a_crash_is_not_trusted(stage, connect):
-    cluster, proxy = stage(pool_mode="transaction", on_rival_primary="keep", **STANDBY_READS)
+    cluster, proxy = stage(**UNMONITORED)
     standby = cluster.standbys[0]
     for server in cluster.servers:
         sql(server, "CHECKPOINT")
@@ -116,10 +125,7 @@ def test_a_standby_that_replays_again_after_a_crash_is_not_trusted(stage, connec
         signal_all([backend], signal.SIGKILL)
         wait_until(lambda: standby.log().count("ready to accept read-only") == 2)
         assert sql(standby, "SELECT count(*) FROM log") == [("0",)]
-        wait_until(
-            lambda: client.query(READ)[0][1] != "1" or "alarm monitor_quiet" in proxy.log(), None, 8
-        )
-        assert client.query(READ)[0][1] == "1"
+        read_until_the_monitor_is_missed(proxy, client)
 
 
 def test_a_quiet_monitor_holds_writes_and_is_replaced(stage, connect):
