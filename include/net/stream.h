@@ -25,7 +25,8 @@ struct stream {
     void (*handler)(struct stream *);
     uint32_t input_limit;
     uint32_t hold_at; /* while holding, only this much of out may be written */
-    bool holding;
+    uint32_t cork_at; /* likewise, while corked */
+    bool holding, corked;
     bool ended;  /* nothing more will be read */
     bool broken; /* nothing more can be written: output is dropped */
     int error;   /* the first errno, or 0 for an orderly end */
@@ -85,6 +86,15 @@ stream_backlogged(struct stream *s)
 void stream_hold(struct stream *s);
 void stream_release(struct stream *s);
 void stream_take_back(struct stream *s);
+
+/* A second limit on writing, independent of the hold: all that is appended from now on waits. */
+static inline void
+stream_cork(struct stream *s)
+{
+    if (!s->corked)
+        s->cork_at = (uint32_t)buf_len(&s->out);
+    s->corked = true;
+}
 
 /* Moves input to the other stream's output while there is room. Returns the count. */
 size_t stream_relay(struct stream *from, struct stream *to, size_t most);

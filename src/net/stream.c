@@ -123,7 +123,9 @@ stream_read_now(struct stream *s)
 static size_t
 sendable(const struct stream *s)
 {
-    return s->holding ? s->hold_at : buf_len(&s->out);
+    size_t len = s->holding ? s->hold_at : buf_len(&s->out);
+
+    return s->corked ? MIN(len, s->cork_at) : len;
 }
 
 /* What to write to the socket next. With TLS, this seals more records once the last have gone. */
@@ -187,6 +189,8 @@ end_transfer(struct stream *s, const struct transfer *t)
     buf_consume(&s->out, count);
     if (s->holding)
         s->hold_at -= (uint32_t)count;
+    if (s->corked)
+        s->cork_at -= (uint32_t)count;
     if (buf_len(&s->out) == 0)
         buf_free(&s->out);
     watch(&s->write_event, &s->writing,
@@ -445,6 +449,7 @@ stream_take_back(struct stream *s)
 {
     if (s->holding)
         buf_truncate(&s->out, s->hold_at);
+    s->cork_at = MIN(s->cork_at, (uint32_t)buf_len(&s->out));
     s->holding = false;
 }
 
