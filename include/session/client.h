@@ -11,6 +11,7 @@
 #include "pool/pool.h"
 #include "route/route.h"
 #include "session/oversight.h"
+#include "session/reply_buffer.h"
 #include "session/statement.h"
 #include "wire/request.h"
 
@@ -173,6 +174,7 @@ struct client {
         const struct sql_facts *facts;
         char *name;
     } passing;
+    struct reply_buffer reply_buffer;
 
     /* Going faster: see quick.h */
     struct rider *rider; /* its unit is on a connection that it shares */

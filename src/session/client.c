@@ -140,6 +140,7 @@ client_close(struct client *c)
         return;
     withdraw(c);
     stream_release(&c->stream);
+    reply_buffer_flush(c);
     stream_send_now(&c->stream);
     c->active_at = clock_now();
     if (buf_len(&c->stream.out) == 0)
@@ -289,8 +290,10 @@ converse(struct client *c)
             break;
         lease_conclude(c);
     } while (dispatch(c));
-    if (c->phase < PHASE_CLOSING && has_left(c))
+    if (c->phase < PHASE_CLOSING && has_left(c)) {
+        reply_buffer_drop(c);
         client_close(c);
+    }
 }
 
 static void
@@ -312,6 +315,7 @@ advance(struct client *c)
         return;
     card_update(c);
     stream_consumed(&c->stream);
+    reply_buffer_overflow(c);
     stream_send(&c->stream);
     if (c->server)
         stream_send(&c->server->stream);

@@ -32,6 +32,7 @@ void
 dispatch_fail(struct client *c, const struct error *err, const char *routine)
 {
     put_error_from(&c->stream.out, "ERROR", err, routine);
+    reply_buffer_flush(c);
     c->failing = ends_with_ready((char)*buf_head(&c->stream.in)) ? FAILING_ONE : FAILING_TO_SYNC;
     c->touch_in_doubt = true;
     if (c->run == RUN_PRIMARY || !c->server)
@@ -119,6 +120,8 @@ dispatch_consume(struct client *c, const struct request *r, bool sent)
     if (SESSION_SETTING(c, log_client_messages))
         log_about(LEVEL_LOG, &c->subject, "message from frontend: type %c, %u bytes", r->m.type,
                   r->m.size);
+    if (r->m.type == 'H')
+        reply_buffer_request(c);
     if (r->streamed) {
         start_passing(c, r, sent);
         return;

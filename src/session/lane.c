@@ -78,6 +78,7 @@ lane_add(struct lane *lane, struct client *c, const struct simple_unit *u, usec_
     TAILQ_INSERT_TAIL(&lane->riders, rider, link);
     c->rider = rider;
     c->segment_left = 0;
+    reply_buffer_request(c);
     recover_hold(c);
     return rider;
 }

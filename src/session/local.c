@@ -17,6 +17,7 @@ local_ready(struct client *c)
     char status = client_status(c);
 
     put_ready(&c->stream.out, status);
+    reply_buffer_flush(c);
     c->cancelled = false;
     if (status == 'I') {
         early_clear(c);
@@ -322,6 +323,7 @@ local_answer(struct client *c, struct order *o)
         (o->r.m.type == 'B' && o->facts->kind == SQL_PROXY &&
          !command_is_ready(c, st->text, st->text_len)))
         return false;
+    reply_buffer_keep(c);
     switch (o->r.m.type) {
     case 'Q':
         return answer_query(c, o);

@@ -223,6 +223,7 @@ fail_standby_unit(struct client *c, struct server *s, const struct message *fata
     rewind_input(c, s);
     server_close(s);
     put_error(&c->stream.out, "ERROR", &err);
+    reply_buffer_flush(c);
     early_fail(c);
     c->failing = owes_ready ? FAILING_NOT : FAILING_TO_SYNC;
     c->owes_ready = owes_ready;

@@ -345,6 +345,17 @@ is_well_formed(const struct message *m)
     return read_finished(&r);
 }
 
+/* A server writes errors, notices, notifications and CopyInResponse at once. */
+static void
+pass_to_client(struct client *c, const struct message *m)
+{
+    if (is_one_of((uint8_t)m->type, "ENAG"))
+        reply_buffer_flush(c);
+    else if (!reply_buffer_is_requested(c))
+        reply_buffer_keep(c);
+    buf_append(&c->stream.out, m->bytes, m->have);
+}
+
 /* The server may be gone afterwards. */
 static void
 take(struct client *c, struct server *s, const struct message *m)
@@ -370,7 +381,7 @@ take(struct client *c, struct server *s, const struct message *m)
     struct pending entry = head ? *head : (struct pending){0};
     s->reply_wanted = match == MATCH_ASYNC ? take_async(c, s, head, m) : take_owed(c, s, &entry, m);
     if (s->reply_wanted)
-        buf_append(&c->stream.out, m->bytes, m->have);
+        pass_to_client(c, m);
     s->reply_left = m->size - m->have;
     c->timing.reply_bytes += m->size;
     buf_consume(&s->stream.in, m->have);
@@ -413,6 +424,7 @@ take_plain(struct client *c, struct server *s)
 {
     const uint8_t *bytes = buf_head(&s->stream.in);
     size_t len = buf_len(&s->stream.in), at = 0;
+    bool requested = reply_buffer_is_requested(c);
     const struct pending *head;
     struct message m;
 
@@ -426,7 +438,11 @@ take_plain(struct client *c, struct server *s)
             pending_pop(&s->pending);
         c->saw_result |= m.type == 'D' || m.type == 'd' || m.type == 'C';
         at += m.size;
+        if (match == MATCH_DONE && requested && !reply_buffer_is_requested(c))
+            break;
     }
+    if (at > 0 && !requested)
+        reply_buffer_keep(c);
     buf_append(&c->stream.out, bytes, at);
     buf_consume(&s->stream.in, at);
     c->timing.reply_bytes += at;

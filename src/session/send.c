@@ -11,6 +11,7 @@ send_entry(struct client *c, struct pending entry)
     if (entry.kind == 'S' || !ends_unit)
         s->unsynced = !ends_unit;
     pending_push(&s->pending, entry);
+    reply_buffer_sent(c, &entry);
     c->unit += ends_unit;
     c->readies_owed += ends_unit;
     c->flushed = ends_unit;
