@@ -20,10 +20,10 @@
 
 struct stream {
     int fd; /* -1 once closed */
+    uint32_t input_limit;
     struct buf in, out;
     struct tls *tls; /* NULL on a plain connection; in and out are never encrypted */
     void (*handler)(struct stream *);
-    uint32_t input_limit;
     uint32_t hold_at; /* while holding, only this much of out may be written */
     uint32_t cork_at; /* likewise, while corked */
     bool holding, corked;
