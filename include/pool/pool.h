@@ -61,8 +61,8 @@ struct waiter {
     usec_t since;
     bool session_mode;         /* which default pool size applies */
     bool keeps;                /* it will keep the connection, so one is worth fetching from afar */
+    bool replication;          /* its dedicated connection speaks no SQL, and is not counted */
     const struct buf *startup; /* if set, a dedicated connection is opened with this packet */
-    bool replication;          /* and that one speaks no SQL and counts against no limit */
     /* How a dedicated connection answers a server that wants a password; by default as the pool. */
     const struct credential *credential;
     bool (*relay)(struct waiter *, const struct message *request, struct error *);

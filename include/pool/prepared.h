@@ -12,8 +12,9 @@
 struct prepared {
     UT_hash_handle hh;
     TAILQ_ENTRY(prepared) link;
-    uint64_t id; /* which statement it is; ids mean nothing outside this process */
-    bool alias;  /* named by the proxy, so any client may use it */
+    uint64_t id;       /* which statement it is; ids mean nothing outside this process */
+    bool alias;        /* named by the proxy, so any client may use it */
+    uint32_t discards; /* the set's, when it was parsed */
     char name[NAME_SIZE];
 };
 
@@ -21,6 +22,7 @@ struct prepared_set {
     struct prepared *by_name;
     TAILQ_HEAD(, prepared) by_use; /* least recently used first */
     unsigned count, alias_count;
+    uint32_t discards; /* counts DISCARD PLANS, after which the server analyses each one again */
 };
 
 /* Like the server, these look only at a name's first 63 bytes. */

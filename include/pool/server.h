@@ -33,6 +33,13 @@ enum isolation isolation_named(const char *name);
 /* One value that changes with anything that decides whether and how the session's user logs in. */
 extern const char login_digest_query[];
 
+/* Under which settings the backend's cached plans were made. session/plan_cache.h has the rules. */
+enum cached_plans {
+    PLANS_NONE,
+    PLANS_COMMON,  /* all under the connection's settings, so any client with those may use them */
+    PLANS_PRIVATE, /* some perhaps under others, so only the client that made them may */
+};
+
 /* The part of the description that can be copied to another process as it is. */
 struct server_traits {
     int slot;
@@ -46,6 +53,7 @@ struct server_traits {
     uint8_t sslmode;     /* backend_sslmode, when it was opened */
     int relayed_by;      /* the child that has its TLS state, if that is another; or NO_CHILD */
     bool used_sequences; /* currval and lastval may have values */
+    enum cached_plans plans;
 };
 
 struct server {
@@ -64,6 +72,7 @@ struct server {
     uint64_t unnamed; /* the unnamed statement's id, or 0 */
     /* For borrowers, to see whether anything has happened since they last had it. */
     uint64_t names_mark, sequence_mark;
+    uint64_t planner; /* the one client that made all the cached plans; 0 if there is no such one */
 
     struct pending_queue pending;
     char status;         /* of the last ReadyForQuery */

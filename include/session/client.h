@@ -11,6 +11,7 @@
 #include "pool/pool.h"
 #include "route/route.h"
 #include "session/oversight.h"
+#include "session/plan_cache.h"
 #include "session/reply_buffer.h"
 #include "session/statement.h"
 #include "wire/request.h"
@@ -51,6 +52,7 @@ enum effect {
     EFFECT_QUERY, /* subject: the unnamed name; object: progress or NULL */
     EFFECT_STEPS, /* object: progress */
     EFFECT_CHORE,
+    EFFECT_PLANS, /* DISCARD PLANS */
 };
 
 /* The proxy's own work on a connection, between two of the client's transactions. */
@@ -228,15 +230,16 @@ struct client {
     struct sql_dialect dialect;
     struct names names;
     bool unnamed_unbound, undescribed;
+    uint32_t missed_elsewhere; /* how many of missed, from the first, ran on a standby */
     struct buf described_types;
     struct portal *portals;
     uint32_t pins; /* enum pin, but for PIN_STATEMENT: see client_pins() */
     bool check_pins, temp_unnamed, explain_ready;
     const struct settings *temp_names;
     uint64_t sequence_mark;
+    struct plan_cache plan_cache;
     const struct sql_facts *explained; /* its names are to be looked up, though it has not run */
-    struct buf missed;       /* references to the facts that the relation cache could not judge */
-    size_t missed_elsewhere; /* how many of those, from the first, ran on a standby */
+    struct buf missed; /* references to the facts that the relation cache could not judge */
 
     struct {
         enum chore kind;
@@ -391,6 +394,8 @@ void effects_count(struct client *c, const struct server *s, const struct sql_fa
                    enum route_reason reason, const char *text, size_t len);
 bool effects_refused(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
                      struct error *err);
+/* Whether the statement may change what a function reads, in a way that no step shows. */
+bool effects_hide_settings(const struct verdict *v);
 void effects_touch(struct client *c, const char *name, bool reset);
 void effects_log_statement(struct client *c, const char *text, size_t len);
 

@@ -38,7 +38,7 @@ enum sql_flag {
     SQL_SHOWS_NODE = 1 << 7,        /* reads a setting that differs between primary and standby */
     SQL_LISTS_STATEMENTS = 1 << 8,  /* reads pg_prepared_statements */
     SQL_MAY_UNPIN = 1 << 9,         /* DROP, DISCARD, CLOSE, UNLISTEN, an advisory unlock */
-    SQL_SETS_LOCALLY = 1 << 10,     /* SET LOCAL or TRANSACTION, or set_config(..., true) */
+    SQL_SETS_LOCALLY = 1 << 10,     /* SET LOCAL, or set_config(..., true) */
     SQL_UNPARSED = 1 << 11,         /* too long, too deep or rejected: only the scanner saw it */
     SQL_NO_BALANCE = 1 << 12,       /* has the NO LOAD BALANCE comment */
     /* For SQL_BEGIN: */
@@ -48,6 +48,9 @@ enum sql_flag {
     SQL_READ_COMMITTED = 1 << 16, /* or READ UNCOMMITTED */
     SQL_REPEATABLE_READ = 1 << 17,
     SQL_SERIALIZABLE = 1 << 18,
+
+    SQL_SETS_MODES = 1 << 19, /* SET TRANSACTION or SET CONSTRAINTS */
+    SQL_USES_PLANS = 1 << 20, /* runs queries or code, whose plans the server may have cached */
 };
 
 /* State that cannot be carried to another connection. */
@@ -70,6 +73,8 @@ enum sql_action {
     STEP_EXECUTE,     /* also under EXPLAIN or CREATE TABLE AS */
     STEP_DEALLOCATE,
     STEP_DEALLOCATE_ALL, /* no name */
+    /* No name. The next statement is the first with SQL_USES_PLANS, and no query may run sooner. */
+    STEP_BEFORE_PLANS,
     STEP_NEEDS_DATABASE, /* fails while anyone is connected to the named database */
     /* The name is the transaction's identifier. One that no server would accept gets no step. */
     STEP_PREPARE_TRANSACTION,

@@ -33,6 +33,7 @@ prepared_put(struct prepared_set *set, const char *name, uint64_t id, bool alias
     prepared_remove(set, p->name);
     p->id = id;
     p->alias = alias;
+    p->discards = set->discards;
     HASH_ADD_STR(set->by_name, name, p);
     TAILQ_INSERT_TAIL(&set->by_use, p, link);
     set->count++;

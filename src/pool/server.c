@@ -195,6 +195,7 @@ server_note_discard(struct server *s)
 {
     settings_assign(&s->settings, NULL);
     prepared_clear(&s->prepared);
+    s->traits.plans = PLANS_NONE;
     s->traits.settings_unknown = s->traits.statements_unknown = s->traits.used_sequences = false;
 }
 

@@ -86,7 +86,8 @@ text_reason(const struct sql_facts *facts)
         return REASON_WRITE;
     if (facts->flags & SQL_LOCKS_ROWS)
         return REASON_ROW_LOCK;
-    if (facts->pins || facts->step_count || facts->flags & (SQL_SETS_LOCALLY | SQL_MAY_UNPIN))
+    if (facts->pins || facts->step_count ||
+        facts->flags & (SQL_SETS_LOCALLY | SQL_SETS_MODES | SQL_MAY_UNPIN))
         return REASON_SESSION_STATE;
     return facts->kind == SQL_READ ? REASON_BALANCED : REASON_NOT_A_READ;
 }

@@ -174,7 +174,7 @@ static bool
 fits(const struct client *c, const struct server *s)
 {
     return s->settings == c->settings && !s->traits.settings_unknown &&
-           !s->traits.statements_unknown;
+           !s->traits.statements_unknown && plan_cache_is_common(s);
 }
 
 static bool
@@ -218,7 +218,7 @@ batch_begin(struct client *c, const struct simple_unit *u)
     struct ticket t;
 
     if (!may_batch(c, u->first) || c->run == RUN_ASIDE || pending_head(&s->pending) ||
-        !get_ticket(c, u, &t))
+        !plan_cache_is_common(s) || !get_ticket(c, u, &t))
         return false;
     lease_drop(c, s);
     recover_forget(c);

@@ -79,12 +79,13 @@ send_preamble(struct client *c, bool discard_sequences)
 {
     struct server *s = c->server;
     struct server_traits *traits = &s->traits;
+    bool discard_plans = plan_cache_is_foreign(c);
     struct buf sql = {0};
 
     if (s->settings != c->settings || traits->settings_unknown)
         put_changes(&sql, traits->settings_unknown ? NULL : s->settings, c->settings,
                     traits->settings_unknown);
-    if (buf_len(&sql) > 0 || discard_sequences || traits->statements_unknown) {
+    if (buf_len(&sql) > 0 || discard_sequences || discard_plans || traits->statements_unknown) {
         send_preamble_statement(c, "BEGIN ISOLATION LEVEL READ COMMITTED");
         if (traits->settings_unknown)
             send_preamble_statement(c, "RESET ALL");
@@ -92,6 +93,10 @@ send_preamble(struct client *c, bool discard_sequences)
             send_preamble_statement(c, buf_text(&sql));
         if (discard_sequences)
             send_preamble_statement(c, "DISCARD SEQUENCES");
+        if (discard_plans) {
+            send_preamble_statement(c, "DISCARD PLANS");
+            plan_cache_preamble_sent(c);
+        }
         if (traits->statements_unknown) {
             send_preamble_statement(c, "DEALLOCATE ALL");
             prepared_clear(&s->prepared);
@@ -138,9 +143,11 @@ carry_state(struct client *c)
     bool foreign_sequences =
         traits->used_sequences && (!c->sequence_mark || s->sequence_mark != c->sequence_mark);
 
+    plan_cache_begin_lease(c);
     /* In a transaction, or with statements that exist only there, nothing may be swept away. */
     if (s->status == 'I' && c->names.immovable == 0 && !(c->pins & PIN_OPAQUE)) {
-        if (foreign_sequences || traits->settings_unknown || traits->statements_unknown)
+        if (foreign_sequences || traits->settings_unknown || traits->statements_unknown ||
+            plan_cache_is_foreign(c))
             send_preamble(c, foreign_sequences);
     }
     if (s->status == 'I')

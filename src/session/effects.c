@@ -70,6 +70,20 @@ finishes_prepared(const struct sql_facts *facts)
             facts->steps[0].action == STEP_ROLLBACK_PREPARED);
 }
 
+bool
+effects_hide_settings(const struct verdict *v)
+{
+    /* A temporary table is the other usual home of a session's variables. */
+    return v->sets_locally || v->pins & (PIN_OPAQUE | PIN_TEMP);
+}
+
+static void
+note_setting_step(struct client *c)
+{
+    c->settings_moving = true;
+    plan_cache_settings_change(c);
+}
+
 static void
 note_verdict(struct client *c, const struct sql_facts *facts, const struct verdict *v)
 {
@@ -77,8 +91,12 @@ note_verdict(struct client *c, const struct sql_facts *facts, const struct verdi
 
     if (v->missed)
         note_missed(c, facts);
-    if (facts->flags & SQL_SETS_LOCALLY || v->sets_locally || v->pins & PIN_OPAQUE)
+    if (facts->flags & (SQL_SETS_LOCALLY | SQL_SETS_MODES) || v->sets_locally ||
+        v->pins & PIN_OPAQUE)
         c->settings_moving = true;
+    if (facts->flags & SQL_SETS_LOCALLY || effects_hide_settings(v) ||
+        (v->missed && facts->function_count > 0))
+        plan_cache_settings_change(c);
     if (v->read)
         return;
     c->only_reads = false;
@@ -131,7 +149,7 @@ note_execute(struct client *c, const struct sql_facts *executed)
 
     note_facts(c, executed, "", 0, &v);
     for (uint32_t i = 0; i < executed->step_count; i++) {
-        c->settings_moving = true;
+        note_setting_step(c);
         if (executed->steps[i].action == STEP_SET && executed->steps[i].name)
             effects_touch(c, executed->steps[i].name, false);
         else
@@ -223,7 +241,7 @@ effects_of_running(struct client *c, const struct sql_facts *facts, const char *
         else if (facts->steps[i].action == STEP_NEEDS_DATABASE)
             registry_retire(facts->steps[i].name);
         else if (facts->steps[i].action <= STEP_RESET_ALL)
-            c->settings_moving = true;
+            note_setting_step(c);
     }
 
     if (c->refused_as_write && counted->kind == SQL_READ) {

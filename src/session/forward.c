@@ -141,11 +141,20 @@ forward_query(struct client *c, struct order *o)
         instead.r.text_len = utility->text_len;
         o = &instead;
     }
-    if (!may_run(c, o->facts, o->r.text, o->r.text_len) || !may_run_sql(c, o->facts, true))
+    /* Within a unit, how the plans are discarded depends on the status that earlier ones leave. */
+    if (!may_run(c, o->facts, o->r.text, o->r.text_len) ||
+        (c->unit_started && c->readies_owed > 0 && !drained(c)))
+        return false;
+    plan_cache_protect(c, o->facts, true);
+    if (!may_run_sql(c, o->facts, true))
         return false;
     if (o->r.streamed)
+        plan_cache_settings_change(c); /* its text is read only as it passes */
+    else
+        effects_of_running(c, o->facts, o->r.text, o->r.text_len);
+    plan_cache_use(c, o->facts, true);
+    if (o->r.streamed)
         return true;
-    effects_of_running(c, o->facts, o->r.text, o->r.text_len);
     if (o->facts->step_count > 0 && o->facts->kind != SQL_EXECUTE)
         progress = steps_send_query(c, o);
     else
@@ -259,6 +268,9 @@ forward_bind(struct client *c, struct order *o)
     struct statement *st = o->view.statement;
     const char *name;
 
+    /* First, since a discard undoes a Parse that was made under the statement's own settings. */
+    if (st)
+        plan_cache_protect(c, st->facts, false);
     if ((st && !may_bind(c, st)) || !reparse_for_use(c, o, &name))
         return false;
     if (st && executed_utility(c, st->facts)) {
@@ -270,6 +282,8 @@ forward_bind(struct client *c, struct order *o)
         effects_of_running(c, st->facts, st->text, st->text_len);
     else if (c->pins & PIN_OPAQUE)
         effects_of_running(c, sql_facts_unknown(), "", 0);
+    if (st || c->pins & PIN_OPAQUE)
+        plan_cache_use(c, st ? st->facts : sql_facts_unknown(), false);
 
     if (st && needs_portal(c, st->facts))
         steps_bind(c, &o->r, portal_add(c, o->r.portal, st));
@@ -424,6 +438,9 @@ forward(struct client *c, struct order *o)
         if (type == 'F' && !calls_large_object(&o->r))
             c->pins |= PIN_OPAQUE;
         effects_of_running(c, sql_facts_unknown(), "", 0);
+        if (c->pins & PIN_OPAQUE)
+            plan_cache_settings_change(c);
+        plan_cache_use(c, sql_facts_unknown(), true);
         if (!o->r.streamed)
             copy_and_expect(c, &o->r);
         c->barrier = true;

@@ -54,6 +54,7 @@ lane_new(const struct client *c, struct server *s)
     s->borrower = lane;
     s->stream.handler = on_lane_event;
     s->unnamed = PLACEHOLDER_ID;
+    plan_cache_share(s);
     return lane;
 }
 

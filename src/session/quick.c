@@ -62,6 +62,7 @@ send_promoted(struct client *c, const struct simple_unit *u, struct statement *s
     put_empty(&c->stream.out, '1');
     names_set(&c->names, &c->names.unnamed, st);
     effects_of_running(c, st->facts, st->text, st->text_len);
+    plan_cache_use(c, st->facts, false);
     early_note_portal(c, &bind);
     put_bind_values(out, "", promotion_name(p), u->bind.rest.next, u->bind.rest.left);
     send_entry(c, (struct pending){.kind = 'B'});

@@ -187,11 +187,31 @@ reparse_failed(struct client *c)
 }
 
 static bool
-has(struct server *s, const char *name, const struct statement *st)
+may_have_string(const char *text)
 {
+    for (const char *at = text; (at = strpbrk(at, "'$")); at++) {
+        if (*at == '\'' || at[1] < '0' || at[1] > '9')
+            return true;
+    }
+    return false;
+}
+
+/* After DISCARD PLANS the server reads a statement's constants again, under the present settings.
+ */
+static bool
+would_be_misread(const struct client *c, const struct prepared *p, const struct statement *st)
+{
+    return p->discards != c->server->prepared.discards && st->movable &&
+           needs_old_settings(c, st) && (!c->settings_moving || may_have_string(st->text));
+}
+
+static bool
+has(const struct client *c, const char *name, const struct statement *st)
+{
+    struct server *s = c->server;
     const struct prepared *p = name[0] ? prepared_find(&s->prepared, name) : NULL;
 
-    return name[0] ? p && p->id == st->id : s->unnamed == st->id;
+    return name[0] ? p && p->id == st->id && !would_be_misread(c, p, st) : s->unnamed == st->id;
 }
 
 /* A server complains of a Bind's values before it looks at the statement again. */
@@ -244,7 +264,7 @@ reparse_for_use(struct client *c, const struct order *o, const char **name)
         }
         return true;
     }
-    if (has(s, *name, st))
+    if (has(c, *name, st))
         return true;
 
     /* The server's complaint about a wrong number of values names the statement. */
@@ -253,7 +273,7 @@ reparse_for_use(struct client *c, const struct order *o, const char **name)
 
     if (**name && st->alias[0] && fits && !lists && !is_clients_own(c)) {
         *name = st->alias;
-        if (has(s, *name, st))
+        if (has(c, *name, st))
             return true;
     }
     if (!st->movable) {
@@ -323,7 +343,7 @@ unmet_step(struct client *c, const struct sql_facts *facts,
 
         if (inner)
             return inner;
-        if (runs ? !has(c->server, step->name, name->statement)
+        if (runs ? !has(c, step->name, name->statement)
                  : !prepared_find(&c->server->prepared, step->name))
             return step;
     }

@@ -290,6 +290,8 @@ take_owed(struct client *c, struct server *s, const struct pending *entry, const
     case 'C':
         if (wanted)
             take_tag(c, entry, m);
+        if (entry->effect == EFFECT_PLANS)
+            plan_cache_discarded(c);
         c->saw_result |= wanted;
         break;
     case 'D':

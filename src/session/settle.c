@@ -232,6 +232,8 @@ judge_missed(struct client *c)
         route_judge(&c->route, missed[i], "", 0, &v);
         twophase_judged_late(c, &v);
         route_commit_late(&c->route, missed[i], &v);
+        if (effects_hide_settings(&v))
+            plan_cache_settings_change(c);
         c->pins |= v.pins;
         c->check_pins |= v.pins || v.may_unpin;
         if (i < elsewhere) {
@@ -261,7 +263,7 @@ leave_missed(struct client *c)
 
     for (size_t i = 0; i < count; i++)
         c->server->spoiled |= missed[i]->function_count > 0;
-    c->missed_elsewhere = count;
+    c->missed_elsewhere = (uint32_t)count;
     c->retried |= count > 0;
 }
 

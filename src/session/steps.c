@@ -17,7 +17,7 @@ struct progress {
     uint32_t completed; /* statements of the client's */
     uint32_t step;      /* the first that has not been applied */
     uint32_t shift;     /* characters that were spliced in before the running statement */
-    bool hiding;
+    uint32_t hiding;    /* spliced statements that have yet to complete */
     uint32_t spliced[]; /* by step */
 };
 
@@ -38,7 +38,8 @@ changes_reading(const struct sql_step *step)
     if (step->action == STEP_SET || step->action == STEP_RESET)
         return !step->name || strcmp(step->name, "client_encoding") == 0 ||
                strcmp(step->name, "standard_conforming_strings") == 0;
-    return step->action != STEP_EXECUTE && !step_is_twophase(step);
+    return step->action != STEP_EXECUTE && step->action != STEP_BEFORE_PLANS &&
+           !step_is_twophase(step);
 }
 
 static struct progress *
@@ -104,7 +105,10 @@ steps_send_query(struct client *c, const struct order *o)
         const struct sql_step *step = &o->facts->steps[i];
         struct buf sql = {0};
 
-        put_restore(c, step_that_runs(c, step), &sql);
+        if (step->action == STEP_BEFORE_PLANS)
+            plan_cache_put_discard(c, &sql);
+        else
+            put_restore(c, step_that_runs(c, step), &sql);
         if (buf_len(&sql) > 0) {
             buf_append(out, o->r.text + done, step->end - done);
             buf_printf(out, "\n;%s", buf_text(&sql));
@@ -252,7 +256,7 @@ complete_statement(struct client *c, struct progress *p)
     for (; p->step < facts->step_count && facts->steps[p->step].statement <= p->completed;
          p->step++) {
         apply(c, p, &facts->steps[p->step]);
-        p->hiding |= p->spliced[p->step] > 0;
+        p->hiding += p->spliced[p->step] > 0;
         p->shift += p->spliced[p->step];
     }
     p->completed++;
@@ -282,7 +286,7 @@ put_shifted_error(struct buf *out, const struct message *m, uint32_t shift)
 bool
 steps_hiding(const struct progress *progress)
 {
-    return progress->hiding;
+    return progress->hiding > 0;
 }
 
 bool
@@ -293,7 +297,7 @@ steps_reply(struct client *c, struct progress *p, const struct message *m)
     if (p->twophase && !hidden && (m->type == 'C' || m->type == 'E'))
         twophase_reply(p->twophase, p->completed, m);
     if (m->type == 'C' && p->hiding)
-        p->hiding = false;
+        p->hiding--;
     else if (m->type == 'C' || m->type == 's')
         complete_statement(c, p);
     if (m->type == 'E' && p->shift > 0 && m->have == m->size) {

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#define UNREAD_FLAGS (SQL_WRITES | SQL_WRITES_ANYTHING | SQL_UNPARSED)
+#define UNREAD_FLAGS (SQL_WRITES | SQL_WRITES_ANYTHING | SQL_UNPARSED | SQL_USES_PLANS)
 
 struct sealed {
     struct sql_facts facts;

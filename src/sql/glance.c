@@ -247,7 +247,7 @@ glance_finish(struct glance *g, uint8_t notes)
         d->pins |= ANY_STATE;
     }
     /* Its strings went unread, and any of them could be 'now'. */
-    d->flags |= SQL_WRITES | SQL_SHOWS_TRANSACTION;
+    d->flags |= SQL_WRITES | SQL_SHOWS_TRANSACTION | SQL_USES_PLANS;
     if (d->kind == SQL_EMPTY)
         d->kind = SQL_OTHER;
     if (d->kind == SQL_OTHER || g->involved || (notes & SCAN_ALTERED_NAME))

@@ -142,9 +142,9 @@ read_set(struct reading *r, json_t *node)
         if (!local && strcmp(name, "session characteristics") == 0)
             read_session_characteristics(r, args);
         else
-            r->draft->flags |= SQL_SETS_LOCALLY;
+            r->draft->flags |= SQL_SETS_MODES;
     } else if (setting_ends_with_transaction(name)) {
-        r->draft->flags |= SQL_SETS_LOCALLY;
+        r->draft->flags |= SQL_SETS_MODES;
     } else if (strcmp(name, "seed") == 0) {
         r->draft->pins |= reset ? 0 : PIN_LASTING;
     } else if (reset) {
@@ -354,8 +354,7 @@ static const struct statement_rule {
     {" ExecuteStmt ", .kind = SQL_EXECUTE},
     {" TransactionStmt ", .read = read_transaction},
     {" VariableSetStmt ", .read = read_set},
-    {" ConstraintsSetStmt ", .kind = SQL_OTHER, .flags = SQL_SETS_LOCALLY,
-     .expressions = LEFT_ALONE},
+    {" ConstraintsSetStmt ", .kind = SQL_OTHER, .flags = SQL_SETS_MODES, .expressions = LEFT_ALONE},
     {" DiscardStmt ", .read = read_discard, .flags = SQL_MAY_UNPIN},
     {" PrepareStmt ", .read = read_prepare, .expressions = LEFT_ALONE},
     {" DeallocateStmt ", .read = read_deallocate},
@@ -416,6 +415,26 @@ read_statement(struct reading *r, json_t *wrapper)
     return rule->read ? rule->read(r, json_object_iter_value(member)) : rule->kind;
 }
 
+static bool
+uses_plans(json_t *wrapper)
+{
+    const char *type = json_object_iter_key(json_object_iter(wrapper));
+
+    return !type || word_in(type, " SelectStmt InsertStmt UpdateStmt DeleteStmt MergeStmt CopyStmt"
+                                  " ExecuteStmt ExplainStmt DeclareCursorStmt FetchStmt DoStmt"
+                                  " CallStmt CreateTableAsStmt RefreshMatViewStmt TruncateStmt ");
+}
+
+/* These work differently, or are needed first, if a query has run in the transaction. */
+static bool
+precedes_queries(const struct draft *d, json_t *wrapper)
+{
+    json_t *transaction = json_object_get(wrapper, "TransactionStmt");
+
+    return d->flags & SQL_SETS_MODES || json_object_get(wrapper, "LockStmt") ||
+           word_in(tree_text(transaction, "kind"), " TRANS_STMT_ROLLBACK TRANS_STMT_ROLLBACK_TO ");
+}
+
 static enum sql_kind
 combine_kinds(enum sql_kind a, enum sql_kind b)
 {
@@ -431,6 +450,8 @@ tree_read_shape(struct draft *d, const char *shape, size_t len)
     const uint32_t begin_only = SQL_START_SPELLING | SQL_READ_ONLY | SQL_READ_WRITE |
                                 SQL_READ_COMMITTED | SQL_REPEATABLE_READ | SQL_SERIALIZABLE;
     json_t *statements = tree_parse(shape, len);
+    struct reading previous = {0};
+    bool delicate_start = false;
 
     if (!statements)
         return false;
@@ -440,9 +461,18 @@ tree_read_shape(struct draft *d, const char *shape, size_t len)
         uint32_t start = (uint32_t)json_integer_value(json_object_get(raw, "stmt_location"));
         uint32_t length = (uint32_t)json_integer_value(json_object_get(raw, "stmt_len"));
         struct reading r = {d, shape, i, start, length ? start + length : (uint32_t)len, false};
-        enum sql_kind kind = read_statement(&r, json_object_get(raw, "stmt"));
+        json_t *statement = json_object_get(raw, "stmt");
 
+        if (uses_plans(statement)) {
+            if (delicate_start && !(d->flags & SQL_USES_PLANS))
+                add_named_step(&previous, STEP_BEFORE_PLANS, NULL);
+            d->flags |= SQL_USES_PLANS;
+        }
+
+        enum sql_kind kind = read_statement(&r, statement);
         d->kind = i == 0 ? kind : combine_kinds(d->kind, kind);
+        delicate_start |= precedes_queries(d, statement);
+        previous = r;
     }
     if (d->kind != SQL_BEGIN)
         d->flags &= ~begin_only;

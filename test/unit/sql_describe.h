@@ -19,9 +19,9 @@ static inline void
 describe_bits(struct buf *out, uint32_t flags, uint32_t pins)
 {
     static const char *const flag_names[] = {
-        "writes",    "anything",   "schema",    "logins",     "locks",       "copy-in",    "clock",
-        "node",      "statements", "unpin",     "local",      "unparsed",    "no-balance", "start",
-        "read-only", "read-write", "committed", "repeatable", "serializable"};
+        "writes",    "anything",   "schema",    "logins",     "locks",        "copy-in",    "clock",
+        "node",      "statements", "unpin",     "local",      "unparsed",     "no-balance", "start",
+        "read-only", "read-write", "committed", "repeatable", "serializable", "modes"};
     static const char *const pin_names[] = {"temp",   "lock",    "cursor",   "listen",
                                             "opaque", "library", "statement"};
 
@@ -47,10 +47,10 @@ describe(struct buf *out, const struct sql_facts *facts)
     static const char *const kinds[] = {"EMPTY",    "READ",    "BEGIN", "COMMIT",
                                         "ROLLBACK", "EXECUTE", "PROXY", "INSERT",
                                         "UPDATE",   "DELETE",  "DDL",   "OTHER"};
-    static const char *const actions[] = {"set",          "reset",          "reset-all",
-                                          "discard",      "prepare",        "execute",
-                                          "deallocate",   "deallocate-all", "database",
-                                          "prepare-xact", "commit-xact",    "rollback-xact"};
+    static const char *const actions[] = {
+        "set",          "reset",       "reset-all",      "discard",      "prepare",
+        "execute",      "deallocate",  "deallocate-all", "before-plans", "database",
+        "prepare-xact", "commit-xact", "rollback-xact"};
 
     buf_printf(out, "%s", kinds[facts->kind]);
     describe_bits(out, facts->flags, facts->pins);
