@@ -1,9 +1,9 @@
 /*
  * keyring.h - what servers have lately said about passwords, shared by all children
  *
- * It lives in the login cache, so an entry can vanish at any time, and all do when a role is
- * changed through the proxy. A loss costs one more question to a server. Times are those at which
- * the server was asked.
+ * It lives in the login cache, so an entry can vanish at any time, and a change to a role or
+ * database through the proxy voids those that admit its clients. A loss costs one more question to
+ * a server. Times are those at which the server was asked.
  */
 #pragma once
 

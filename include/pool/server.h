@@ -50,7 +50,8 @@ struct server_traits {
     uint64_t login_digest; /* 0 if the server would not say */
     bool settings_unknown, statements_unknown;
     bool with_password, encrypted;
-    uint8_t sslmode;     /* backend_sslmode, when it was opened */
+    bool starts_as_login_role; /* no default for the setting "role" makes it another */
+    uint8_t sslmode;           /* backend_sslmode, when it was opened */
     int relayed_by;      /* the child that has its TLS state, if that is another; or NO_CHILD */
     bool used_sequences; /* currval and lastval may have values */
     enum cached_plans plans;

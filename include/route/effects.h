@@ -19,6 +19,7 @@ enum effect {
     EFFECT_ADVANCES_SEQUENCE = 1 << 10,
     EFFECT_PRIMARY_ONLY = 1 << 11, /* a standby may give it a wrong answer rather than an error */
     EFFECT_SETS_LOCALLY = 1 << 12,
+    EFFECT_RENAMES_DATABASE = 1 << 13,
 };
 
 /* What a function or catalog that comes with PostgreSQL does. */

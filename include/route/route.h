@@ -53,7 +53,6 @@ const char *route_reason_text(enum route_reason reason); /* a phrase for people 
 struct write_set {
     bool schema;
     bool in_doubt;       /* a statement ran before its names were known */
-    bool shared;         /* roles or databases, which every database sees */
     uint32_t generation; /* of the relation cache, when it first named a table here */
     struct table_set tables;
 };
@@ -89,7 +88,7 @@ struct route_client {
     bool statement_rules; /* a rule for this client looks at the statement's text */
     int target;           /* as in struct verdict, for statements that no such rule matches */
     uint32_t config_generation;
-    uint32_t database_key;
+    uint32_t database_key, role_key;
     uint32_t draw;        /* the random number behind its per-session node */
     uint64_t database_id; /* stands for the name within this process */
     struct own_commits commits;
@@ -106,7 +105,8 @@ struct verdict {
     bool may_unpin;         /* as SQL_MAY_UNPIN, through a function */
     bool sets_locally;      /* as SQL_SETS_LOCALLY, through a function */
     bool changes_schema;    /* by its own text or through a function */
-    bool changes_logins;    /* likewise */
+    bool changes_logins;    /* as SQL_CHANGES_LOGINS, likewise */
+    bool renames_database;  /* as SQL_RENAMES_DATABASE, likewise */
     bool read;              /* certain to write nothing, leave nothing and use no sequence state */
     bool advances_sequence; /* it may leave a value for currval and lastval */
     bool missed;            /* the relation cache lacks one of its names */

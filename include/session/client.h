@@ -13,6 +13,7 @@
 #include "session/oversight.h"
 #include "session/plan_cache.h"
 #include "session/reply_buffer.h"
+#include "session/role_commands.h"
 #include "session/statement.h"
 #include "wire/request.h"
 
@@ -209,7 +210,7 @@ struct client {
     struct early early;
     bool plain_transaction; /* open on the primary, but a read elsewhere would see the same */
     bool abort_due;         /* the open transaction has yet to be told of an error elsewhere */
-    bool changed_logins;
+    struct role_commands *role_commands;
     struct {
         struct statement *statement; /* the unnamed portal ran aside and is gone from there */
         struct buf bind;
@@ -404,12 +405,15 @@ struct progress;
 bool steps_matter(const struct sql_facts *facts);
 /* Writes the Query, with the client's startup values restored after each RESET. */
 struct progress *steps_send_query(struct client *c, const struct order *o);
-void steps_send_execute(struct client *c, const struct portal *portal);
+void steps_send_execute(struct client *c, const struct portal *portal,
+                        const struct message *execute);
 void steps_bind(struct client *c, const struct request *bind, struct portal *portal);
 const struct sql_facts *steps_body_facts(const struct client *c, const struct sql_step *prepare,
                                          const char *text);
 /* Sees each reply. Returns whether it is to be passed on as it is. */
 bool steps_reply(struct client *c, struct progress *progress, const struct message *m);
+/* The facts of the text whose steps an entry follows, or NULL. */
+const struct sql_facts *steps_facts_of(const struct pending *entry);
 bool steps_hiding(const struct progress *progress);
 void steps_free(struct progress *progress);
 void steps_discard_all(struct client *c);

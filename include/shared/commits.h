@@ -27,11 +27,14 @@ bool table_set_has(const struct table_set *set, uint32_t key);
 void commits_create(void);
 
 uint32_t commits_database_key(const char *database);
+uint32_t commits_role_key(const char *role);
 uint32_t commits_table_key(uint32_t database, const char *table);
 
 void commits_note_tables(uint32_t database, const struct table_set *tables, usec_t when);
 void commits_note_schema(uint32_t database, usec_t when);
-/* Roles and databases, which every database sees. */
+/* What matters only to the sessions that log in as the role. */
+void commits_note_role(uint32_t role, usec_t when);
+/* Privileges of roles, which a read by anyone in any database may depend on. */
 void commits_note_shared(usec_t when);
 
 /*
@@ -50,3 +53,4 @@ void commits_withdraw(uint32_t database, struct provisional_commit commit);
 usec_t commits_latest(uint32_t database, const struct table_set *tables);
 /* The same for DDL alone. */
 usec_t commits_latest_schema(uint32_t database);
+usec_t commits_latest_role(uint32_t role);

@@ -31,7 +31,7 @@ enum sql_flag {
     SQL_WRITES_ANYTHING =
         1 << 1, /* may change others: DDL, DO, CALL, COMMIT PREPARED, unread text */
     SQL_CHANGES_SCHEMA = 1 << 2, /* may change what a name means */
-    SQL_CHANGES_LOGINS = 1 << 3, /* may change who can log in, or their default settings */
+    SQL_CHANGES_LOGINS = 1 << 3, /* may change roles or databases that no step names */
     SQL_LOCKS_ROWS = 1 << 4,
     SQL_COPY_IN = 1 << 5,           /* may answer with CopyInResponse */
     SQL_SHOWS_TRANSACTION = 1 << 6, /* depends on when its transaction began: now() and its like */
@@ -51,6 +51,9 @@ enum sql_flag {
 
     SQL_SETS_MODES = 1 << 19, /* SET TRANSACTION or SET CONSTRAINTS */
     SQL_USES_PLANS = 1 << 20, /* runs queries or code, whose plans the server may have cached */
+    SQL_RENAMES_DATABASE =
+        1 << 21,              /* with SQL_CHANGES_LOGINS: a name may pass to another database */
+    SQL_MAY_COMMIT = 1 << 22, /* as it goes, so an error does not undo all that it did */
 };
 
 /* State that cannot be carried to another connection. */
@@ -76,10 +79,21 @@ enum sql_action {
     /* No name. The next statement is the first with SQL_USES_PLANS, and no query may run sooner. */
     STEP_BEFORE_PLANS,
     STEP_NEEDS_DATABASE, /* fails while anyone is connected to the named database */
+    /* These four have a scope. */
+    STEP_ALTERS_LOGIN,      /* whether the role can log in, or with which defaults */
+    STEP_ALTERS_ROLE,       /* that, and what it or its members may do */
+    STEP_ALTERS_DATABASE,   /* who can log in to it, or with which defaults */
+    STEP_REPLACES_DATABASE, /* the name now means another database, or none */
     /* The name is the transaction's identifier. One that no server would accept gets no step. */
     STEP_PREPARE_TRANSACTION,
     STEP_COMMIT_PREPARED,
     STEP_ROLLBACK_PREPARED,
+};
+
+enum sql_scope {
+    SCOPE_NAMED,
+    SCOPE_CURRENT, /* no name: CURRENT_USER, SESSION_USER, or the session's database */
+    SCOPE_ALL,     /* no name: any role */
 };
 
 /* One thing that a statement does to state that the proxy follows. */
@@ -89,6 +103,7 @@ struct sql_step {
     const char *name;    /* settings in lower case; NULL if name_param says */
     uint16_t name_param; /* n where set_config's first argument is $n, else 0 */
     bool local;          /* STEP_RESET: until the transaction ends */
+    enum sql_scope scope;
     uint32_t body_start;
     uint32_t end; /* the offset of the statement's semicolon, or the text's length */
 };
@@ -130,7 +145,7 @@ const struct sql_facts *sql_stream_finish(struct sql_stream *stream);
 /*
  * The pins that running a function or DO body may leave, judged by its words. Words in its strings
  * count, since they may be dynamic SQL. Adds SQL_SHOWS_TRANSACTION, SQL_MAY_UNPIN,
- * SQL_SETS_LOCALLY, SQL_CHANGES_SCHEMA and SQL_CHANGES_LOGINS to *flags where they fit.
+ * SQL_SETS_LOCALLY, SQL_MAY_COMMIT and the flags for DDL to *flags where they fit.
  */
 uint32_t sql_source_pins(const char *source, size_t len, uint32_t *flags);
 

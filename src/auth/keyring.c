@@ -66,6 +66,7 @@ keyring_store_secret(const char *user, const struct credential *secret, usec_t w
 bool
 keyring_find_secret(const char *user, usec_t oldest, struct credential *secret)
 {
+    oldest = logins_valid_since(NULL, user, oldest);
     return find((struct subject){'S', "", user, NULL}, oldest, secret, sizeof *secret);
 }
 
@@ -88,6 +89,7 @@ bool
 keyring_find_login(const char *database, const char *user, const struct credential *credential,
                    usec_t oldest, bool *checked)
 {
+    oldest = logins_valid_since(database, user, oldest);
     return find((struct subject){'L', database, user, credential}, oldest, checked,
                 sizeof *checked);
 }
@@ -107,7 +109,8 @@ keyring_store_demand(const char *database, const char *user, usec_t when)
 usec_t
 keyring_latest_demand(const char *database, const char *user)
 {
+    usec_t oldest = logins_valid_since(database, user, 0);
     char nothing;
 
-    return find((struct subject){'D', database, user, NULL}, 0, &nothing, 1);
+    return find((struct subject){'D', database, user, NULL}, oldest, &nothing, 1);
 }

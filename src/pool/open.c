@@ -30,7 +30,8 @@ const char login_digest_query[] =
     " pg_catalog.encode(pg_catalog.timestamptz_send(pg_catalog.pg_conf_load_time()), 'hex'),"
     " ARRAY(SELECT s.setconfig::pg_catalog.text FROM pg_catalog.pg_db_role_setting s"
     " WHERE s.setdatabase" EQUALS "ANY (ARRAY[0, d.oid]) AND s.setrole" EQUALS
-    "ANY (ARRAY[0, r.oid]) ORDER BY 1)), 0)"
+    "ANY (ARRAY[0, r.oid]) ORDER BY 1)), 0),"
+    " CURRENT_USER" EQUALS "SESSION_USER"
     " FROM pg_catalog.pg_roles r, pg_catalog.pg_database d"
     " WHERE r.rolname" EQUALS "SESSION_USER AND d.datname" EQUALS "pg_catalog.current_database()";
 
@@ -139,6 +140,7 @@ take_row(struct server *s, struct reader *r)
     read_u16(r);
     if (s->opening->stage == STAGE_DIGEST) {
         s->traits.login_digest = (uint64_t)strtoll(next_column(r, text), NULL, 10);
+        s->traits.starts_as_login_role = next_column(r, text)[0] == 't';
         return;
     }
     s->opening->in_recovery = next_column(r, text)[0] == 't';

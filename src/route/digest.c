@@ -109,6 +109,8 @@ add_text(struct work *work)
         digest->flags |= EFFECT_CHANGES_SCHEMA;
     if (facts->flags & SQL_CHANGES_LOGINS)
         digest->flags |= EFFECT_CHANGES_LOGINS;
+    if (facts->flags & SQL_RENAMES_DATABASE)
+        digest->flags |= EFFECT_RENAMES_DATABASE;
     if (facts->flags & SQL_SHOWS_TRANSACTION)
         digest->flags |= EFFECT_SHOWS_TRANSACTION;
     if (facts->flags & SQL_MAY_UNPIN)

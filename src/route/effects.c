@@ -83,6 +83,8 @@ add_source(struct relcache_entry *entry, const struct catalog_row *row)
         what.flags |= EFFECT_CHANGES_SCHEMA;
     if (flags & SQL_CHANGES_LOGINS && has_trait(row, 'v'))
         what.flags |= EFFECT_CHANGES_LOGINS;
+    if (flags & SQL_RENAMES_DATABASE && has_trait(row, 'v'))
+        what.flags |= EFFECT_RENAMES_DATABASE;
     for (size_t i = 0; i < ARRAY_LEN(node_words); i++)
         if (strcasestr(row->source, node_words[i]))
             what.reason = REASON_NODE_STATE;
@@ -168,8 +170,9 @@ effects_finish(struct relcache_entry *entry, const struct relcache_key *key, boo
     if (entry->read.flags & EFFECT_VOLATILE) {
         /* The function may write the tables that it mentions, and so fire their triggers. */
         entry->read.pins |= entry->write.pins;
-        entry->read.flags |= entry->write.flags & (EFFECT_MAY_UNPIN | EFFECT_SETS_LOCALLY |
-                                                   EFFECT_CHANGES_SCHEMA | EFFECT_CHANGES_LOGINS);
+        entry->read.flags |=
+            entry->write.flags & (EFFECT_MAY_UNPIN | EFFECT_SETS_LOCALLY | EFFECT_CHANGES_SCHEMA |
+                                  EFFECT_CHANGES_LOGINS | EFFECT_RENAMES_DATABASE);
     }
     if (found || key->function)
         return;

@@ -50,6 +50,7 @@ route_judge(struct route_client *client, const struct sql_facts *facts, const ch
         .sets_locally = digest->flags & EFFECT_SETS_LOCALLY,
         .changes_schema = digest->flags & EFFECT_CHANGES_SCHEMA,
         .changes_logins = digest->flags & EFFECT_CHANGES_LOGINS,
+        .renames_database = digest->flags & EFFECT_RENAMES_DATABASE,
         .read = !(digest->flags & EFFECT_NOT_A_READ),
         .advances_sequence = digest->flags & (EFFECT_ADVANCES_SEQUENCE | EFFECT_USER_FUNCTION |
                                               EFFECT_WRITES_ANYTHING | EFFECT_IN_DOUBT),
@@ -93,6 +94,7 @@ route_merge(struct verdict *unit, const struct verdict *next)
     unit->sets_locally |= next->sets_locally;
     unit->changes_schema |= next->changes_schema;
     unit->changes_logins |= next->changes_logins;
+    unit->renames_database |= next->renames_database;
     unit->read &= next->read;
     unit->advances_sequence |= next->advances_sequence;
     unit->missed |= next->missed;

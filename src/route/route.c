@@ -69,6 +69,7 @@ route_client_refresh(struct route_client *client)
     if (client->database_id == 0) {
         client->database_id = database_id(client->database);
         client->database_key = commits_database_key(client->database);
+        client->role_key = commits_role_key(client->user);
         client->draw = draw_for_session();
     }
     client->config_generation = conf->generation;

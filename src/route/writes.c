@@ -75,14 +75,17 @@ note_commit(struct route_client *client, const struct table_set *tables, usec_t 
 usec_t
 writes_horizon(const struct route_client *client, const struct table_set *reads)
 {
-    if (conf->read_your_writes == READ_YOUR_WRITES_GLOBAL)
-        return commits_latest(client->database_key, reads);
     if (conf->read_your_writes == READ_YOUR_WRITES_OFF)
         return 0;
 
-    usec_t schema = commits_latest_schema(client->database_key);
-    usec_t own = own_latest(&client->commits, reads);
-    return MAX(MAX(schema, own), client->doubts.commit.when);
+    bool global = conf->read_your_writes == READ_YOUR_WRITES_GLOBAL;
+    usec_t role = commits_latest_role(client->role_key);
+    usec_t anyones = global ? commits_latest(client->database_key, reads)
+                            : commits_latest_schema(client->database_key);
+    usec_t own = global ? 0 : own_latest(&client->commits, reads);
+    usec_t doubt = global ? 0 : client->doubts.commit.when;
+
+    return MAX(MAX(role, anyones), MAX(own, doubt));
 }
 
 static void
@@ -93,8 +96,6 @@ add_writes(struct write_set *writes, const struct digest *digest)
     table_set_merge(&writes->tables, &digest->writes);
     if (digest->flags & EFFECT_CHANGES_SCHEMA)
         writes->schema = true;
-    if (digest->flags & EFFECT_CHANGES_LOGINS)
-        writes->shared = true;
 }
 
 static void
@@ -108,11 +109,6 @@ publish(struct route_client *client, struct write_set *writes, usec_t when)
     if (writes->schema) {
         commits_note_schema(client->database_key, when);
         relcache_invalidate(client->database_key);
-    }
-    if (writes->shared) {
-        commits_note_shared(when);
-        /* The name of a database may now belong to another one. */
-        relcache_invalidate_all();
     }
 }
 
@@ -200,7 +196,7 @@ route_commit(struct route_client *client)
 {
     struct write_set *writes = &client->writes;
 
-    if (!any_tables(&writes->tables) && !writes->shared && !writes->in_doubt)
+    if (!any_tables(&writes->tables) && !writes->in_doubt)
         return;
 
     usec_t now = clock_now();
@@ -220,7 +216,6 @@ route_commit_late(struct route_client *client, const struct sql_facts *facts,
 {
     struct write_set late = {
         .schema = verdict->changes_schema && !(facts->flags & SQL_CHANGES_SCHEMA),
-        .shared = verdict->changes_logins && !(facts->flags & SQL_CHANGES_LOGINS),
     };
 
     if (!verdict->missed)

@@ -16,4 +16,5 @@ test_unit_test_statement_LDADD = $(UNIT_LIBS)
 libpgproxy_a_SOURCES += src/session/card.c src/session/orders.c src/session/overrides.c
 libpgproxy_a_SOURCES += src/session/errand.c src/session/gate.c src/session/greeting.c \
 	src/session/secret.c
-libpgproxy_a_SOURCES += src/session/plan_cache.c src/session/reply_buffer.c
+libpgproxy_a_SOURCES += src/session/plan_cache.c src/session/reply_buffer.c \
+	src/session/role_commands.c

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "session/client.h"
-#include "shared/registry.h"
 #include "shared/stats.h"
 
 #define MISSED_LIMIT 1024
@@ -108,7 +107,7 @@ note_verdict(struct client *c, const struct sql_facts *facts, const struct verdi
     c->pins |= v->pins;
     c->check_pins |= v->pins || v->may_unpin || facts->flags & SQL_MAY_UNPIN ||
                      (c->pins & PIN_TEMP && !is_plain_dml(facts->kind));
-    c->changed_logins |= (facts->flags & SQL_CHANGES_LOGINS) != 0;
+    role_commands_send_unnamed(c, facts, v);
     c->plain_transaction &= is_plain_dml(facts->kind) && !v->pins && !v->missed;
     if (!v->advances_sequence || finishes_prepared(facts) || s != c->primary)
         return;
@@ -149,6 +148,10 @@ note_execute(struct client *c, const struct sql_facts *executed)
 
     note_facts(c, executed, "", 0, &v);
     for (uint32_t i = 0; i < executed->step_count; i++) {
+        if (step_is_role_command(&executed->steps[i])) {
+            role_commands_send_unknown(c);
+            continue;
+        }
         note_setting_step(c);
         if (executed->steps[i].action == STEP_SET && executed->steps[i].name)
             effects_touch(c, executed->steps[i].name, false);
@@ -238,8 +241,6 @@ effects_of_running(struct client *c, const struct sql_facts *facts, const char *
     for (uint32_t i = 0; i < facts->step_count; i++) {
         if (facts->steps[i].action == STEP_EXECUTE)
             note_execute(c, executed_facts(c, facts, i, text));
-        else if (facts->steps[i].action == STEP_NEEDS_DATABASE)
-            registry_retire(facts->steps[i].name);
         else if (facts->steps[i].action <= STEP_RESET_ALL)
             note_setting_step(c);
     }

@@ -327,11 +327,10 @@ forward_execute(struct client *c, struct order *o)
     c->only_reads &= c->server->status == 'I';
     if (!o->r.portal[0])
         early_revive_portal(c);
-    copy(c, &o->r);
     if (o->portal && steps_matter(o->facts))
-        steps_send_execute(c, o->portal);
+        steps_send_execute(c, o->portal, &o->r.m);
     else
-        send_entry(c, (struct pending){.kind = 'E'});
+        copy_and_expect(c, &o->r);
     if (!o->portal)
         return;
     c->barrier |= (o->facts->flags & (SQL_COPY_IN | SQL_UNPARSED)) != 0;

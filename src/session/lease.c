@@ -339,6 +339,7 @@ end_transaction(struct client *c)
     c->settings_moving = (c->pins & PIN_OPAQUE) != 0;
     c->plain_transaction = c->touch_in_doubt = false;
     route_forget_writes(&c->route);
+    role_commands_end(c);
 }
 
 static void
@@ -426,8 +427,11 @@ lease_end_all(struct client *c)
     if (c->rider)
         batch_leave(c);
     /* Whatever is in flight may yet commit. */
-    if (c->server && pending_head(&c->server->pending) && !c->only_reads)
+    if (c->server && pending_head(&c->server->pending) && !c->only_reads) {
         route_commit(&c->route);
+        role_commands_lose(c);
+    }
+    role_commands_end(c);
     if (c->server)
         end_lease(c, c->server);
     if (c->primary)

@@ -61,6 +61,7 @@ ask_cache(const struct client *c, usec_t oldest, struct last_login *last)
     last->as_guest = c->handshake->is_guest;
     settings_assign(&last->startup, c->startup);
     put_cache_key(c, last->cluster_version, &key);
+    oldest = logins_valid_since(c->account->key.database, c->account->key.user, oldest);
     last->checked_at = logins_find(&key, oldest, &value);
     if (last->checked_at)
         load_report(last, &value);

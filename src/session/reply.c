@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "session/quick.h"
-#include "shared/registry.h"
 #include "shared/stats.h"
 #include "sql/scan.h"
 
@@ -126,15 +125,7 @@ apply(struct client *c, const struct pending *entry, const struct message *m)
     }
 }
 
-/* The stamp comes before the client can learn of the commit, and so before its next read. */
-static void
-note_commit(struct client *c)
-{
-    route_commit(&c->route);
-    if (c->changed_logins)
-        registry_retire(NULL);
-}
-
+/* A commit is stamped before the client can learn of it, and so before its next read. */
 static void
 take_tag(struct client *c, const struct pending *entry, const struct message *m)
 {
@@ -145,7 +136,8 @@ take_tag(struct client *c, const struct pending *entry, const struct message *m)
         return;
     if (strncmp(tag, "COMMIT", 6) == 0 ||
         (entry->kind == 'Q' && c->server->status == 'I' && !c->route.in_transaction))
-        note_commit(c);
+        route_commit(&c->route);
+    role_commands_take_tag(c, tag);
     if (strcmp(tag, "ROLLBACK") == 0)
         c->touch_in_doubt = true;
     else if (strcmp(tag, "DEALLOCATE ALL") == 0)
@@ -185,10 +177,10 @@ take_ready(struct client *c, struct server *s, const struct pending *entry, cons
         s->unsynced = c->unit_started = false;
     if (entry->fate == FATE_FORWARD && c->refused_as_write)
         recover_end_retry(c);
-    if (s->status == 'I' && s == c->primary && !c->only_reads) {
-        note_commit(c);
-        c->changed_logins &= pending_head(&s->pending) != NULL;
-    }
+    if (s->status == 'I' && s == c->primary && !c->only_reads)
+        route_commit(&c->route);
+    if (s == c->primary)
+        role_commands_take_ready(c, s->status);
     if (entry->fate == FATE_FORWARD && c->timing.began)
         quick_finish(c, true);
     if (entry->fate == FATE_FORWARD)
@@ -205,6 +197,8 @@ note_error(struct client *c, struct server *s, const struct pending *entry, cons
     const char *sqlstate = error_field(m, 'C');
 
     s->copy_in = false;
+    if (s == c->primary)
+        role_commands_take_error(c);
     if (entry->fate == FATE_HIDE) {
         c->chore.failed = true;
         if (c->chore.kind)
@@ -497,7 +491,7 @@ take_next(struct client *c, struct server *s)
             return true;
         }
         if (frame != FRAME_SHORT && is_enough(s, &m)) {
-            if (!take_plain(c, s))
+            if (role_commands_were_sent(c) || !take_plain(c, s))
                 take(c, s, &m);
             return true;
         }

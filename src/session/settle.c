@@ -231,6 +231,7 @@ judge_missed(struct client *c)
 
         route_judge(&c->route, missed[i], "", 0, &v);
         twophase_judged_late(c, &v);
+        role_commands_judged_late(c, missed[i], &v);
         route_commit_late(&c->route, missed[i], &v);
         if (effects_hide_settings(&v))
             plan_cache_settings_change(c);

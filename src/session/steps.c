@@ -25,7 +25,7 @@ bool
 steps_matter(const struct sql_facts *facts)
 {
     for (uint32_t i = 0; i < facts->step_count; i++) {
-        if (facts->steps[i].action != STEP_EXECUTE && facts->steps[i].action != STEP_NEEDS_DATABASE)
+        if (facts->steps[i].action != STEP_EXECUTE)
             return true;
     }
     return false;
@@ -49,6 +49,7 @@ progress_new(struct client *c, struct statement *source)
     struct progress *p = xcalloc(1, sizeof *p + facts->step_count * sizeof p->spliced[0]);
 
     p->source = source;
+    role_commands_send_steps(c, facts);
     p->twophase = twophase_send(c, facts);
     for (uint32_t i = 0; i < facts->step_count; i++)
         c->barrier |= changes_reading(&facts->steps[i]);
@@ -143,13 +144,14 @@ steps_bind(struct client *c, const struct request *bind, struct portal *portal)
 }
 
 void
-steps_send_execute(struct client *c, const struct portal *portal)
+steps_send_execute(struct client *c, const struct portal *portal, const struct message *execute)
 {
     const struct sql_facts *facts = portal->statement->facts;
     struct progress *p = progress_new(c, statement_ref(portal->statement));
     struct buf sql = {0};
 
     buf_append(&p->bound, buf_head(&portal->bound), buf_len(&portal->bound));
+    buf_append(&c->server->stream.out, execute->bytes, execute->size);
     send_entry(c, (struct pending){.kind = 'E', .effect = EFFECT_STEPS, .object = p});
     for (uint32_t i = 0; i < facts->step_count; i++)
         put_restore(c, &facts->steps[i], &sql);
@@ -227,6 +229,8 @@ apply(struct client *c, struct progress *p, const struct sql_step *step)
         name = buf_len(&p->bound) ? (const char *)buf_head(&p->bound) : "";
         buf_consume(&p->bound, MIN(strlen(name) + 1, buf_len(&p->bound)));
     }
+    if (step_is_role_command(step))
+        role_commands_step_done(c, step);
     switch (step->action) {
     case STEP_SET:
     case STEP_RESET:
@@ -281,6 +285,15 @@ put_shifted_error(struct buf *out, const struct message *m, uint32_t shift)
     }
     put_u8(out, 0);
     put_end(out, mark);
+}
+
+const struct sql_facts *
+steps_facts_of(const struct pending *entry)
+{
+    const struct progress *p = entry->object;
+
+    return p && (entry->effect == EFFECT_QUERY || entry->effect == EFFECT_STEPS) ? p->source->facts
+                                                                                 : NULL;
 }
 
 bool

@@ -35,7 +35,7 @@ begin_prepare(const struct client *c, struct ledger_operation *op)
     cluster_node_details(s->node, &node);
     r.timeline = node.timeline;
     r.flags |= c->route.writes.schema ? RECORD_CHANGES_SCHEMA : 0;
-    r.flags |= c->route.writes.shared || c->changed_logins ? RECORD_CHANGES_LOGINS : 0;
+    r.flags |= role_commands_were_sent(c) ? RECORD_CHANGES_LOGINS : 0;
     copy_text(r.xact.gid, sizeof r.xact.gid, op->gid);
     copy_text(r.xact.database, sizeof r.xact.database, c->account->key.database);
     copy_text(r.xact.user, sizeof r.xact.user, c->account->key.user);
@@ -64,7 +64,7 @@ begin_finish(struct client *c, struct ledger_operation *op)
         return;
     c->route.writes.schema |= !flags || flags & RECORD_CHANGES_SCHEMA;
     if (flags & RECORD_CHANGES_LOGINS)
-        c->route.writes.shared = c->changed_logins = true;
+        role_commands_send_unknown(c);
 }
 
 struct twophase *

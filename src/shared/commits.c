@@ -8,6 +8,7 @@
 #include "shared/segment.h"
 
 #define DATABASE_SLOTS 4096
+#define ROLE_SLOTS 4096
 #define TABLE_SLOTS 65536
 #define PROVISIONAL_SLOTS 14
 
@@ -23,6 +24,7 @@ struct database_times {
 static struct {
     moment shared_objects;
     struct database_times databases[DATABASE_SLOTS];
+    moment roles[ROLE_SLOTS];
     moment tables[TABLE_SLOTS];
 } * times;
 
@@ -75,6 +77,12 @@ commits_database_key(const char *database)
 }
 
 uint32_t
+commits_role_key(const char *role)
+{
+    return name_hash(role);
+}
+
+uint32_t
 commits_table_key(uint32_t database, const char *table)
 {
     return database * 31 + name_hash(table);
@@ -117,6 +125,18 @@ void
 commits_note_schema(uint32_t database, usec_t when)
 {
     raise_to(&times_of(database)->schema, when);
+}
+
+void
+commits_note_role(uint32_t role, usec_t when)
+{
+    raise_to(&times->roles[role % ROLE_SLOTS], when);
+}
+
+usec_t
+commits_latest_role(uint32_t role)
+{
+    return times->roles[role % ROLE_SLOTS];
 }
 
 void

@@ -7,6 +7,7 @@
 #include "shared/segment.h"
 
 #define WAYS 4
+#define NAME_SLOTS 4096
 
 struct entry {
     _Atomic usec_t checked_at; /* 0 while it is being written, so a crash leaves it unused */
@@ -17,6 +18,7 @@ struct entry {
 static struct {
     pthread_mutex_t lock;
     _Atomic usec_t void_before;
+    _Atomic usec_t role_changed[NAME_SLOTS], database_changed[NAME_SLOTS];
     _Atomic uint64_t version;
     struct entry entries[LOGIN_CACHE_ENTRIES];
 } * cache;
@@ -76,7 +78,7 @@ logins_find(const struct buf *key, usec_t oldest, struct buf *value)
     shared_lock(&cache->lock);
 
     const struct entry *e = place_for(key);
-    bool found = has_key(e, key) && e->checked_at >= MAX(oldest, cache->void_before);
+    bool found = has_key(e, key) && e->checked_at >= oldest;
     usec_t checked_at = found ? e->checked_at : 0;
 
     if (found)
@@ -85,11 +87,48 @@ logins_find(const struct buf *key, usec_t oldest, struct buf *value)
     return checked_at;
 }
 
+static void
+note_change(_Atomic usec_t *slot)
+{
+    usec_t now = clock_now(), seen = *slot;
+
+    while (seen < now && !atomic_compare_exchange_weak(slot, &seen, now))
+        continue;
+    cache->version++;
+}
+
+static size_t
+slot_of(const char *name)
+{
+    return hash_bytes(name, bounded_length(name, NAME_SIZE - 1)) % NAME_SLOTS;
+}
+
 void
 logins_forget(void)
 {
-    cache->void_before = clock_now();
-    cache->version++;
+    note_change(&cache->void_before);
+}
+
+void
+logins_forget_role(const char *role)
+{
+    note_change(&cache->role_changed[slot_of(role)]);
+}
+
+void
+logins_forget_database(const char *database)
+{
+    note_change(&cache->database_changed[slot_of(database)]);
+}
+
+usec_t
+logins_valid_since(const char *database, const char *role, usec_t oldest)
+{
+    usec_t all = cache->void_before;
+    usec_t of_role = cache->role_changed[slot_of(role)];
+    usec_t of_database = database ? cache->database_changed[slot_of(database)] : 0;
+
+    return MAX(MAX(oldest, all), MAX(of_role, of_database));
 }
 
 uint64_t

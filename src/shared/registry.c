@@ -31,7 +31,10 @@ registry_reclaim(int child)
 void
 registry_retire(const char *database)
 {
-    logins_forget();
+    if (database)
+        logins_forget_database(database);
+    else
+        logins_forget();
     for (int i = 0; i < shared_pool_count(); i++) {
         struct shared_pool *pool = shared_pool(i);
 

@@ -2,6 +2,7 @@ libpgproxy_a_SOURCES += src/sql/analyze.c src/sql/builtin.c src/sql/cache.c src/
 	src/sql/draft.c src/sql/encoding.c src/sql/glance.c src/sql/literals.c src/sql/scan.c \
 	src/sql/skim.c src/sql/source.c src/sql/statement.c src/sql/text_map.c src/sql/tree.c \
 	src/sql/unquote.c
+libpgproxy_a_SOURCES += src/sql/roles.c
 
 EXTRA_DIST += src/sql/README.md test/unit/sql_describe.h test/fuzz/fuzz_sql.c
 check_PROGRAMS += test/unit/test_sql_scan

@@ -5,7 +5,9 @@
 #include "sql/scan.h"
 
 #define ANY_STATE (PIN_OPAQUE | PIN_TEMP | PIN_ADVISORY_LOCK | PIN_CURSOR | PIN_LISTEN)
-#define ANY_CHANGE (SQL_CHANGES_SCHEMA | SQL_CHANGES_LOGINS | SQL_MAY_UNPIN)
+#define ANY_CHANGE                                                                                 \
+    (SQL_CHANGES_SCHEMA | SQL_CHANGES_LOGINS | SQL_RENAMES_DATABASE | SQL_MAY_COMMIT |             \
+     SQL_MAY_UNPIN)
 
 /* Keywords that a bracket may follow, and that no function can be called without quotes. */
 static const char not_functions[] =
@@ -65,7 +67,7 @@ read_second_word(struct glance *g, const char *word)
         g->draft.pins |= PIN_STATEMENT;
     } else if (word_in(g->first, " alter drop ") &&
                word_in(word, " role user group database system owned ")) {
-        g->draft.flags |= SQL_CHANGES_LOGINS;
+        g->draft.flags |= SQL_CHANGES_LOGINS | (is(word, "database") ? SQL_RENAMES_DATABASE : 0);
     }
 }
 

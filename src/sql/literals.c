@@ -59,12 +59,12 @@ starts_with_temp_schema(struct span path)
 }
 
 static void
-judge_code(struct draft *d, struct span literal)
+judge_code(struct draft *d, struct span literal, struct sql_step *role_step)
 {
     char *code = draft_keep(d, literal.start, literal.len);
     size_t len = literal_undouble(literal, code);
 
-    d->pins |= sql_source_pins(code, len, &d->flags);
+    source_judge_block(d, code, len, role_step);
     source_add_names(d, code, len);
 }
 
@@ -109,7 +109,7 @@ answer(struct draft *d, const struct question *question, const struct text_map *
         steps[question->step].name = transaction_name(d, map->text, literal, dialect);
         break;
     case ASK_CODE:
-        judge_code(d, literal);
+        judge_code(d, literal, &steps[question->step]);
         break;
     }
 }
@@ -135,7 +135,7 @@ place_steps(struct draft *d, const struct text_map *map)
     for (size_t i = 0; i < buf_len(&d->steps) / sizeof *steps; i++) {
         struct sql_step step = steps[i];
 
-        if (!step.name && !step.name_param &&
+        if (!step.name && !step.name_param && step.scope == SCOPE_NAMED &&
             (step.action == STEP_SET || step.action >= STEP_NEEDS_DATABASE))
             continue;
         if (step.action == STEP_PREPARE)

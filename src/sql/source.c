@@ -12,7 +12,8 @@
 #include "sql/builtin.h"
 #include "sql/scan.h"
 
-#define LONGEST_CALL 256 /* tokens searched for set_config's last argument */
+#define LONGEST_CALL 256   /* tokens searched for set_config's last argument */
+#define LONGEST_COMMAND 64 /* tokens searched in a GRANT or an ALTER ROLE */
 
 /* A word in lower case, or one other character. A dollar quote reads as a quote. */
 struct token {
@@ -34,6 +35,7 @@ struct judge {
     bool assigns; /* the statement is an UPDATE or ALTER, which has a SET of its own */
     bool raises;  /* the statement is a RAISE, whose strings are prose */
     uint32_t flags, pins;
+    char role[NAME_SIZE]; /* the first whose login is altered, which flags leaves out */
 };
 
 static bool
@@ -179,6 +181,84 @@ begins_statement(const struct judge *j)
     return !j->last.text[0] || is(&j->last, " ; begin atomic then else loop / ");
 }
 
+/* Reads a name and its qualifiers, and keeps the last part. Returns the token after it. */
+static struct token
+read_name(struct lexer *l, struct token token, char name[NAME_SIZE])
+{
+    for (;;) {
+        const char *end =
+            is(&token, " \" ") ? memchr(l->next, '"', (size_t)(l->end - l->next)) : NULL;
+
+        /* A lone double quote inside a string must not swallow the code after that string. */
+        if (end && !memchr(l->next, '\'', (size_t)(end - l->next))) {
+            snprintf(name, NAME_SIZE, "%.*s", (int)MIN(end - l->next, NAME_SIZE), l->next);
+            l->next = end;
+            next_token(l);
+        } else {
+            copy_text(name, NAME_SIZE, token.text);
+        }
+        token = next_token(l);
+        if (!is(&token, " . "))
+            return token;
+        token = next_token(l);
+    }
+}
+
+/* Whether the GRANT or REVOKE that is being read may be of a role, or on a database. */
+static bool
+grant_reaches_logins(const struct judge *j)
+{
+    struct lexer lexer = j->lexer;
+    struct token token = j->next;
+
+    for (int i = 0; i < LONGEST_COMMAND && !is(&token, " ; to from "); i++) {
+        bool after_on = is(&token, " on ");
+
+        token = next_token(&lexer);
+        if (after_on)
+            return is(&token, " database ") || is(&token, " ' ");
+    }
+    return true;
+}
+
+/* Whether the ALTER ROLE that is being read spells out its role, and changes only how it logs in.
+ */
+static bool
+alters_login_of(const struct judge *j, char name[NAME_SIZE])
+{
+    struct lexer lexer = j->lexer;
+    struct token token = next_token(&lexer);
+
+    if (!is_word_byte(token.text[0]) && !is(&token, " \" "))
+        return false;
+    token = read_name(&lexer, token, name);
+    if (!is_word_byte(token.text[0]) || !name[0] || strchr(name, '"') || word_in(name, " all "))
+        return false;
+    for (int i = 0; i < LONGEST_COMMAND; i++, token = next_token(&lexer)) {
+        if (!token.text[0] || is(&token, " ; set reset "))
+            return true;
+        if (is(&token, " rename user superuser nosuperuser inherit noinherit bypassrls nobypassrls"
+                       " createrole nocreaterole createdb nocreatedb replication noreplication "))
+            break;
+    }
+    return false;
+}
+
+static void
+judge_role_command(struct judge *j)
+{
+    char name[NAME_SIZE];
+
+    if (is(&j->current, " alter ") && is(&j->next, " role user ") && alters_login_of(j, name) &&
+        (!j->role[0] || strcmp(j->role, name) == 0))
+        copy_text(j->role, sizeof j->role, name);
+    else if (is(&j->next, " database "))
+        j->flags |= SQL_CHANGES_LOGINS | SQL_RENAMES_DATABASE;
+    else if (is(&j->current, " grant revoke ") ? grant_reaches_logins(j)
+                                               : is(&j->next, " role user group system owned "))
+        j->flags |= SQL_CHANGES_LOGINS;
+}
+
 static void
 judge_statement(struct judge *j)
 {
@@ -206,8 +286,9 @@ judge_statement(struct judge *j)
         j->flags |= is(&j->next, " temp temporary local global ") ? 0 : SQL_CHANGES_SCHEMA;
     } else if (is(word, " alter drop grant revoke import reassign ")) {
         j->flags |= SQL_CHANGES_SCHEMA | (is(word, " drop ") ? SQL_MAY_UNPIN : 0);
-        if (is(word, " grant revoke ") || is(&j->next, " role user group database system owned "))
-            j->flags |= SQL_CHANGES_LOGINS;
+        judge_role_command(j);
+    } else if (is(word, " commit call ")) {
+        j->flags |= SQL_MAY_COMMIT;
     }
 }
 
@@ -248,8 +329,8 @@ judge_word(struct judge *j)
         j->pins |= PIN_CURSOR;
 }
 
-uint32_t
-sql_source_pins(const char *source, size_t len, uint32_t *flags)
+static struct judge
+judge_source(const char *source, size_t len)
 {
     struct judge j = {.lexer = {.start = source, .next = source, .end = source + len}};
 
@@ -268,31 +349,29 @@ sql_source_pins(const char *source, size_t len, uint32_t *flags)
         j.assigns |= is(&j.current, " update alter ");
         j.raises |= is(&j.current, " raise ") && !j.current.in_string;
     }
-    *flags |= j.flags;
+    return j;
+}
+
+uint32_t
+sql_source_pins(const char *source, size_t len, uint32_t *flags)
+{
+    struct judge j = judge_source(source, len);
+
+    *flags |= j.flags | (j.role[0] ? SQL_CHANGES_LOGINS : 0);
     return j.pins;
 }
 
-/* Reads a name and its qualifiers, and keeps the last part. Returns the token after it. */
-static struct token
-read_name(struct lexer *l, struct token token, char name[NAME_SIZE])
+void
+source_judge_block(struct draft *d, const char *source, size_t len, struct sql_step *role_step)
 {
-    for (;;) {
-        const char *end =
-            is(&token, " \" ") ? memchr(l->next, '"', (size_t)(l->end - l->next)) : NULL;
+    struct judge j = judge_source(source, len);
 
-        /* A lone double quote inside a string must not swallow the code after that string. */
-        if (end && !memchr(l->next, '\'', (size_t)(end - l->next))) {
-            snprintf(name, NAME_SIZE, "%.*s", (int)MIN(end - l->next, NAME_SIZE), l->next);
-            l->next = end;
-            next_token(l);
-        } else {
-            copy_text(name, NAME_SIZE, token.text);
-        }
-        token = next_token(l);
-        if (!is(&token, " . "))
-            return token;
-        token = next_token(l);
-    }
+    d->flags |= j.flags;
+    d->pins |= j.pins;
+    if (word_in(j.role, " current_user current_role session_user "))
+        role_step->scope = SCOPE_CURRENT;
+    else if (j.role[0])
+        role_step->name = draft_keep(d, j.role, strlen(j.role));
 }
 
 void

@@ -1,5 +1,7 @@
 /* statement.c - what each kind of statement does. One that is not listed here is taken for DDL. */
 #include "sql/builtin.h"
+#include "sql/options.h"
+#include "sql/roles.h"
 #include "sql/scan.h"
 #include "sql/tree.h"
 
@@ -13,27 +15,6 @@ static void
 add_named_step(struct reading *r, enum sql_action action, const char *name)
 {
     tree_add_step(r, (struct sql_step){.action = action, .name = name});
-}
-
-/* The last of the options with this name, as the last one wins. */
-static json_t *
-find_option(json_t *options, const char *name)
-{
-    json_t *found = NULL;
-
-    for (size_t i = 0; i < json_array_size(options); i++) {
-        json_t *option = json_object_get(json_array_get(options, i), "DefElem");
-
-        if (tree_text_is(option, "defname", name))
-            found = option;
-    }
-    return found;
-}
-
-static json_t *
-option_value(json_t *option, const char *type)
-{
-    return json_object_get(json_object_get(option, "arg"), type);
 }
 
 static bool
@@ -239,6 +220,7 @@ static enum sql_kind
 read_do(struct reading *r, json_t *node)
 {
     tree_ask(r, ASK_CODE, find_option(json_object_get(node, "args"), "as"));
+    add_named_step(r, STEP_ALTERS_LOGIN, NULL); /* dropped unless the code gives it a role */
     return SQL_OTHER;
 }
 
@@ -261,45 +243,11 @@ read_refresh(struct reading *r, json_t *node)
     return SQL_OTHER;
 }
 
-static enum sql_kind
-read_create_database(struct reading *r, json_t *node)
-{
-    json_t *option = find_option(json_object_get(node, "options"), "template");
-    json_t *value = option_value(option, "String");
-    const char *name = value ? tree_name(r, value, "sval") : "template1";
-
-    if (!name)
-        tree_ask(r, ASK_DATABASE, option);
-    add_named_step(r, STEP_NEEDS_DATABASE, name);
-    return SQL_DDL;
-}
-
-static enum sql_kind
-read_drop_database(struct reading *r, json_t *node)
-{
-    add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "dbname"));
-    return SQL_DDL;
-}
-
-static enum sql_kind
-read_alter_database(struct reading *r, json_t *node)
-{
-    if (find_option(json_object_get(node, "options"), "tablespace"))
-        add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "dbname"));
-    return SQL_DDL;
-}
-
 /* RENAME, OWNER TO, GRANT and REVOKE, which apply to many types of object. */
 static enum sql_kind
 read_object_change(struct reading *r, json_t *node)
 {
-    static const char *const keys[] = {"renameType", "objectType", "objtype"};
-
-    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
-        if (word_in(tree_text(node, keys[i]), " OBJECT_DATABASE OBJECT_ROLE "))
-            r->draft->flags |= SQL_CHANGES_LOGINS;
-    if (tree_text_is(node, "renameType", "OBJECT_DATABASE"))
-        add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "subname"));
+    r->draft->flags |= read_role_or_database(r, node) ? SQL_WRITES : DDL_FLAGS;
     return SQL_DDL;
 }
 
@@ -365,7 +313,7 @@ static const struct statement_rule {
     {" ListenStmt ", .kind = SQL_OTHER, .pins = PIN_LISTEN},
     {" LoadStmt ", .kind = SQL_OTHER, .pins = PIN_LASTING},
     {" DoStmt ", .read = read_do, .flags = DDL_FLAGS},
-    {" CallStmt ", .kind = SQL_OTHER, .flags = WRITES_ANYTHING},
+    {" CallStmt ", .kind = SQL_OTHER, .flags = WRITES_ANYTHING | SQL_MAY_COMMIT},
     {" TruncateStmt ", .read = read_truncate},
     {" RefreshMatViewStmt ", .read = read_refresh},
     {" MergeStmt VariableShowStmt FetchStmt NotifyStmt LockStmt VacuumStmt ClusterStmt"
@@ -379,14 +327,19 @@ static const struct statement_rule {
     {" RuleStmt CreateTrigStmt CreatePolicyStmt AlterPolicyStmt CreateSchemaStmt ", .kind = SQL_DDL,
      .flags = DDL_FLAGS, .expressions = STORED},
     {" DropStmt ", .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_MAY_UNPIN},
-    {" DropOwnedStmt ", .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_MAY_UNPIN | SQL_CHANGES_LOGINS},
-    {" CreatedbStmt ", .read = read_create_database, .flags = DDL_FLAGS},
-    {" DropdbStmt ", .read = read_drop_database, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
-    {" AlterDatabaseStmt ", .read = read_alter_database, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
-    {" RenameStmt AlterOwnerStmt GrantStmt ", .read = read_object_change, .flags = DDL_FLAGS},
-    {" AlterRoleStmt AlterRoleSetStmt DropRoleStmt GrantRoleStmt ReassignOwnedStmt"
-     " AlterDatabaseSetStmt AlterSystemStmt ",
-     .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
+    {" DropOwnedStmt ", .read = read_owned, .flags = DDL_FLAGS | SQL_MAY_UNPIN},
+    {" ReassignOwnedStmt ", .read = read_owned, .flags = DDL_FLAGS},
+    {" CreateEventTrigStmt AlterEventTrigStmt ", .read = read_event_trigger, .flags = DDL_FLAGS},
+    {" RenameStmt AlterOwnerStmt GrantStmt ", .read = read_object_change},
+    /* These change no table and no name within a database. */
+    {" CreatedbStmt ", .read = read_create_database, .flags = SQL_WRITES},
+    {" DropdbStmt ", .read = read_drop_database, .flags = SQL_WRITES},
+    {" AlterDatabaseStmt AlterDatabaseSetStmt ", .read = read_alter_database, .flags = SQL_WRITES},
+    {" CreateRoleStmt ", .read = read_create_role, .flags = SQL_WRITES},
+    {" AlterRoleStmt ", .read = read_alter_role, .flags = SQL_WRITES},
+    {" AlterRoleSetStmt AlterSystemStmt ", .read = read_defaults, .flags = SQL_WRITES},
+    {" DropRoleStmt ", .read = read_drop_role, .flags = SQL_WRITES},
+    {" GrantRoleStmt ", .read = read_membership, .flags = SQL_WRITES},
 };
 
 static const struct statement_rule *

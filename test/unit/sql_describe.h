@@ -48,9 +48,10 @@ describe(struct buf *out, const struct sql_facts *facts)
                                         "ROLLBACK", "EXECUTE", "PROXY", "INSERT",
                                         "UPDATE",   "DELETE",  "DDL",   "OTHER"};
     static const char *const actions[] = {
-        "set",          "reset",       "reset-all",      "discard",      "prepare",
-        "execute",      "deallocate",  "deallocate-all", "before-plans", "database",
-        "prepare-xact", "commit-xact", "rollback-xact"};
+        "set",         "reset",        "reset-all",      "discard",          "prepare",
+        "execute",     "deallocate",   "deallocate-all", "before-plans",     "database",
+        "login",       "role",         "alter-database", "replace-database", "prepare-xact",
+        "commit-xact", "rollback-xact"};
 
     buf_printf(out, "%s", kinds[facts->kind]);
     describe_bits(out, facts->flags, facts->pins);
@@ -65,6 +66,8 @@ describe(struct buf *out, const struct sql_facts *facts)
                    step->local ? "-local" : "");
         if (step->name)
             buf_printf(out, "=%s", step->name);
+        if (step->scope != SCOPE_NAMED)
+            buf_printf(out, "=%s", step->scope == SCOPE_ALL ? "(all)" : "(current)");
         if (step->name_param)
             buf_printf(out, "=$%u", step->name_param);
     }

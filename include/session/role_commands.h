@@ -1,0 +1,40 @@
+/*
+ * role_commands.h - what commands on roles and databases do to the proxy's pools and caches
+ *
+ * Invariant: a command has no effect on other clients unless it has committed, or its outcome
+ * cannot be known. It then makes the next login of the role, or to the database, ask a server
+ * again. That login retires the pool if it finds a difference, so only a change that matters costs
+ * a connection, and only once a new one is known to be possible.
+ *
+ * The exception is a command that the server keeps waiting for the pool's idle connections to go.
+ * The server checks privileges before it waits, so the wait shows that the command is allowed.
+ */
+#pragma once
+
+#include "route/route.h"
+
+struct client;
+struct role_commands; /* those of the client's present transaction; NULL if there are none */
+
+/* Before the server can see them: a text's steps, and what a verdict says beyond those. */
+void role_commands_send_steps(struct client *c, const struct sql_facts *facts);
+void role_commands_send_unnamed(struct client *c, const struct sql_facts *facts,
+                                const struct verdict *v);
+/* For a command that another session prepared, or that only EXECUTE names. */
+void role_commands_send_unknown(struct client *c);
+bool role_commands_were_sent(const struct client *c);
+bool step_is_role_command(const struct sql_step *step);
+
+/* The server's replies, each before the client sees it. */
+void role_commands_step_done(struct client *c, const struct sql_step *step);
+void role_commands_take_tag(struct client *c, const char *tag);
+void role_commands_take_error(struct client *c);
+void role_commands_take_ready(struct client *c, char status);
+
+/* A statement that ran before its functions were known has been judged. */
+void role_commands_judged_late(struct client *c, const struct sql_facts *facts,
+                               const struct verdict *v);
+/* The replies will never be read, so all that was sent may have committed. */
+void role_commands_lose(struct client *c);
+/* Nothing is in flight and no transaction is open, or the client has gone. */
+void role_commands_end(struct client *c);
