@@ -28,6 +28,10 @@ struct pool {
     enum reservation full; /* the last answer, which holds while slots_freed() is full_at */
     uint32_t full_at;
     usec_t no_login_before;
+    struct {
+        usec_t retry_at; /* for open sessions; 0 if the last login was not refused */
+        char message[160];
+    } refused;
     int excess;     /* connections beyond a limit that has been lowered */
     bool keep_warm; /* min_pool_size applies, unless the generation has moved on */
     uint32_t warm_generation;

@@ -29,6 +29,7 @@ struct account {
     } key;
     unsigned refs;
     bool snapshots_need_primary; /* a standby has refused one of its READ ONLY transactions */
+    usec_t no_standby_before;    /* a standby has refused its password */
     struct last_login last_login;
     struct {
         uint64_t cache_version;
@@ -61,6 +62,7 @@ struct waiter {
     usec_t since;
     bool session_mode;         /* which default pool size applies */
     bool keeps;                /* it will keep the connection, so one is worth fetching from afar */
+    bool logged_in;            /* its client is, so a refused login is no answer to it */
     bool replication;          /* its dedicated connection speaks no SQL, and is not counted */
     const struct buf *startup; /* if set, a dedicated connection is opened with this packet */
     /* How a dedicated connection answers a server that wants a password; by default as the pool. */

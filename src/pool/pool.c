@@ -15,6 +15,7 @@
 #define RESET_WAIT (50 * MSEC)
 #define RECHECK_PERIOD (4 * MSEC)
 #define LOGIN_PAUSE (100 * MSEC)
+#define REFUSAL_PAUSE SECOND
 #define IDLE_CANDIDATES 8
 
 struct pool_list all_pools = TAILQ_HEAD_INITIALIZER(all_pools);
@@ -178,6 +179,7 @@ pool_opened(struct server *s, struct waiter *dedicated_to)
     struct waiter *first = TAILQ_FIRST(&pool->waiters);
 
     pool->keep_warm |= !dedicated_to;
+    pool->refused.retry_at = dedicated_to ? pool->refused.retry_at : 0;
     pool->warm_generation = s->traits.generation;
     /* However short server_lifetime is, a connection serves the client that it was opened for. */
     if (!dedicated_to && first && !first->startup && server_is_current(s)) {
@@ -189,6 +191,37 @@ pool_opened(struct server *s, struct waiter *dedicated_to)
         server_release(s);
     }
     pool_serve_soon(pool);
+}
+
+static bool
+can_outwait_refusal(const struct waiter *w)
+{
+    return w->logged_in && !w->keeps && !w->startup;
+}
+
+/*
+ * A server ends no session because its password has changed or its role may no longer log in. So
+ * open sessions share the connections that the pool still has, and only a new client is refused.
+ */
+static void
+outwait_refusal(struct pool *pool, const struct refusal *why)
+{
+    const struct account_key *key = &pool->account->key;
+    struct waiter *w = TAILQ_FIRST(&pool->waiters);
+
+    if (!pool->refused.retry_at)
+        log_at(LEVEL_WARNING,
+               "the pool of user \"%s\" and database \"%s\" cannot grow, so open sessions share "
+               "the connections that it has: %s",
+               key->user, key->database, why->error.message);
+    pool->refused.retry_at = clock_now() + REFUSAL_PAUSE;
+    copy_text(pool->refused.message, sizeof pool->refused.message, why->error.message);
+    while (w && (can_outwait_refusal(w) || w->startup))
+        w = TAILQ_NEXT(w, link);
+    if (w) {
+        dequeue(w);
+        answer(w, NULL, why);
+    }
 }
 
 /*
@@ -209,6 +242,11 @@ pool_open_failed(struct pool *pool, struct waiter *dedicated_to, const struct re
         return;
     }
     pool->keep_warm = false;
+    if (!why->unreachable && !full && first && can_outwait_refusal(first) &&
+        slots_logged_in(pool->id) > 0) {
+        outwait_refusal(pool, why);
+        return;
+    }
     if (full && first && !first->keeps && slots_logged_in(pool->id) > 0)
         victims = 0;
     if (why->unreachable || victims == 0)
@@ -262,6 +300,8 @@ supply(struct pool *pool, usec_t now)
             if (pool->opening_count >= (w->keeps ? KEPT_LOGINS : SHARED_LOGINS))
                 return false;
         }
+        if (now < pool->refused.retry_at && can_outwait_refusal(w))
+            return true;
         if (now < pool->no_login_before || !open_one(pool, w)) {
             /* A dedicated connection can only take the place of an idle one. */
             if (w->startup && !TAILQ_EMPTY(&pool->idle) && pool->full != RESERVED)
@@ -370,6 +410,9 @@ pool_explain_wait(const struct waiter *w, struct error *err)
     } else if (pool->full == NODE_FULL) {
         error_detail(err, "All %d connections to the node stayed busy.", node_limit(pool->node));
         error_hint(err, "Shorten transactions or raise max_node_connections.");
+    } else if (pool->refused.retry_at) {
+        error_detail(err, "The pool's connections stayed busy, and a new one was refused: %s.",
+                     pool->refused.message);
     } else {
         error_detail(err, "The server did not accept another login.");
     }

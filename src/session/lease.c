@@ -9,6 +9,8 @@
 /* How often a client with no pool to wait in looks at the nodes again. */
 #define POLL_PERIOD (10 * MSEC)
 
+#define REFUSED_STANDBY_PAUSE SECOND
+
 void
 lease_stop_waiting(struct client *c)
 {
@@ -81,13 +83,19 @@ give_up(struct client *c, const struct refusal *why)
 
 /* Nothing has been sent, so the unit is simply routed again. */
 static void
-shun_standby(struct client *c)
+route_again(struct client *c)
 {
-    route_avoid(c->wait.node);
     lease_stop_waiting(c);
     c->segment_left = 0;
     c->retried = true;
     client_advance_later(c);
+}
+
+static void
+shun_standby(struct client *c)
+{
+    route_avoid(c->wait.node);
+    route_again(c);
 }
 
 static bool
@@ -171,6 +179,10 @@ on_answer(struct waiter *w, struct server *s, const struct refusal *why)
         server_release(s);
     } else if (s) {
         grant(c, s);
+    } else if (c->wait.node != NO_NODE && strncmp(why->error.sqlstate, "28", 2) == 0) {
+        /* One user's password says nothing about the node. */
+        c->account->no_standby_before = c->active_at + REFUSED_STANDBY_PAUSE;
+        route_again(c);
     } else if (c->wait.node != NO_NODE) {
         shun_standby(c);
     } else if (why->unreachable && c->wait.purpose != PURPOSE_INQUEST) {
@@ -263,6 +275,7 @@ lease_acquire(struct client *c, enum purpose purpose, int node)
                         .since = c->active_at,
                         .session_mode = c->session_mode,
                         .keeps = c->session_mode && node == NO_NODE,
+                        .logged_in = purpose == PURPOSE_UNIT && node == NO_NODE,
                         .startup = own_packet ? &c->startup_packet : NULL,
                         .credential = purpose == PURPOSE_LOGIN ? login_credential(c) : NULL,
                         .replication = c->replication};

@@ -63,7 +63,7 @@ may_read_beside_transaction(const struct client *c)
 static enum route_reason
 reason_to_stay(struct client *c)
 {
-    if (c->retried || c->active_at < c->no_standby_before)
+    if (c->retried || c->active_at < MAX(c->no_standby_before, c->account->no_standby_before))
         return REASON_RETRY;
     if (c->early.failed || (in_open_transaction(c) && !may_read_beside_transaction(c)))
         return REASON_TRANSACTION;
