@@ -238,6 +238,7 @@ struct config {
     usec_t server_lifetime;      /* since it was opened */
     usec_t query_wait_timeout;
     usec_t login_check_interval;
+    bool ignore_login_triggers;
     usec_t connect_timeout;
     struct string_list reset_query_list; /* statements, trimmed, with no semicolon */
     int max_prepared_statements;

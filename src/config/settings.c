@@ -243,6 +243,9 @@ const struct setting general_settings[] = {
     {ROW(login_check_interval, TIME, "5s"), .unit = SECOND,
      .help = "How long a server's acceptance of a login or password, and a result of auth_query, "
              "are trusted. 0 asks at every login."},
+    {ROW(ignore_login_triggers, BOOLEAN, "off"),
+     .help = "Pool a database that has a login event trigger, which then fires for server "
+             "connections and not for clients."},
     {ROW(connect_timeout, TIME, "10s"), .unit = MSEC,
      .help = "The time allowed for connecting to a node. 0 means no limit."},
     {ROW(reset_query_list, STATEMENTS, "ABORT; DISCARD ALL"),
