@@ -26,3 +26,7 @@ bool keyring_find_latest(const char *database, const char *user, struct credenti
 /* A server has asked for this user's password. */
 void keyring_store_demand(const char *database, const char *user, usec_t when);
 usec_t keyring_latest_demand(const char *database, const char *user); /* 0 if there is none */
+
+/* Whether the database had a login event trigger at the last look, however long ago that was. */
+void keyring_store_login_trigger(const char *database, bool present);
+bool keyring_has_login_trigger(const char *database);

@@ -50,6 +50,7 @@ struct server_traits {
     uint64_t login_digest; /* 0 if the server would not say */
     bool settings_unknown, statements_unknown;
     bool with_password, encrypted;
+    bool login_trigger;        /* an event trigger ran at its login, and is not to be ignored */
     bool starts_as_login_role; /* no default for the setting "role" makes it another */
     uint8_t sslmode;           /* backend_sslmode, when it was opened */
     int relayed_by;      /* the child that has its TLS state, if that is another; or NO_CHILD */
@@ -115,6 +116,7 @@ bool server_is_cut_off(const struct server *s);
 /* It has been neither cut off nor retired. */
 bool server_is_current(const struct server *s);
 void server_note_parameter(struct server *s, const struct message *m);
+int server_major_version(const struct server *s); /* 0 if it has not said */
 /*
  * PostgreSQL 13 reports each assignment as it happens, and later versions the net change before
  * ReadyForQuery. Only that can be passed on: in between, RESET shows the server's own default.

@@ -80,6 +80,13 @@ void recall_store(const struct client *c);
 /* Whether a server has asked for the account's password at or after oldest. */
 bool recall_demand(struct account *account, usec_t oldest);
 
+/* login_trigger.c */
+bool login_trigger_is_known(const struct client *c);
+/* Remembers what a connection shows. Returns whether the client needs one of its own. */
+bool login_trigger_note(const struct client *c, const struct server *s);
+/* Whether a trigger refused a login that had none of the client's startup parameters. */
+bool login_trigger_refused(const struct refusal *why);
+
 /* gate.c */
 void gate_begin(struct client *c, bool physical_replication);
 void gate_advance(struct client *c);

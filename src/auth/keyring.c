@@ -114,3 +114,17 @@ keyring_latest_demand(const char *database, const char *user)
 
     return find((struct subject){'D', database, user, NULL}, oldest, &nothing, 1);
 }
+
+void
+keyring_store_login_trigger(const char *database, bool present)
+{
+    store((struct subject){'T', database, "", NULL}, &present, sizeof present, clock_now());
+}
+
+bool
+keyring_has_login_trigger(const char *database)
+{
+    bool present;
+
+    return find((struct subject){'T', database, "", NULL}, 0, &present, sizeof present) && present;
+}

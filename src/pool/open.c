@@ -19,6 +19,11 @@ static const char traits_query[] =
     " pg_catalog.current_setting('superuser_reserved_connections'),"
     " pg_catalog.current_setting('reserved_connections', true)";
 
+/* From PostgreSQL 17. A login clears the flag if it finds no trigger that is enabled. */
+static const char login_trigger_query[] =
+    "SELECT dathasloginevt FROM pg_catalog.pg_database"
+    " WHERE datname OPERATOR(pg_catalog.=) pg_catalog.current_database()";
+
 #define EQUALS " OPERATOR(pg_catalog.=) "
 const char login_digest_query[] =
     "SELECT pg_catalog.hashtextextended(pg_catalog.concat(r.oid, r.rolname, r.rolcanlogin,"
@@ -26,6 +31,7 @@ const char login_digest_query[] =
     " ARRAY(SELECT m.roleid FROM pg_catalog.pg_auth_members m"
     " WHERE pg_catalog.pg_has_role(r.oid, m.member, 'MEMBER') ORDER BY 1),"
     " r.rolvaliduntil OPERATOR(pg_catalog.<) pg_catalog.now(), d.datallowconn,"
+    " pg_catalog.jsonb_extract_path_text(pg_catalog.to_jsonb(d), 'dathasloginevt'),"
     " pg_catalog.has_database_privilege(r.oid, d.oid, 'CONNECT'),"
     " pg_catalog.encode(pg_catalog.timestamptz_send(pg_catalog.pg_conf_load_time()), 'hex'),"
     " ARRAY(SELECT s.setconfig::pg_catalog.text FROM pg_catalog.pg_db_role_setting s"
@@ -38,6 +44,7 @@ const char login_digest_query[] =
 enum stage {
     STAGE_TLS,
     STAGE_LOGIN,
+    STAGE_LOGIN_TRIGGER,
     STAGE_TRAITS,
     STAGE_DIGEST,
     STAGE_READY,
@@ -138,6 +145,10 @@ take_row(struct server *s, struct reader *r)
     char text[64] = "";
 
     read_u16(r);
+    if (s->opening->stage == STAGE_LOGIN_TRIGGER) {
+        s->traits.login_trigger = next_column(r, text)[0] != 'f';
+        return;
+    }
     if (s->opening->stage == STAGE_DIGEST) {
         s->traits.login_digest = (uint64_t)strtoll(next_column(r, text), NULL, 10);
         s->traits.starts_as_login_role = next_column(r, text)[0] == 't';
@@ -165,6 +176,12 @@ take_ready(struct server *s)
         return;
     }
     if (o->stage++ == STAGE_LOGIN) {
+        /* If the server will not say, it may have one. */
+        s->traits.login_trigger = server_major_version(s) >= 17 && !conf->ignore_login_triggers;
+        if (s->traits.login_trigger)
+            put_text(&s->stream.out, 'Q', login_trigger_query);
+        else
+            o->stage = STAGE_TRAITS;
         put_text(&s->stream.out, 'Q', traits_query);
         put_text(&s->stream.out, 'Q', login_digest_query);
         stream_send(&s->stream);
@@ -268,6 +285,8 @@ finish(struct server *s)
     }
     if (!s->opening->in_recovery && s->traits.login_digest)
         pool_note_digest(s);
+    /* Only sessions that are older than the trigger will borrow it, and it did not run for them. */
+    s->traits.settings_unknown = s->traits.login_trigger && !s->dedicated;
     opening_free(s);
     pool_opened(s, dedicated_to);
 }

@@ -182,12 +182,20 @@ server_note_parameter(struct server *s, const struct message *m)
         s->spoiled = true;
 }
 
-bool
-server_reports_early(const struct server *s)
+int
+server_major_version(const struct server *s)
 {
     const char *version = settings_get(s->reported, "server_version");
 
-    return version && strtol(version, NULL, 10) < 14;
+    return version ? (int)strtol(version, NULL, 10) : 0;
+}
+
+bool
+server_reports_early(const struct server *s)
+{
+    int version = server_major_version(s);
+
+    return version > 0 && version < 14;
 }
 
 void

@@ -17,4 +17,4 @@ libpgproxy_a_SOURCES += src/session/card.c src/session/orders.c src/session/over
 libpgproxy_a_SOURCES += src/session/errand.c src/session/gate.c src/session/greeting.c \
 	src/session/secret.c
 libpgproxy_a_SOURCES += src/session/plan_cache.c src/session/reply_buffer.c \
-	src/session/role_commands.c
+	src/session/role_commands.c src/session/login_trigger.c

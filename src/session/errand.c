@@ -213,8 +213,9 @@ on_confirmation(struct waiter *w, struct server *s, const struct refusal *why)
     bool checked = s ? s->traits.with_password : why->challenged;
 
     /* A role's limit on connections is applied after its password, and the pool may be warm. */
-    if (s || (why->authenticated && checked &&
-              strcmp(why->error.sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) == 0)) {
+    if (s || login_trigger_refused(why) ||
+        (why->authenticated && checked &&
+         strcmp(why->error.sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) == 0)) {
         if (s)
             server_close(s);
         keyring_store_login(c->subject.database, c->subject.user, &t->secret, checked, t->asked_at);

@@ -114,8 +114,16 @@ login_granted(struct client *c)
     c->run = s == c->primary ? RUN_PRIMARY : RUN_STANDBY;
     c->only_reads = true;
     if (c->dedicated) {
+        if (s == c->primary && !c->replication)
+            login_trigger_note(c, s);
         take_report(c, s);
         finish(c);
+        return;
+    }
+    if (login_trigger_note(c, s)) {
+        lease_drop(c, s);
+        server_release(s);
+        login_go_dedicated(c);
         return;
     }
     carry_state(c);
@@ -197,8 +205,9 @@ login_refused(struct client *c, const struct refusal *why)
         return;
     }
     /* The pool uses no password while it has guests. */
-    if (unanswered && c->phase == PHASE_LOGIN && !c->dedicated &&
-        !LIST_EMPTY(&c->account->guests)) {
+    bool needs_own = unanswered ? !LIST_EMPTY(&c->account->guests) : login_trigger_refused(why);
+
+    if (needs_own && c->phase == PHASE_LOGIN && !c->dedicated) {
         login_go_dedicated(c);
         return;
     }
@@ -293,9 +302,11 @@ login_enter(struct client *c, enum verdict_on_login verdict)
     c->phase = PHASE_LOGIN;
     c->login_began = c->active_at;
     c->stream.input_limit = STREAM_INPUT_LIMIT;
-    if (c->dedicated)
+
+    bool recalled = !c->dedicated && recall_report(c);
+    if (c->dedicated || (!recalled && login_trigger_is_known(c)))
         login_go_dedicated(c);
-    else if (recall_report(c) && !c->session_mode)
+    else if (recalled && !c->session_mode)
         finish(c);
     else
         lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
