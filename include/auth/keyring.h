@@ -1,9 +1,9 @@
 /*
  * keyring.h - what servers have lately said about passwords, shared by all children
  *
- * It lives in the login cache, so an entry can vanish at any time, and all do when a role is
- * changed through the proxy. A loss costs one more question to a server. Times are those at which
- * the server was asked.
+ * It lives in the login cache, so an entry can vanish at any time, and a change to a role or
+ * database through the proxy voids those that admit its clients. A loss costs one more question to
+ * a server. Times are those at which the server was asked.
  */
 #pragma once
 
@@ -26,3 +26,7 @@ bool keyring_find_latest(const char *database, const char *user, struct credenti
 /* A server has asked for this user's password. */
 void keyring_store_demand(const char *database, const char *user, usec_t when);
 usec_t keyring_latest_demand(const char *database, const char *user); /* 0 if there is none */
+
+/* Whether the database had a login event trigger at the last look, however long ago that was. */
+void keyring_store_login_trigger(const char *database, bool present);
+bool keyring_has_login_trigger(const char *database);

@@ -11,6 +11,9 @@
 #include "pool/pool.h"
 #include "route/route.h"
 #include "session/oversight.h"
+#include "session/plan_cache.h"
+#include "session/reply_buffer.h"
+#include "session/role_commands.h"
 #include "session/statement.h"
 #include "wire/request.h"
 
@@ -50,6 +53,7 @@ enum effect {
     EFFECT_QUERY, /* subject: the unnamed name; object: progress or NULL */
     EFFECT_STEPS, /* object: progress */
     EFFECT_CHORE,
+    EFFECT_PLANS, /* DISCARD PLANS */
 };
 
 /* The proxy's own work on a connection, between two of the client's transactions. */
@@ -173,6 +177,7 @@ struct client {
         const struct sql_facts *facts;
         char *name;
     } passing;
+    struct reply_buffer reply_buffer;
 
     /* Going faster: see quick.h */
     struct rider *rider; /* its unit is on a connection that it shares */
@@ -205,7 +210,7 @@ struct client {
     struct early early;
     bool plain_transaction; /* open on the primary, but a read elsewhere would see the same */
     bool abort_due;         /* the open transaction has yet to be told of an error elsewhere */
-    bool changed_logins;
+    struct role_commands *role_commands;
     struct {
         struct statement *statement; /* the unnamed portal ran aside and is gone from there */
         struct buf bind;
@@ -226,15 +231,16 @@ struct client {
     struct sql_dialect dialect;
     struct names names;
     bool unnamed_unbound, undescribed;
+    uint32_t missed_elsewhere; /* how many of missed, from the first, ran on a standby */
     struct buf described_types;
     struct portal *portals;
     uint32_t pins; /* enum pin, but for PIN_STATEMENT: see client_pins() */
     bool check_pins, temp_unnamed, explain_ready;
     const struct settings *temp_names;
     uint64_t sequence_mark;
+    struct plan_cache plan_cache;
     const struct sql_facts *explained; /* its names are to be looked up, though it has not run */
-    struct buf missed;       /* references to the facts that the relation cache could not judge */
-    size_t missed_elsewhere; /* how many of those, from the first, ran on a standby */
+    struct buf missed; /* references to the facts that the relation cache could not judge */
 
     struct {
         enum chore kind;
@@ -398,6 +404,8 @@ void effects_count(struct client *c, const struct server *s, const struct sql_fa
                    enum route_reason reason, const char *text, size_t len);
 bool effects_refused(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
                      struct error *err);
+/* Whether the statement may change what a function reads, in a way that no step shows. */
+bool effects_hide_settings(const struct verdict *v);
 void effects_touch(struct client *c, const char *name, bool reset);
 void effects_log_statement(struct client *c, const char *text, size_t len);
 
@@ -406,12 +414,15 @@ struct progress;
 bool steps_matter(const struct sql_facts *facts);
 /* Writes the Query, with the client's startup values restored after each RESET. */
 struct progress *steps_send_query(struct client *c, const struct order *o);
-void steps_send_execute(struct client *c, const struct portal *portal);
+void steps_send_execute(struct client *c, const struct portal *portal,
+                        const struct message *execute);
 void steps_bind(struct client *c, const struct request *bind, struct portal *portal);
 const struct sql_facts *steps_body_facts(const struct client *c, const struct sql_step *prepare,
                                          const char *text);
 /* Sees each reply. Returns whether it is to be passed on as it is. */
 bool steps_reply(struct client *c, struct progress *progress, const struct message *m);
+/* The facts of the text whose steps an entry follows, or NULL. */
+const struct sql_facts *steps_facts_of(const struct pending *entry);
 bool steps_hiding(const struct progress *progress);
 void steps_free(struct progress *progress);
 void steps_discard_all(struct client *c);

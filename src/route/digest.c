@@ -86,7 +86,8 @@ text_reason(const struct sql_facts *facts)
         return REASON_WRITE;
     if (facts->flags & SQL_LOCKS_ROWS)
         return REASON_ROW_LOCK;
-    if (facts->pins || facts->step_count || facts->flags & (SQL_SETS_LOCALLY | SQL_MAY_UNPIN))
+    if (facts->pins || facts->step_count ||
+        facts->flags & (SQL_SETS_LOCALLY | SQL_SETS_MODES | SQL_MAY_UNPIN))
         return REASON_SESSION_STATE;
     return facts->kind == SQL_READ ? REASON_BALANCED : REASON_NOT_A_READ;
 }
@@ -108,6 +109,8 @@ add_text(struct work *work)
         digest->flags |= EFFECT_CHANGES_SCHEMA;
     if (facts->flags & SQL_CHANGES_LOGINS)
         digest->flags |= EFFECT_CHANGES_LOGINS;
+    if (facts->flags & SQL_RENAMES_DATABASE)
+        digest->flags |= EFFECT_RENAMES_DATABASE;
     if (facts->flags & SQL_SHOWS_TRANSACTION)
         digest->flags |= EFFECT_SHOWS_TRANSACTION;
     if (facts->flags & SQL_MAY_UNPIN)

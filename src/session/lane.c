@@ -54,6 +54,7 @@ lane_new(const struct client *c, struct server *s)
     s->borrower = lane;
     s->stream.handler = on_lane_event;
     s->unnamed = PLACEHOLDER_ID;
+    plan_cache_share(s);
     return lane;
 }
 
@@ -78,6 +79,7 @@ lane_add(struct lane *lane, struct client *c, const struct simple_unit *u, usec_
     TAILQ_INSERT_TAIL(&lane->riders, rider, link);
     c->rider = rider;
     c->segment_left = 0;
+    reply_buffer_request(c);
     recover_hold(c);
     return rider;
 }

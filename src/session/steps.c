@@ -17,7 +17,7 @@ struct progress {
     uint32_t completed; /* statements of the client's */
     uint32_t step;      /* the first that has not been applied */
     uint32_t shift;     /* characters that were spliced in before the running statement */
-    bool hiding;
+    uint32_t hiding;    /* spliced statements that have yet to complete */
     uint32_t spliced[]; /* by step */
 };
 
@@ -25,7 +25,7 @@ bool
 steps_matter(const struct sql_facts *facts)
 {
     for (uint32_t i = 0; i < facts->step_count; i++) {
-        if (facts->steps[i].action != STEP_EXECUTE && facts->steps[i].action != STEP_NEEDS_DATABASE)
+        if (facts->steps[i].action != STEP_EXECUTE)
             return true;
     }
     return false;
@@ -38,7 +38,8 @@ changes_reading(const struct sql_step *step)
     if (step->action == STEP_SET || step->action == STEP_RESET)
         return !step->name || strcmp(step->name, "client_encoding") == 0 ||
                strcmp(step->name, "standard_conforming_strings") == 0;
-    return step->action != STEP_EXECUTE && !step_is_twophase(step);
+    return step->action != STEP_EXECUTE && step->action != STEP_BEFORE_PLANS &&
+           !step_is_twophase(step);
 }
 
 static struct progress *
@@ -48,6 +49,7 @@ progress_new(struct client *c, struct statement *source)
     struct progress *p = xcalloc(1, sizeof *p + facts->step_count * sizeof p->spliced[0]);
 
     p->source = source;
+    role_commands_send_steps(c, facts);
     p->twophase = twophase_send(c, facts);
     for (uint32_t i = 0; i < facts->step_count; i++)
         c->barrier |= changes_reading(&facts->steps[i]);
@@ -104,7 +106,10 @@ steps_send_query(struct client *c, const struct order *o)
         const struct sql_step *step = &o->facts->steps[i];
         struct buf sql = {0};
 
-        put_restore(c, step_that_runs(c, step), &sql);
+        if (step->action == STEP_BEFORE_PLANS)
+            plan_cache_put_discard(c, &sql);
+        else
+            put_restore(c, step_that_runs(c, step), &sql);
         if (buf_len(&sql) > 0) {
             buf_append(out, o->r.text + done, step->end - done);
             buf_printf(out, "\n;%s", buf_text(&sql));
@@ -139,13 +144,14 @@ steps_bind(struct client *c, const struct request *bind, struct portal *portal)
 }
 
 void
-steps_send_execute(struct client *c, const struct portal *portal)
+steps_send_execute(struct client *c, const struct portal *portal, const struct message *execute)
 {
     const struct sql_facts *facts = portal->statement->facts;
     struct progress *p = progress_new(c, statement_ref(portal->statement));
     struct buf sql = {0};
 
     buf_append(&p->bound, buf_head(&portal->bound), buf_len(&portal->bound));
+    buf_append(&c->server->stream.out, execute->bytes, execute->size);
     send_entry(c, (struct pending){.kind = 'E', .effect = EFFECT_STEPS, .object = p});
     for (uint32_t i = 0; i < facts->step_count; i++)
         put_restore(c, &facts->steps[i], &sql);
@@ -223,6 +229,8 @@ apply(struct client *c, struct progress *p, const struct sql_step *step)
         name = buf_len(&p->bound) ? (const char *)buf_head(&p->bound) : "";
         buf_consume(&p->bound, MIN(strlen(name) + 1, buf_len(&p->bound)));
     }
+    if (step_is_role_command(step))
+        role_commands_step_done(c, step);
     switch (step->action) {
     case STEP_SET:
     case STEP_RESET:
@@ -252,7 +260,7 @@ complete_statement(struct client *c, struct progress *p)
     for (; p->step < facts->step_count && facts->steps[p->step].statement <= p->completed;
          p->step++) {
         apply(c, p, &facts->steps[p->step]);
-        p->hiding |= p->spliced[p->step] > 0;
+        p->hiding += p->spliced[p->step] > 0;
         p->shift += p->spliced[p->step];
     }
     p->completed++;
@@ -279,10 +287,19 @@ put_shifted_error(struct buf *out, const struct message *m, uint32_t shift)
     put_end(out, mark);
 }
 
+const struct sql_facts *
+steps_facts_of(const struct pending *entry)
+{
+    const struct progress *p = entry->object;
+
+    return p && (entry->effect == EFFECT_QUERY || entry->effect == EFFECT_STEPS) ? p->source->facts
+                                                                                 : NULL;
+}
+
 bool
 steps_hiding(const struct progress *progress)
 {
-    return progress->hiding;
+    return progress->hiding > 0;
 }
 
 bool
@@ -293,7 +310,7 @@ steps_reply(struct client *c, struct progress *p, const struct message *m)
     if (p->twophase && !hidden && (m->type == 'C' || m->type == 'E'))
         twophase_reply(p->twophase, p->completed, m);
     if (m->type == 'C' && p->hiding)
-        p->hiding = false;
+        p->hiding--;
     else if (m->type == 'C' || m->type == 's')
         complete_statement(c, p);
     if (m->type == 'E' && p->shift > 0 && m->have == m->size) {

@@ -1,5 +1,7 @@
 /* statement.c - what each kind of statement does. One that is not listed here is taken for DDL. */
 #include "sql/builtin.h"
+#include "sql/options.h"
+#include "sql/roles.h"
 #include "sql/scan.h"
 #include "sql/tree.h"
 
@@ -13,27 +15,6 @@ static void
 add_named_step(struct reading *r, enum sql_action action, const char *name)
 {
     tree_add_step(r, (struct sql_step){.action = action, .name = name});
-}
-
-/* The last of the options with this name, as the last one wins. */
-static json_t *
-find_option(json_t *options, const char *name)
-{
-    json_t *found = NULL;
-
-    for (size_t i = 0; i < json_array_size(options); i++) {
-        json_t *option = json_object_get(json_array_get(options, i), "DefElem");
-
-        if (tree_text_is(option, "defname", name))
-            found = option;
-    }
-    return found;
-}
-
-static json_t *
-option_value(json_t *option, const char *type)
-{
-    return json_object_get(json_object_get(option, "arg"), type);
 }
 
 static bool
@@ -142,9 +123,9 @@ read_set(struct reading *r, json_t *node)
         if (!local && strcmp(name, "session characteristics") == 0)
             read_session_characteristics(r, args);
         else
-            r->draft->flags |= SQL_SETS_LOCALLY;
+            r->draft->flags |= SQL_SETS_MODES;
     } else if (setting_ends_with_transaction(name)) {
-        r->draft->flags |= SQL_SETS_LOCALLY;
+        r->draft->flags |= SQL_SETS_MODES;
     } else if (strcmp(name, "seed") == 0) {
         r->draft->pins |= reset ? 0 : PIN_LASTING;
     } else if (reset) {
@@ -239,6 +220,7 @@ static enum sql_kind
 read_do(struct reading *r, json_t *node)
 {
     tree_ask(r, ASK_CODE, find_option(json_object_get(node, "args"), "as"));
+    add_named_step(r, STEP_ALTERS_LOGIN, NULL); /* dropped unless the code gives it a role */
     return SQL_OTHER;
 }
 
@@ -261,45 +243,11 @@ read_refresh(struct reading *r, json_t *node)
     return SQL_OTHER;
 }
 
-static enum sql_kind
-read_create_database(struct reading *r, json_t *node)
-{
-    json_t *option = find_option(json_object_get(node, "options"), "template");
-    json_t *value = option_value(option, "String");
-    const char *name = value ? tree_name(r, value, "sval") : "template1";
-
-    if (!name)
-        tree_ask(r, ASK_DATABASE, option);
-    add_named_step(r, STEP_NEEDS_DATABASE, name);
-    return SQL_DDL;
-}
-
-static enum sql_kind
-read_drop_database(struct reading *r, json_t *node)
-{
-    add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "dbname"));
-    return SQL_DDL;
-}
-
-static enum sql_kind
-read_alter_database(struct reading *r, json_t *node)
-{
-    if (find_option(json_object_get(node, "options"), "tablespace"))
-        add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "dbname"));
-    return SQL_DDL;
-}
-
 /* RENAME, OWNER TO, GRANT and REVOKE, which apply to many types of object. */
 static enum sql_kind
 read_object_change(struct reading *r, json_t *node)
 {
-    static const char *const keys[] = {"renameType", "objectType", "objtype"};
-
-    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
-        if (word_in(tree_text(node, keys[i]), " OBJECT_DATABASE OBJECT_ROLE "))
-            r->draft->flags |= SQL_CHANGES_LOGINS;
-    if (tree_text_is(node, "renameType", "OBJECT_DATABASE"))
-        add_named_step(r, STEP_NEEDS_DATABASE, tree_name(r, node, "subname"));
+    r->draft->flags |= read_role_or_database(r, node) ? SQL_WRITES : DDL_FLAGS;
     return SQL_DDL;
 }
 
@@ -354,8 +302,7 @@ static const struct statement_rule {
     {" ExecuteStmt ", .kind = SQL_EXECUTE},
     {" TransactionStmt ", .read = read_transaction},
     {" VariableSetStmt ", .read = read_set},
-    {" ConstraintsSetStmt ", .kind = SQL_OTHER, .flags = SQL_SETS_LOCALLY,
-     .expressions = LEFT_ALONE},
+    {" ConstraintsSetStmt ", .kind = SQL_OTHER, .flags = SQL_SETS_MODES, .expressions = LEFT_ALONE},
     {" DiscardStmt ", .read = read_discard, .flags = SQL_MAY_UNPIN},
     {" PrepareStmt ", .read = read_prepare, .expressions = LEFT_ALONE},
     {" DeallocateStmt ", .read = read_deallocate},
@@ -366,7 +313,7 @@ static const struct statement_rule {
     {" ListenStmt ", .kind = SQL_OTHER, .pins = PIN_LISTEN},
     {" LoadStmt ", .kind = SQL_OTHER, .pins = PIN_LASTING},
     {" DoStmt ", .read = read_do, .flags = DDL_FLAGS},
-    {" CallStmt ", .kind = SQL_OTHER, .flags = WRITES_ANYTHING},
+    {" CallStmt ", .kind = SQL_OTHER, .flags = WRITES_ANYTHING | SQL_MAY_COMMIT},
     {" TruncateStmt ", .read = read_truncate},
     {" RefreshMatViewStmt ", .read = read_refresh},
     {" MergeStmt VariableShowStmt FetchStmt NotifyStmt LockStmt VacuumStmt ClusterStmt"
@@ -380,14 +327,19 @@ static const struct statement_rule {
     {" RuleStmt CreateTrigStmt CreatePolicyStmt AlterPolicyStmt CreateSchemaStmt ", .kind = SQL_DDL,
      .flags = DDL_FLAGS, .expressions = STORED},
     {" DropStmt ", .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_MAY_UNPIN},
-    {" DropOwnedStmt ", .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_MAY_UNPIN | SQL_CHANGES_LOGINS},
-    {" CreatedbStmt ", .read = read_create_database, .flags = DDL_FLAGS},
-    {" DropdbStmt ", .read = read_drop_database, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
-    {" AlterDatabaseStmt ", .read = read_alter_database, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
-    {" RenameStmt AlterOwnerStmt GrantStmt ", .read = read_object_change, .flags = DDL_FLAGS},
-    {" AlterRoleStmt AlterRoleSetStmt DropRoleStmt GrantRoleStmt ReassignOwnedStmt"
-     " AlterDatabaseSetStmt AlterSystemStmt ",
-     .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_CHANGES_LOGINS},
+    {" DropOwnedStmt ", .read = read_owned, .flags = DDL_FLAGS | SQL_MAY_UNPIN},
+    {" ReassignOwnedStmt ", .read = read_owned, .flags = DDL_FLAGS},
+    {" CreateEventTrigStmt AlterEventTrigStmt ", .read = read_event_trigger, .flags = DDL_FLAGS},
+    {" RenameStmt AlterOwnerStmt GrantStmt ", .read = read_object_change},
+    /* These change no table and no name within a database. */
+    {" CreatedbStmt ", .read = read_create_database, .flags = SQL_WRITES},
+    {" DropdbStmt ", .read = read_drop_database, .flags = SQL_WRITES},
+    {" AlterDatabaseStmt AlterDatabaseSetStmt ", .read = read_alter_database, .flags = SQL_WRITES},
+    {" CreateRoleStmt ", .read = read_create_role, .flags = SQL_WRITES},
+    {" AlterRoleStmt ", .read = read_alter_role, .flags = SQL_WRITES},
+    {" AlterRoleSetStmt AlterSystemStmt ", .read = read_defaults, .flags = SQL_WRITES},
+    {" DropRoleStmt ", .read = read_drop_role, .flags = SQL_WRITES},
+    {" GrantRoleStmt ", .read = read_membership, .flags = SQL_WRITES},
 };
 
 static const struct statement_rule *
@@ -416,6 +368,26 @@ read_statement(struct reading *r, json_t *wrapper)
     return rule->read ? rule->read(r, json_object_iter_value(member)) : rule->kind;
 }
 
+static bool
+uses_plans(json_t *wrapper)
+{
+    const char *type = json_object_iter_key(json_object_iter(wrapper));
+
+    return !type || word_in(type, " SelectStmt InsertStmt UpdateStmt DeleteStmt MergeStmt CopyStmt"
+                                  " ExecuteStmt ExplainStmt DeclareCursorStmt FetchStmt DoStmt"
+                                  " CallStmt CreateTableAsStmt RefreshMatViewStmt TruncateStmt ");
+}
+
+/* These work differently, or are needed first, if a query has run in the transaction. */
+static bool
+precedes_queries(const struct draft *d, json_t *wrapper)
+{
+    json_t *transaction = json_object_get(wrapper, "TransactionStmt");
+
+    return d->flags & SQL_SETS_MODES || json_object_get(wrapper, "LockStmt") ||
+           word_in(tree_text(transaction, "kind"), " TRANS_STMT_ROLLBACK TRANS_STMT_ROLLBACK_TO ");
+}
+
 static enum sql_kind
 combine_kinds(enum sql_kind a, enum sql_kind b)
 {
@@ -431,6 +403,8 @@ tree_read_shape(struct draft *d, const char *shape, size_t len)
     const uint32_t begin_only = SQL_START_SPELLING | SQL_READ_ONLY | SQL_READ_WRITE |
                                 SQL_READ_COMMITTED | SQL_REPEATABLE_READ | SQL_SERIALIZABLE;
     json_t *statements = tree_parse(shape, len);
+    struct reading previous = {0};
+    bool delicate_start = false;
 
     if (!statements)
         return false;
@@ -440,9 +414,18 @@ tree_read_shape(struct draft *d, const char *shape, size_t len)
         uint32_t start = (uint32_t)json_integer_value(json_object_get(raw, "stmt_location"));
         uint32_t length = (uint32_t)json_integer_value(json_object_get(raw, "stmt_len"));
         struct reading r = {d, shape, i, start, length ? start + length : (uint32_t)len, false};
-        enum sql_kind kind = read_statement(&r, json_object_get(raw, "stmt"));
+        json_t *statement = json_object_get(raw, "stmt");
 
+        if (uses_plans(statement)) {
+            if (delicate_start && !(d->flags & SQL_USES_PLANS))
+                add_named_step(&previous, STEP_BEFORE_PLANS, NULL);
+            d->flags |= SQL_USES_PLANS;
+        }
+
+        enum sql_kind kind = read_statement(&r, statement);
         d->kind = i == 0 ? kind : combine_kinds(d->kind, kind);
+        delicate_start |= precedes_queries(d, statement);
+        previous = r;
     }
     if (d->kind != SQL_BEGIN)
         d->flags &= ~begin_only;
