@@ -15,6 +15,7 @@ from support.servers import backends, sql, wait_for_event, wait_until
 
 INSERT = "INSERT INTO t VALUES (1)"
 SCHEMA = f"""
+CREATE ROLE watcher LOGIN;
 CREATE TABLE t (i int);
 CREATE FUNCTION writes() RETURNS int LANGUAGE sql AS '{INSERT} RETURNING i';
 CREATE FUNCTION claims_to_read(lie bool) RETURNS int STABLE LANGUAGE plpgsql
@@ -50,6 +51,7 @@ def server(own_cluster):
 def start(make_proxy, own_cluster, server):
     def make(**settings):
         defaults = {"pool_mode": "transaction", "num_init_children": 1, "log_min_messages": "info"}
+        defaults |= {"sr_check_user": "watcher", "health_check_user": "watcher"}
         proxy = make_proxy(own_cluster.servers, backend_weight1=0, **{**defaults, **settings})
         proxy.allow_deaths = True
         return proxy

@@ -299,6 +299,14 @@ class Stalled:
         wait_until(lambda: waiters(server, "advisory") and len(waiters(server, "SyncRep")) == 3)
         assert set(states(proxy)) >= set(self.STATES.items())
 
+    def check_that_nothing_was_cancelled(self, proxy):
+        """A cancel would end the waits for the synchronous standby."""
+        waiting = waiters(self.server, "advisory") | waiters(self.server, "SyncRep")
+        assert len(waiting) == 4
+        for pid in waiting:
+            proxy.wait_for_log(f"backend {pid} of node 0 is not cancelled")
+        assert sql(self.server, "SELECT s FROM t") == []
+
     def let_the_server_finish(self):
         self.gatekeeper.close()
         wait_until(lambda: len(waiters(self.server, "SyncRep")) == 4)
@@ -318,9 +326,10 @@ SETUPS = pytest.mark.parametrize(("mode", "space"), [("session", "1MB"), ("trans
 @SETUPS
 @pytest.mark.parametrize("victim", ["backends", "children", "monitor and children", "primary"])
 def test_a_death_at_each_step(start, connect, server, victim, mode, space):
-    proxy = start(pool_mode=mode, max_state_file_space=space)
+    proxy = start(pool_mode=mode, max_state_file_space=space, log_min_messages="info")
     proxy.allow_deaths = True
-    Stalled(proxy, server, connect)
+    stalled = Stalled(proxy, server, connect)
+    prepared = ["prepared", "written"]
     if victim == "backends":
         for pid in servers.backends(server, "postgres"):
             sql(server, f"SELECT pg_terminate_backend({pid})")
@@ -332,7 +341,10 @@ def test_a_death_at_each_step(start, connect, server, victim, mode, space):
         for pid in pids + ([titles(proxy)["monitor"]] if "monitor" in victim else []):
             os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not set(pids) & set(proxy.pids()))
-    check_agreement(proxy, server, ["prepared", "written"])
+        stalled.check_that_nothing_was_cancelled(proxy)
+        stalled.let_the_server_finish()
+        prepared.append("gated")
+    check_agreement(proxy, server, prepared)
     assert set(applications(proxy).values()) == {APPLICATION}
 
 
@@ -355,7 +367,7 @@ def test_the_proxy_dies_at_each_step(start, connect, server, settings):
     proxy = start(**settings)
     stalled = Stalled(proxy, server, connect)
     wait_until(lambda: saved(proxy) == (Stalled.STATES if settings else {}))
-    proxy.freeze()  # or a child may have time to cancel what it has sent
+    proxy.freeze()  # or the others have time to see the supervisor die, and stop cleanly
     proxy.kill()
     proxy.start()
     if settings:
@@ -369,16 +381,18 @@ def test_the_proxy_dies_at_each_step(start, connect, server, settings):
 
 
 def test_a_clean_stop_at_each_step(start, connect, server):
-    proxy = start()
-    Stalled(proxy, server, connect)
+    proxy = start(log_min_messages="info")
+    stalled = Stalled(proxy, server, connect)
     assert not state_files(proxy.directory)
     assert proxy.stop() == 0
     (path,) = state_files(proxy.directory)
     assert path.stat().st_mode & 0o777 == 0o600
     origin = ("postgres", "postgres", "127.0.0.1", APPLICATION)
     assert on_disk(path)["prepared"] == ("prepared", *origin)
+    stalled.check_that_nothing_was_cancelled(proxy)
     proxy.start()
-    check_agreement(proxy, server, ["prepared", "written"])
+    stalled.let_the_server_finish()
+    check_agreement(proxy, server, ["prepared", "written", "gated"])
     assert set(applications(proxy).values()) == {APPLICATION}
 
 
