@@ -148,8 +148,7 @@ connect_to_server(struct cancel *c)
     set_state(c, CANCEL_CONNECTED);
 }
 
-/* A read can write after all, through a function that is declared STABLE and calls one that is not.
- */
+/* A read can write after all, if a function that is declared STABLE calls a volatile one. */
 static bool
 is_harmless(const struct cancel *c, enum sync_answer answer)
 {

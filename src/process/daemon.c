@@ -292,8 +292,7 @@ signal_daemon(pid_t pid, int signal, struct error *err)
     return true;
 }
 
-/* The daemon locks a new pid file before it lets go of the old one, so the wait moves on to that.
- */
+/* The daemon locks a new pid file before it lets go of the old one, so the wait follows it. */
 static void
 await_exit(int fd, pid_t daemon)
 {

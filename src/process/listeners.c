@@ -58,8 +58,7 @@ struct replacement {
     uint32_t id, generation;
 };
 
-/* Shared: the generation that each process has of each listener. The supervisor sends until then.
- */
+/* Shared: which generation each process has of each listener. One that is behind is sent it. */
 static _Atomic uint32_t (*generations)[MAX_LISTENERS];
 static int own_address;
 
