@@ -102,6 +102,8 @@ void server_release(struct server *s);
  * closes it if it has state beyond its description that this did not remove.
  */
 void server_reset(struct server *s, bool use_list, bool has_state);
+/* As server_release(), but first runs DISCARD PLANS. */
+void server_discard_plans(struct server *s);
 /* Throws away the replies to this many Syncs and Queries, which changed no state, then releases. */
 void server_drain(struct server *s, unsigned readies_owed);
 /* Cancels whatever is running and ends the connection. */

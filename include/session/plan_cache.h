@@ -47,3 +47,5 @@ void plan_cache_discarded(struct client *c);
 /* Whether reads of several clients with the connection's settings may run on it. */
 bool plan_cache_is_common(const struct server *s);
 void plan_cache_share(struct server *s);
+/* Makes private plans foreign even to the client that made them. */
+void plan_cache_disown(struct server *s);

@@ -367,6 +367,17 @@ server_reset(struct server *s, bool use_list, bool has_state)
 }
 
 void
+server_discard_plans(struct server *s)
+{
+    send_query(s, "DISCARD PLANS");
+    s->traits.plans = PLANS_NONE;
+    s->prepared.discards++;
+    s->clean = true;
+    server_set_state(s, SERVER_RESETTING);
+    stream_send(&s->stream);
+}
+
+void
 server_drain(struct server *s, unsigned readies_owed)
 {
     s->readies_owed = readies_owed;

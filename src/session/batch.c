@@ -184,6 +184,8 @@ find_spare(struct client *c, struct convoy *convoy)
 
     if (s && fits(c, s))
         lane_new(c, s);
+    else if (s && !plan_cache_is_common(s))
+        server_discard_plans(s); /* or it could stay idle, and unfit, for good */
     else if (s)
         server_release(s);
     return convoy->spare != NULL;
@@ -218,8 +220,15 @@ batch_begin(struct client *c, const struct simple_unit *u)
     struct ticket t;
 
     if (!may_batch(c, u->first) || c->run == RUN_ASIDE || pending_head(&s->pending) ||
-        !plan_cache_is_common(s) || !get_ticket(c, u, &t))
+        !get_ticket(c, u, &t))
         return false;
+    /* This read runs alone, behind a preamble that makes the connection fit for the next batch. */
+    if (!plan_cache_is_common(s)) {
+        promotion_unref(t.promotion);
+        plan_cache_disown(s);
+        carry_state(c);
+        return false;
+    }
     lease_drop(c, s);
     recover_forget(c);
 

@@ -134,3 +134,9 @@ plan_cache_share(struct server *s)
     s->traits.plans = PLANS_COMMON;
     s->planner = 0;
 }
+
+void
+plan_cache_disown(struct server *s)
+{
+    s->planner = 0;
+}

@@ -17,7 +17,7 @@ from support.admin import ask, ctl, fetch, with_http
 from support.faults import QUICK_CHECKS, give_own_hosts_file
 from support.processes import children, pgproxy, start
 from support.routes import ANY_READ, explain, reaches
-from support.servers import fatal_sqlstate, paused_replay, terminate, wait_until
+from support.servers import fatal_sqlstate, paused_replay, wait_until
 
 KB = 1024
 STANDBY_READS = {"backend_weight0": 0, "statement_level_load_balance": True}
@@ -148,13 +148,12 @@ def test_statements_with_unknown_names_in_a_transaction(shared, database, connec
         assert pins(client) == pinned
 
 
-def test_statements_that_execute_each_other(shared, cluster, database, connect):
+def test_statements_that_execute_each_other(shared, connect):
     client = connect(shared)
     chain = [wire.parse(f"EXECUTE s{n - 1}" if n else "SELECT 7", f"s{n}") for n in range(33)]
     wire.check(client.exchange(*chain, wire.sync()))
     for last, error in ((32, "26000"), (31, None)):
-        for server in cluster.servers:  # The next statement gets a new connection.
-            terminate(server, f"datname = '{database}'")
+        ask(shared, "reconnect")  # retires every connection
         assert client.error(f"EXECUTE s{last}") == error
 
 
