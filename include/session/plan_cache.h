@@ -21,6 +21,7 @@ struct client;
 struct plan_cache {
     uint64_t planner;      /* stands for the client in server->planner; 0 until it is needed */
     bool discard_sent;     /* on this lease */
+    bool has_queried;      /* in this transaction, for certain */
     uint32_t discard_unit; /* the unit that the last one was sent for, and fails with */
 };
 

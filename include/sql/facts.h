@@ -54,6 +54,7 @@ enum sql_flag {
     SQL_RENAMES_DATABASE =
         1 << 21,              /* with SQL_CHANGES_LOGINS: a name may pass to another database */
     SQL_MAY_COMMIT = 1 << 22, /* as it goes, so an error does not undo all that it did */
+    SQL_BOUNDS_TRANSACTION = 1 << 23, /* some statement of it begins or ends one */
 };
 
 /* State that cannot be carried to another connection. */

@@ -23,6 +23,7 @@ void
 plan_cache_begin_lease(struct client *c)
 {
     c->plan_cache.discard_sent = false;
+    c->plan_cache.has_queried &= c->server->status != 'I';
 }
 
 bool
@@ -65,7 +66,9 @@ discards_in_its_text(const struct sql_facts *facts)
 
 /*
  * DISCARD takes a snapshot, and makes what follows it in a unit part of a pipeline. So it is sent
- * only before a statement that takes a snapshot itself and may be part of a transaction.
+ * only before a statement that takes a snapshot itself and may be part of a transaction, or once
+ * the transaction has run such a one. That may have left a portal or a deferred trigger, which
+ * could run under a new setting with no further statement.
  */
 void
 plan_cache_protect(struct client *c, const struct sql_facts *facts, bool is_query)
@@ -73,8 +76,8 @@ plan_cache_protect(struct client *c, const struct sql_facts *facts, bool is_quer
     struct plan_cache *state = &c->plan_cache;
     struct server *s = c->server;
 
-    if (!belong_to_others(c) || !(facts->flags & SQL_USES_PLANS) || discards_in_its_text(facts) ||
-        (state->discard_sent && state->discard_unit == c->unit))
+    if (!belong_to_others(c) || !(facts->flags & SQL_USES_PLANS || state->has_queried) ||
+        discards_in_its_text(facts) || (state->discard_sent && state->discard_unit == c->unit))
         return;
     /*
      * A Query of our own cannot make the server skip the client's, as a failed Execute would. But
@@ -98,6 +101,10 @@ plan_cache_use(struct client *c, const struct sql_facts *facts, bool is_query)
     struct server *s = c->server;
 
     plan_cache_protect(c, facts, is_query);
+    if (facts->flags & (SQL_BOUNDS_TRANSACTION | SQL_MAY_COMMIT | SQL_UNPARSED))
+        c->plan_cache.has_queried = false;
+    else if (facts->flags & SQL_USES_PLANS)
+        c->plan_cache.has_queried = true;
     if (s->traits.plans == PLANS_NONE) {
         s->traits.plans = PLANS_COMMON;
         s->planner = planner_of(c);

@@ -58,6 +58,8 @@ read_transaction(struct reading *r, json_t *node)
 {
     bool start = tree_text_is(node, "kind", "TRANS_STMT_START");
 
+    if (!json_object_get(node, "savepoint_name"))
+        r->draft->flags |= SQL_BOUNDS_TRANSACTION;
     if (start || tree_text_is(node, "kind", "TRANS_STMT_BEGIN")) {
         r->draft->flags |= begin_flags(json_object_get(node, "options"));
         r->draft->flags |= start ? SQL_START_SPELLING : 0;

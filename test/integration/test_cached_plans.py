@@ -126,6 +126,18 @@ AT_ONCE = {
     "a streamed Query": (None, [query(f"{SET}; {CALL} -- {'long ' * 60_000}")]),
     "modes in the Query": ("BEGIN", [query(f"{SET}; {STRICT}; {CALL}")]),
     "modes in the unit": (f"BEGIN; {SET}", [statement(STRICT) + statement(CALL) + sync()]),
+    "an open portal": (
+        "BEGIN",
+        [
+            parse(CALL) + bind(portal="p") + sync(),
+            query(f"SAVEPOINT s; {SET}"),
+            execute("p") + sync(),
+        ],
+    ),
+    "after a transaction": (
+        None,
+        [query("SELECT WHERE false; COMMIT; BEGIN"), query(SET), query(STRICT), query(CALL)],
+    ),
     "a failed transaction": (FAILED, [query(CALL), query(f"ROLLBACK TO s; {CALL}")]),
     "a failed unit": (
         FAILED,
@@ -150,6 +162,15 @@ def test_a_tenant_that_is_taken_and_used_at_once(make_pool, primary, login, role
         assert other.value(CALL) == roles["user"]
     assert stories[0][2] == [("b",)]
     assert stories[1] == stories[0]
+
+
+def test_modes_after_a_pipelined_query(make_pool, login):
+    """A discard takes a snapshot, so it must not come between BEGIN and SET TRANSACTION."""
+    proxy = make_pool()
+    login(proxy).query(READ)
+    units = [READ, "BEGIN", SET, STRICT, READ, "COMMIT"]
+    replies = wire.check(login(proxy).exchange(*map(query, units), ready=len(units)))
+    assert wire.rows(replies)[-1] == ("b",)
 
 
 def test_plans_that_move_to_another_child(make_pool, login):
