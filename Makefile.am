@@ -1,6 +1,8 @@
 # One Makefile for the tree. Each directory lists its own files in a Makefile.inc.
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -DCONFDIR='"$(confdir)"' $(DEPS_CFLAGS)
+# include/ has what a directory offers to others. Its private headers sit beside its sources.
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src \
+	-DCONFDIR='"$(confdir)"' $(DEPS_CFLAGS)
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wformat=2 -fstack-protector-strong $(EXTRA_CFLAGS)
 LDADD = libpgproxy.a $(DEPS_LIBS)
@@ -27,6 +29,7 @@ include src/ipc/Makefile.inc
 include src/route/Makefile.inc
 include src/report/Makefile.inc
 include src/auth/Makefile.inc
+include src/backend/Makefile.inc
 include src/pool/Makefile.inc
 include src/session/Makefile.inc
 include src/monitor/Makefile.inc

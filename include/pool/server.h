@@ -6,11 +6,11 @@
  */
 #pragma once
 
+#include "backend/pending.h"
+#include "backend/prepared.h"
+#include "backend/settings.h"
 #include "net/stream.h"
-#include "pool/prepared.h"
-#include "pool/settings.h"
 #include "wire/message.h"
-#include "wire/pending.h"
 
 enum server_state {
     SERVER_OPENING,

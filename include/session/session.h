@@ -5,6 +5,9 @@
 
 #include "base/util.h"
 
+/* In the supervisor, before forking. */
+void session_create(void);
+
 /*
  * Starts this child's pools and messages on the event loop. on_departure runs, outside any other
  * callback, after session_count() has fallen.

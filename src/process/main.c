@@ -23,7 +23,7 @@
 #include "process/spawn.h"
 #include "process/supervisor.h"
 #include "route/route.h"
-#include "session/gate.h"
+#include "session/session.h"
 #include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/registry.h"
@@ -115,7 +115,7 @@ create_shared_state(const struct options *options)
     cluster_create();
     registry_create();
     route_create();
-    gate_create();
+    session_create();
     directory_remember(conf->work_dir);
     member_store_create(options->discard_status);
     monitor_check_members();

@@ -1,20 +1,49 @@
 libpgproxy_a_SOURCES += \
-	src/session/cancel.c src/session/carry.c src/session/client.c \
-	src/session/command.c src/session/dispatch.c src/session/early.c \
-	src/session/effects.c src/session/forward.c src/session/lease.c \
-	src/session/local.c src/session/login.c src/session/place.c \
-	src/session/plan.c src/session/portal.c src/session/recall.c src/session/recover.c \
-	src/session/reparse.c src/session/reply.c src/session/review.c \
-	src/session/send.c \
-	src/session/settle.c src/session/statement.c src/session/steps.c
-libpgproxy_a_SOURCES += src/session/twophase.c src/session/write_hold.c
-libpgproxy_a_SOURCES += src/session/batch.c src/session/lane.c src/session/pace.c \
-	src/session/promote.c src/session/quick.c
+	src/session/state/overrides.c \
+	src/session/state/portal.c \
+	src/session/state/statement.c
+libpgproxy_a_SOURCES += \
+	src/session/client/client.c \
+	src/session/client/output.c
+libpgproxy_a_SOURCES += \
+	src/session/exec/activity.c \
+	src/session/exec/admin_control.c \
+	src/session/exec/cancel.c \
+	src/session/exec/dispatch.c \
+	src/session/exec/forward.c \
+	src/session/exec/lease.c \
+	src/session/exec/local_reply.c \
+	src/session/exec/lookahead.c \
+	src/session/exec/pipeline.c \
+	src/session/exec/plan_cache.c \
+	src/session/exec/proxy_command.c \
+	src/session/exec/recover.c \
+	src/session/exec/reply.c \
+	src/session/exec/role_commands.c \
+	src/session/exec/route_unit.c \
+	src/session/exec/settings_sync.c \
+	src/session/exec/side_effects.c \
+	src/session/exec/state_readback.c \
+	src/session/exec/statement_sync.c \
+	src/session/exec/transaction.c \
+	src/session/exec/twophase.c \
+	src/session/exec/utility_tracking.c \
+	src/session/exec/wait_timer.c \
+	src/session/exec/write_hold.c
+libpgproxy_a_SOURCES += \
+	src/session/fast/auto_prepare.c \
+	src/session/fast/batch.c \
+	src/session/fast/batch_connection.c \
+	src/session/fast/fast_path.c \
+	src/session/fast/read_cost.c
+libpgproxy_a_SOURCES += \
+	src/session/login/auth_query.c \
+	src/session/login/backend_auth_check.c \
+	src/session/login/client_auth.c \
+	src/session/login/login.c \
+	src/session/login/login_cache.c \
+	src/session/login/login_trigger.c \
+	src/session/login/startup.c
 
 check_PROGRAMS += test/unit/test_statement
 test_unit_test_statement_LDADD = $(UNIT_LIBS)
-libpgproxy_a_SOURCES += src/session/card.c src/session/orders.c src/session/overrides.c
-libpgproxy_a_SOURCES += src/session/errand.c src/session/gate.c src/session/greeting.c \
-	src/session/secret.c
-libpgproxy_a_SOURCES += src/session/plan_cache.c src/session/reply_buffer.c \
-	src/session/role_commands.c src/session/login_trigger.c

@@ -1,4 +1,4 @@
-libpgproxy_a_SOURCES += src/wire/message.c src/wire/pending.c src/wire/request.c \
+libpgproxy_a_SOURCES += src/wire/message.c src/wire/request.c \
 	src/wire/startup.c
 
 check_PROGRAMS += test/unit/test_wire

@@ -29,7 +29,6 @@
 #include "config/config.h"
 #include "net/tls_config.h"
 #include "route/route.h"
-#include "session/gate.h"
 #include "session/session.h"
 #include "shared/logins.h"
 #include "shared/relcache.h"
@@ -418,7 +417,7 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
     config_extend(read_secrets);
     configure(SETTINGS);
     fuzz_start_daemon();
-    gate_create();
+    session_create();
     backends_start();
     route_start(0);
     session_start(0, on_departure);

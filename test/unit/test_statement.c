@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "session/statement.h"
+#include "session/state/statement.h"
 
 static void
 equal_settings_are_one_object(void **state)

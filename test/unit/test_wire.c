@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "wire/pending.h"
+#include "backend/pending.h"
 #include "wire/request.h"
 #include "wire/startup.h"
 

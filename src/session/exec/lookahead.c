@@ -1,0 +1,267 @@
+/*
+ * lookahead.c - looking ahead in the client's input for reads that could run elsewhere
+ *
+ * Such a segment is self-contained: it needs no portal from before it, leaves none that is still
+ * open, and can be played a second time with the same effect.
+ */
+#include "session/client/client.h"
+
+#define SEGMENT_LIMIT (64 * 1024)
+#define PARSE_LIMIT 16
+#define PORTAL_LIMIT 4
+
+struct parsed {
+    const char *name, *text;
+    size_t len;
+    const struct sql_facts *facts;
+};
+
+struct scan {
+    struct client *c;
+    struct verdict verdict;
+    struct parsed parsed[PARSE_LIMIT];
+    unsigned parsed_count;
+    const char *portals[PORTAL_LIMIT];
+    unsigned portal_count;
+    bool judged;       /* verdict has a value */
+    bool unrun;        /* something has been parsed or bound since the last Execute */
+    bool leaves_open;  /* a named or row-limited portal */
+    bool used_unnamed; /* the unnamed statement from before the segment */
+    bool busy;
+};
+
+static bool
+touches_temp(const struct client *c, const struct sql_facts *facts, const struct verdict *v)
+{
+    if (c->temp_unnamed || v->indirect)
+        return true;
+    for (uint32_t i = 0; i < facts->relation_count; i++) {
+        if (settings_get(c->temp_names, facts->relations[i].name))
+            return true;
+    }
+    return false;
+}
+
+static void
+classify_plain(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
+               struct verdict *v)
+{
+    route_judge(&c->route, facts, text, len, v);
+    if (c->pins & PIN_TEMP && v->reason == REASON_BALANCED && touches_temp(c, facts, v))
+        v->reason = REASON_TEMP_TABLE;
+}
+
+void
+lookahead_classify(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
+                   struct verdict *verdict)
+{
+    const struct statement *st = NULL;
+
+    if (facts->kind == SQL_EXECUTE)
+        st = names_view(&c->names, facts->steps[0].name, c->unit).statement;
+    if (!st) {
+        classify_plain(c, facts, text, len, verdict);
+        return;
+    }
+
+    /* Its arguments are judged as if they were a SELECT's columns. */
+    struct sql_facts arguments = *facts;
+    struct verdict of_arguments;
+
+    arguments.id = facts->id | 1ULL << 63;
+    arguments.kind = facts->step_count == 1 ? SQL_READ : SQL_OTHER;
+    arguments.step_count = 0;
+    classify_plain(c, st->facts, st->text, st->text_len, verdict);
+    classify_plain(c, &arguments, text, len, &of_arguments);
+    route_merge(verdict, &of_arguments);
+}
+
+static bool
+add_statement(struct scan *s, const struct sql_facts *facts, const char *text, size_t len)
+{
+    struct verdict v;
+
+    lookahead_classify(s->c, facts, text, len, &v);
+    if (s->judged)
+        route_merge(&s->verdict, &v);
+    else
+        s->verdict = v;
+    s->judged = true;
+    return s->verdict.reason == REASON_BALANCED;
+}
+
+static struct parsed *
+find_parsed(struct scan *s, const char *name)
+{
+    for (unsigned i = 0; i < s->parsed_count; i++) {
+        if (strncmp(s->parsed[i].name, name, NAME_SIZE - 1) == 0)
+            return &s->parsed[i];
+    }
+    return NULL;
+}
+
+static bool
+scan_parse(struct scan *s, const struct request *r, const struct sql_facts *known)
+{
+    struct parsed *p = find_parsed(s, r->statement);
+    bool replayable =
+        r->statement[0] ? !p && !names_find(&s->c->names, r->statement) : !s->used_unnamed;
+
+    if (!replayable || (!p && s->parsed_count == PARSE_LIMIT))
+        return false;
+    if (p)
+        sql_facts_unref(p->facts);
+    else
+        p = &s->parsed[s->parsed_count++];
+    *p = (struct parsed){r->statement, r->text, r->text_len,
+                         known ? sql_facts_ref(known)
+                               : sql_analyze(r->text, r->text_len, s->c->dialect)};
+    s->unrun = true;
+    return p->facts->kind == SQL_READ || p->facts->kind == SQL_EXECUTE;
+}
+
+static bool
+find_statement(struct scan *s, const char *name, struct parsed *found)
+{
+    const struct parsed *p = find_parsed(s, name);
+
+    if (p) {
+        *found = *p;
+        return true;
+    }
+
+    struct name_view view = names_view(&s->c->names, name, s->c->unit);
+    const struct statement *st = view.statement;
+
+    s->busy |= view.busy;
+    s->used_unnamed |= !name[0];
+    if (!st || !st->movable)
+        return false;
+    *found = (struct parsed){name, st->text, st->text_len, st->facts};
+    return true;
+}
+
+static bool
+has_portal(const struct scan *s, const char *name)
+{
+    for (unsigned i = 0; i < s->portal_count; i++) {
+        if (strcmp(s->portals[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool
+scan_bind(struct scan *s, const struct request *r)
+{
+    struct parsed p;
+
+    if (!has_portal(s, r->portal)) {
+        if (s->portal_count == PORTAL_LIMIT)
+            return false;
+        s->portals[s->portal_count++] = r->portal;
+    }
+    s->leaves_open |= r->portal[0] != '\0';
+    s->unrun = true;
+    return find_statement(s, r->statement, &p) && add_statement(s, p.facts, p.text, p.len);
+}
+
+/* Returns false if the message needs the primary. */
+static bool
+scan_message(struct scan *s, const struct request *r, const struct sql_facts *known)
+{
+    struct parsed p;
+
+    switch (r->malformed || r->streamed ? '\0' : r->m.type) {
+    case 'P':
+        return scan_parse(s, r, known);
+    case 'B':
+        return scan_bind(s, r);
+    case 'D':
+        if (r->what == 'P')
+            return has_portal(s, r->portal);
+        return find_statement(s, r->statement, &p) && p.facts->kind == SQL_READ;
+    case 'E':
+        s->leaves_open |= r->max_rows != 0;
+        s->unrun = false;
+        return has_portal(s, r->portal);
+    case 'C':
+        s->leaves_open = true;
+        return r->what == 'P' && has_portal(s, r->portal);
+    case 'H':
+    case 'S':
+        return true;
+    default:
+        return false;
+    }
+}
+
+static enum unit_kind
+scan_unit(struct scan *s, const struct client_message *first, bool in_transaction,
+          struct lookahead *plan)
+{
+    const uint8_t *bytes = buf_head(&s->c->stream.in);
+    size_t len = buf_len(&s->c->stream.in);
+    struct request r = first->r;
+    enum request_status status = REQUEST_READY;
+    struct error err;
+    size_t at = 0;
+
+    while (status == REQUEST_READY && at < SEGMENT_LIMIT) {
+        if (!scan_message(s, &r, at == 0 ? first->facts : NULL))
+            return s->busy ? UNIT_UNDECIDED : UNIT_NEEDS_PRIMARY;
+        at += r.m.size;
+        if (r.m.type == 'S') {
+            plan->len = (uint32_t)at;
+            plan->whole = true;
+            if (in_transaction && s->leaves_open)
+                return UNIT_NEEDS_PRIMARY;
+            return s->judged ? UNIT_READS : UNIT_PARSES;
+        }
+        if (s->judged && !s->unrun && !s->leaves_open)
+            plan->len = (uint32_t)at;
+        status = request_read(bytes + at, len - at, &r, &err);
+    }
+    /* A client that has begun a message will finish it, so wait while the rest can be read. */
+    if (status == REQUEST_INCOMPLETE && at < len && at < SEGMENT_LIMIT &&
+        len < STREAM_INPUT_LIMIT && !s->c->stream.ended) {
+        s->c->starved = true;
+        return UNIT_UNDECIDED;
+    }
+    /* What the client is waiting for at the end of the input cannot be left behind. */
+    return plan->len > 0 && (plan->len == at || at >= SEGMENT_LIMIT) ? UNIT_READS
+                                                                     : UNIT_NEEDS_PRIMARY;
+}
+
+void
+lookahead_unit(struct client *c, const struct client_message *first, bool in_transaction,
+               struct lookahead *plan)
+{
+    struct scan s;
+
+    s.c = c;
+    s.parsed_count = s.portal_count = 0;
+    s.judged = s.unrun = s.leaves_open = s.used_unnamed = s.busy = false;
+    s.verdict.reason = REASON_BALANCED;
+    plan->len = 0;
+    plan->whole = false;
+    if (first->r.m.type == 'Q' && first->facts && !first->r.streamed) {
+        bool read = add_statement(&s, first->facts, first->r.text, first->r.text_len);
+
+        plan->kind = read ? UNIT_READS : UNIT_NEEDS_PRIMARY;
+        plan->len = first->r.m.size;
+        plan->whole = true;
+    } else {
+        plan->kind = scan_unit(&s, first, in_transaction, plan);
+    }
+    plan->verdict = s.verdict;
+    if (plan->kind == UNIT_READS && s.verdict.shows_transaction &&
+        (in_transaction || !plan->whole)) {
+        plan->kind = UNIT_NEEDS_PRIMARY;
+        plan->verdict.reason = REASON_TRANSACTION;
+    } else if (plan->kind != UNIT_READS && s.verdict.reason == REASON_BALANCED) {
+        plan->verdict.reason = REASON_PROTOCOL;
+    }
+    for (unsigned i = 0; i < s.parsed_count; i++)
+        sql_facts_unref(s.parsed[i].facts);
+}

@@ -1,0 +1,150 @@
+/* plan_cache.c - when a connection's cached plans must be discarded */
+#include "session/client/client.h"
+
+static const char discard_plans[] = "DISCARD PLANS";
+
+static uint64_t
+planner_of(struct client *c)
+{
+    if (!c->plan_cache.planner)
+        c->plan_cache.planner = unique_id();
+    return c->plan_cache.planner;
+}
+
+static bool
+belong_to_others(const struct client *c)
+{
+    const struct server *s = c->server;
+
+    return s->traits.plans == PLANS_PRIVATE && (!s->planner || s->planner != c->plan_cache.planner);
+}
+
+void
+plan_cache_begin_lease(struct client *c)
+{
+    c->plan_cache.discard_sent = false;
+    c->plan_cache.has_queried &= c->server->status != 'I';
+}
+
+bool
+plan_cache_is_foreign(const struct client *c)
+{
+    const struct server *s = c->server;
+
+    return s->traits.plans != PLANS_NONE &&
+           (s->settings != c->settings || s->traits.settings_unknown || belong_to_others(c));
+}
+
+void
+plan_cache_preamble_sent(struct client *c)
+{
+    c->server->traits.plans = PLANS_NONE;
+    c->server->prepared.discards++;
+}
+
+void
+plan_cache_settings_change(struct client *c)
+{
+    struct server *s = c->server;
+
+    if (s->traits.plans == PLANS_NONE)
+        s->planner = planner_of(c);
+    else if (s->planner != c->plan_cache.planner)
+        s->planner = 0;
+    s->traits.plans = PLANS_PRIVATE;
+}
+
+static bool
+discards_in_its_text(const struct sql_facts *facts)
+{
+    for (uint32_t i = 0; i < facts->step_count; i++) {
+        if (facts->steps[i].action == STEP_BEFORE_PLANS)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * DISCARD takes a snapshot, and makes what follows it in a unit part of a pipeline. So it is sent
+ * only before a statement that takes a snapshot itself and may be part of a transaction, or once
+ * the transaction has run such a one. That may have left a portal or a deferred trigger, which
+ * could run under a new setting with no further statement.
+ */
+void
+plan_cache_protect(struct client *c, const struct sql_facts *facts, bool is_query)
+{
+    struct plan_cache *state = &c->plan_cache;
+    struct server *s = c->server;
+
+    if (!belong_to_others(c) || !(facts->flags & SQL_USES_PLANS || state->has_queried) ||
+        discards_in_its_text(facts) || (state->discard_sent && state->discard_unit == c->unit))
+        return;
+    /*
+     * A Query of our own cannot make the server skip the client's, as a failed Execute would. But
+     * it would commit the implicit transaction of a unit that is under way.
+     */
+    if (is_query && (!c->unit_started || s->status == 'E')) {
+        put_text(&s->stream.out, 'Q', discard_plans);
+        pipeline_expect(c,
+                        (struct pending){.kind = 'Q', .fate = FATE_HIDE, .effect = EFFECT_PLANS});
+        s->unnamed = PLACEHOLDER_ID;
+    } else {
+        pipeline_run_own(c, discard_plans, OWN_NAME, FATE_ASSIST, EFFECT_PLANS);
+    }
+    s->prepared.discards++;
+    state->discard_sent = true;
+    state->discard_unit = c->unit;
+}
+
+void
+plan_cache_use(struct client *c, const struct sql_facts *facts, bool is_query)
+{
+    struct server *s = c->server;
+
+    plan_cache_protect(c, facts, is_query);
+    if (facts->flags & (SQL_BOUNDS_TRANSACTION | SQL_MAY_COMMIT | SQL_UNPARSED))
+        c->plan_cache.has_queried = false;
+    else if (facts->flags & SQL_USES_PLANS)
+        c->plan_cache.has_queried = true;
+    if (s->traits.plans == PLANS_NONE) {
+        s->traits.plans = PLANS_COMMON;
+        s->planner = planner_of(c);
+    } else if (s->planner != c->plan_cache.planner) {
+        s->planner = 0;
+    }
+}
+
+/* Its outcome is not followed, so the next statement discards them once more. */
+void
+plan_cache_put_discard(struct client *c, struct buf *sql)
+{
+    if (!belong_to_others(c))
+        return;
+    buf_printf(sql, "%s", discard_plans);
+    c->server->prepared.discards++;
+}
+
+void
+plan_cache_discarded(struct client *c)
+{
+    c->server->planner = planner_of(c);
+}
+
+bool
+plan_cache_is_common(const struct server *s)
+{
+    return s->traits.plans != PLANS_PRIVATE;
+}
+
+void
+plan_cache_share(struct server *s)
+{
+    s->traits.plans = PLANS_COMMON;
+    s->planner = 0;
+}
+
+void
+plan_cache_disown(struct server *s)
+{
+    s->planner = 0;
+}

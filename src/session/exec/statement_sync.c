@@ -1,0 +1,416 @@
+/*
+ * statement_sync.c - statements follow their client to whichever connection it has
+ *
+ * A client's own Parse reaches a server under the client's own name, so errors and SQL's EXECUTE
+ * need no translation. On a connection that lacks the statement it is parsed again, under an alias
+ * if clients can share it. The client's message waits for the outcome, since a write must not run
+ * if its result has changed shape.
+ */
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "session/client/client.h"
+
+#define EXECUTE_DEPTH_LIMIT 32
+/* A placeholder that has the right text and types. */
+#define LISTED_ID (PLACEHOLDER_ID - 1)
+
+/* The settings that fix the meaning of constants when a statement is parsed. */
+static const char *const constant_settings[] = {
+    "array_nulls",
+    "client_encoding",
+    "datestyle",
+    "intervalstyle",
+    "lc_monetary",
+    "standard_conforming_strings",
+    "timezone",
+    "timezone_abbreviations",
+    "transform_null_equals",
+    "xmloption",
+};
+
+static bool
+is_clients_own(const struct client *c)
+{
+    return c->server == c->primary && (c->session_mode || client_pins(c));
+}
+
+void
+statement_sync_evict(struct client *c, const char *name)
+{
+    pipeline_close(c, 'S', name, EFFECT_EVICT);
+    prepared_remove(&c->server->prepared, name);
+}
+
+void
+statement_sync_trim(struct client *c, unsigned room)
+{
+    struct prepared_set *set = &c->server->prepared;
+    unsigned limit = (unsigned)conf->max_prepared_statements;
+    /* A client that keeps its connection has a bound of its own on its names there. */
+    bool only_aliases = is_clients_own(c);
+
+    for (struct prepared *p = TAILQ_FIRST(&set->by_use), *next;
+         p && limit && (only_aliases ? set->alias_count : set->count + room) > limit; p = next) {
+        const struct name *own = p->alias ? NULL : names_find(&c->names, p->name);
+
+        next = TAILQ_NEXT(p, link);
+        /* A reply that is on its way would put the name back on record after its Close. */
+        if ((p->alias || !only_aliases) && !(own && own->in_flight))
+            statement_sync_evict(c, p->name);
+    }
+}
+
+static bool
+needs_old_settings(const struct client *c, const struct statement *st)
+{
+    enum sql_kind kind = st->facts->kind;
+    bool has_constants = kind == SQL_READ || kind == SQL_INSERT || kind == SQL_UPDATE ||
+                         kind == SQL_DELETE || memchr(st->text, '\'', st->text_len);
+
+    return has_constants &&
+           (c->settings_moving || st->parsed_under != settings_for_parsing(c->settings));
+}
+
+/* The present values may be unknown here, so the server keeps them, in settings of our own. */
+static void
+swap_settings(struct client *c, const struct statement *st, bool back)
+{
+    struct buf sql = {0};
+
+    for (size_t i = 0; i < ARRAY_LEN(constant_settings); i++) {
+        const char *name = constant_settings[i];
+
+        buf_printf(&sql,
+                   "%s pg_catalog.set_config('%s%s', pg_catalog.current_setting('%s%s'), true)",
+                   i ? "," : "SELECT", back ? "" : "pgproxy.", name, back ? "pgproxy." : "", name);
+        if (!back)
+            put_set_config(&sql, name, settings_get(st->parsed_under, name), true);
+    }
+    pipeline_run_own(c, buf_text(&sql), OWN_NAME, FATE_ASSIST, EFFECT_NONE);
+    buf_free(&sql);
+}
+
+static void
+send_about(struct client *c, char kind, enum effect effect, const char *name, struct statement *st)
+{
+    pipeline_expect(c, (struct pending){.kind = kind,
+                                        .fate = FATE_ASSIST,
+                                        .effect = effect,
+                                        .subject = xstrdup(name),
+                                        .object = statement_ref(st)});
+}
+
+static void
+send_reparse(struct client *c, const char *name, struct statement *st)
+{
+    struct buf *out = &c->server->stream.out;
+    bool swap = needs_old_settings(c, st);
+
+    if (name[0])
+        statement_sync_evict(c, name);
+    else
+        c->server->unnamed = PLACEHOLDER_ID;
+    if (swap)
+        swap_settings(c, st, false);
+    put_parse(out, name, st->text, st->types, st->type_count);
+    send_about(c, 'P', EFFECT_REPARSE, name, st);
+    if (swap)
+        swap_settings(c, st, true);
+    if (st->result_type_len > 0) {
+        put_target(out, 'D', 'S', name);
+        send_about(c, 'D', EFFECT_RECHECK, name, st);
+    }
+    c->barrier = true;
+}
+
+/* Makes the name taken. With a statement it is also listed rightly, but it is not checked. */
+static void
+send_placeholder(struct client *c, const char *name, const struct statement *st)
+{
+    statement_sync_evict(c, name);
+    put_parse(&c->server->stream.out, name, st ? st->text : "", st ? st->types : NULL,
+              st ? st->type_count : 0);
+    send_about(c, 'P', EFFECT_REPARSE, name, NULL);
+    pending_tail(&c->server->pending)->amount = st != NULL;
+    c->barrier = true;
+}
+
+static void
+record(struct server *s, const char *name, const struct statement *st, uint64_t id)
+{
+    if (name[0])
+        prepared_put(&s->prepared, name, id, st && strcmp(name, st->alias) == 0);
+    else
+        s->unnamed = id;
+}
+
+void
+statement_sync_reply(struct client *c, const struct pending *entry, const struct message *m)
+{
+    const struct statement *st = entry->object;
+    struct buf shape = {0};
+
+    if (entry->effect == EFFECT_REPARSE) {
+        uint64_t unchecked = entry->amount ? LISTED_ID : PLACEHOLDER_ID;
+
+        record(c->server, entry->subject, st, st && st->result_type_len == 0 ? st->id : unchecked);
+        return;
+    }
+    result_type_of(m, &shape);
+    if (statement_has_result_type(st, &shape))
+        record(c->server, entry->subject, st, st->id);
+    else
+        c->stale_result = true;
+    buf_free(&shape);
+}
+
+/* A server describes the parameters before it finds out that the rest no longer holds. */
+void
+statement_sync_failed(struct client *c)
+{
+    struct request r;
+    struct error err;
+
+    if (request_read(buf_head(&c->stream.in), buf_len(&c->stream.in), &r, &err) != REQUEST_READY ||
+        r.m.type != 'D' || r.what != 'S')
+        return;
+
+    const struct statement *st = names_view(&c->names, r.statement, c->unit).statement;
+    if (st && st->described) {
+        size_t mark = put_begin(&c->stream.out, 't');
+
+        put_u16(&c->stream.out, st->type_count);
+        buf_append(&c->stream.out, st->types, (size_t)st->type_count * 4);
+        put_end(&c->stream.out, mark);
+    }
+}
+
+static bool
+may_have_string(const char *text)
+{
+    for (const char *at = text; (at = strpbrk(at, "'$")); at++) {
+        if (*at == '\'' || at[1] < '0' || at[1] > '9')
+            return true;
+    }
+    return false;
+}
+
+/* After DISCARD PLANS the server reads a statement's constants again, under the present settings.
+ */
+static bool
+would_be_misread(const struct client *c, const struct prepared *p, const struct statement *st)
+{
+    return p->discards != c->server->prepared.discards && st->movable &&
+           needs_old_settings(c, st) && (!c->settings_moving || may_have_string(st->text));
+}
+
+static bool
+has(const struct client *c, const char *name, const struct statement *st)
+{
+    struct server *s = c->server;
+    const struct prepared *p = name[0] ? prepared_find(&s->prepared, name) : NULL;
+
+    return name[0] ? p && p->id == st->id && !would_be_misread(c, p, st) : s->unnamed == st->id;
+}
+
+/* A server complains of a Bind's values before it looks at the statement again. */
+static void
+check_values(struct client *c, const struct request *bind, const struct statement *st)
+{
+    pipeline_bind_own(c, "", st, OWN_NAME, bind->rest.next, bind->rest.left);
+    pipeline_close(c, 'P', OWN_NAME, EFFECT_NONE);
+}
+
+/* That complaint comes before any other, and needs no text. */
+static void
+send_types_only(struct client *c, const char *name, const struct statement *st)
+{
+    if (name[0])
+        statement_sync_evict(c, name);
+    else
+        c->server->unnamed = PLACEHOLDER_ID;
+    put_parse(&c->server->stream.out, name, "", st->types, st->type_count);
+    send_about(c, 'P', EFFECT_REPARSE, name, NULL);
+}
+
+static void
+fail_immovable(struct client *c)
+{
+    struct error err;
+
+    if (!pipeline_drained(c))
+        return;
+    error_set(&err, SQLSTATE_LIMIT_EXCEEDED, "the statement is too long to be run a second time");
+    error_detail(&err, "The proxy keeps the text of statements up to %d kB.",
+                 WHOLE_MESSAGE_LIMIT / 1024);
+    error_hint(&err, "Parse it again, or give it a name.");
+    dispatch_fail(c, &err, "");
+}
+
+bool
+statement_sync_for_use(struct client *c, const struct client_message *o, const char **name)
+{
+    struct statement *st = o->view.statement;
+    struct server *s = c->server;
+
+    *name = o->r.statement;
+    if (o->view.fresh)
+        return true;
+    if (!st) {
+        if (!**name && s->unnamed) {
+            pipeline_close(c, 'S', "", EFFECT_NONE);
+            s->unnamed = PLACEHOLDER_ID;
+        }
+        return true;
+    }
+    if (has(c, *name, st))
+        return true;
+
+    /* The server's complaint about a wrong number of values names the statement. */
+    bool fits = o->r.m.type == 'D' || (!o->r.streamed && o->r.count == st->type_count);
+    bool lists = st->facts->flags & SQL_LISTS_STATEMENTS; /* and would show an alias */
+
+    if (**name && st->alias[0] && fits && !lists && !is_clients_own(c)) {
+        *name = st->alias;
+        if (has(c, *name, st))
+            return true;
+    }
+    if (!st->movable) {
+        fail_immovable(c);
+        return false;
+    }
+    if (!fits && !o->r.streamed && st->described) {
+        send_types_only(c, *name, st);
+        return true;
+    }
+    if (o->r.m.type == 'B' && fits && st->type_count > 0)
+        check_values(c, &o->r, st);
+    if (**name)
+        statement_sync_trim(c, 1);
+    send_reparse(c, *name, st);
+    return false;
+}
+
+bool
+statement_sync_for_parse(struct client *c, const struct client_message *o)
+{
+    const char *name = o->r.statement;
+
+    if (!name[0] || o->view.fresh)
+        return true;
+
+    bool taken = prepared_find(&c->server->prepared, name) != NULL;
+    if (o->view.statement && !taken) {
+        send_placeholder(c, name, NULL);
+        return false;
+    }
+    if (!o->view.statement && taken)
+        statement_sync_evict(c, name);
+    if (!o->view.statement)
+        statement_sync_trim(c, 1);
+    return true;
+}
+
+static bool
+names_a_statement(const struct sql_step *step)
+{
+    return step->action == STEP_EXECUTE || step->action == STEP_PREPARE ||
+           step->action == STEP_DEALLOCATE;
+}
+
+/*
+ * Finds a step whose name the server may lack, or whose state is not yet known. A Parse can make a
+ * statement of an EXECUTE, so what such a one needs in turn comes first.
+ */
+static const struct sql_step *
+unmet_step(struct client *c, const struct sql_facts *facts,
+           unsigned depth) // NOLINT(misc-no-recursion)
+{
+    for (uint32_t i = 0; i < facts->step_count && depth < EXECUTE_DEPTH_LIMIT; i++) {
+        const struct sql_step *step = &facts->steps[i];
+        const struct name *name =
+            names_a_statement(step) ? names_find(&c->names, step->name) : NULL;
+
+        if (!name)
+            continue;
+        if (name->in_flight)
+            return step;
+
+        bool runs = step->action == STEP_EXECUTE && name->statement->movable;
+        const struct sql_step *inner =
+            runs ? unmet_step(c, name->statement->facts, depth + 1) : NULL;
+
+        if (inner)
+            return inner;
+        if (runs ? !has(c, step->name, name->statement)
+                 : !prepared_find(&c->server->prepared, step->name))
+            return step;
+    }
+    return NULL;
+}
+
+static void
+send_for_step(struct client *c, const struct sql_step *step)
+{
+    struct statement *st = names_find(&c->names, step->name)->statement;
+
+    if (step->action == STEP_EXECUTE && st->movable)
+        send_reparse(c, step->name, st);
+    else
+        send_placeholder(c, step->name, NULL);
+}
+
+/* For text that may see any name: the client's own, up to the bound, and no others. */
+static void
+send_all_names(struct client *c, bool only_from_sql)
+{
+    struct prepared_set *set = &c->server->prepared;
+    unsigned limit = is_clients_own(c) ? 0 : (unsigned)conf->max_prepared_statements;
+
+    for (struct prepared *p = TAILQ_FIRST(&set->by_use), *next; p && !only_from_sql; p = next) {
+        next = TAILQ_NEXT(p, link);
+        if (p->alias || p->id == PLACEHOLDER_ID)
+            statement_sync_evict(c, p->name);
+    }
+
+    unsigned count = set->count;
+    for (struct name *name = c->names.table; name; name = name->hh.next) {
+        const struct statement *st = name->statement;
+
+        if (limit && count >= limit)
+            break;
+        if (st && st->movable && st->facts->kind != SQL_PROXY && (st->from_sql || !only_from_sql) &&
+            !prepared_find(set, name->text)) {
+            send_placeholder(c, name->text, st);
+            count++;
+        }
+    }
+}
+
+bool
+statement_sync_for_sql(struct client *c, const struct sql_facts *facts, bool is_query)
+{
+    bool lists = facts->flags & SQL_LISTS_STATEMENTS;
+    bool unread = facts->flags & SQL_UNPARSED && c->names.count > 0 && is_query;
+
+    if (!lists && !unread && !unmet_step(c, facts, 0))
+        return true;
+    if (!pipeline_drained(c))
+        return false;
+
+    bool unit_open = c->server->unsynced && c->unit_started;
+    if (lists || unread)
+        send_all_names(c, !lists);
+
+    const struct sql_step *step = c->barrier ? NULL : unmet_step(c, facts, 0);
+    if (step)
+        send_for_step(c, step);
+    if (!c->barrier)
+        return true;
+    /* The Query may begin with a statement that must be its transaction's first. */
+    if (is_query && !unit_open)
+        pipeline_sync(c, EFFECT_NONE);
+    c->query_waits = is_query;
+    return false;
+}

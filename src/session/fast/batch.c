@@ -1,0 +1,252 @@
+/*
+ * batch.c - which reads share a connection, and with whom
+ *
+ * Nothing waits for a batch: a read joins a batch that is already running, or starts one. All that
+ * join in one turn of the event loop reach the server in one write.
+ */
+#include "config/config.h"
+#include "session/fast/batch_connection.h"
+#include "shared/cluster.h"
+#include "shared/stats.h"
+
+/* Beyond either of these a read gets another connection, which the server can run in parallel. */
+#define ITEM_LIMIT 8
+#define BACKLOG_LIMIT (2 * MSEC)
+/*
+ * A batch takes items for this long. One that was refilled for ever would keep its connection from
+ * those who wait in the pool, and its backend would never give up the CPU to another batch's.
+ */
+#define JOINING_TIME MSEC
+
+/* How a unit would ride. */
+struct item_plan {
+    usec_t cost;
+    struct auto_statement *promotion;
+    struct statement *promoted;
+};
+
+static bool
+is_shareable(const struct client *c, const struct simple_unit *u)
+{
+    const struct statement *st = u->first->view.statement;
+
+    if (u->is_query || u->parses)
+        return true;
+    return st->alias[0] && st->type_count == u->bind.count &&
+           st->parsed_under == settings_for_parsing(c->settings);
+}
+
+static bool
+may_batch(const struct client *c, const struct client_message *o)
+{
+    return conf->read_batching && !c->session_mode && o->facts && o->facts->kind == SQL_READ &&
+           (!c->primary || c->primary == c->server) && !c->early.begin && !c->early.read &&
+           !c->retried;
+}
+
+static bool
+plan_item(struct client *c, const struct simple_unit *u, struct item_plan *t)
+{
+    const struct sql_facts *facts = u->first->facts;
+    struct verdict v;
+
+    t->cost = read_cost_of(c, facts->id);
+    if (!t->cost || !is_shareable(c, u) || stream_backlogged(&c->stream))
+        return false;
+    route_judge(&c->route, facts, u->text, u->text_len, &v);
+    /* A item may run twice, and a function can hide a write. */
+    if (!v.read || v.user_function ||
+        (v.reason != REASON_BALANCED && v.reason != REASON_BALANCING_OFF))
+        return false;
+    t->promotion = auto_prepare_find(c, u);
+    t->promoted = auto_prepare_ready(t->promotion, c);
+    if (t->promotion && !t->promoted) {
+        bool on_trial = auto_prepare_wants_trial(t->promotion, c->active_at);
+
+        auto_prepare_unref(t->promotion);
+        t->promotion = NULL;
+        return !on_trial;
+    }
+    return true;
+}
+
+static bool
+has_room(struct batch *batch, usec_t cost, usec_t now)
+{
+    /* However long a turn takes, its reads share the write that the first of them began. */
+    bool filling = batch->rescue || batch->server->stream.queued;
+
+    if ((now - batch->opened_at > JOINING_TIME && !filling) || !server_is_current(batch->server))
+        batch->closed = true;
+    if (batch->closed)
+        return false;
+    return batch->rescue ||
+           (batch->item_count < ITEM_LIMIT && batch->backlog + cost <= BACKLOG_LIMIT);
+}
+
+static struct batch *
+batch_with_room(struct batch_group *group, usec_t cost, usec_t now)
+{
+    struct batch *best = NULL;
+
+    for (struct batch *batch = group ? LIST_FIRST(&group->batches) : NULL; batch;
+         batch = LIST_NEXT(batch, link)) {
+        if (has_room(batch, cost, now) &&
+            (!best || batch->rescue || (!best->rescue && batch->backlog < best->backlog)))
+            best = batch;
+    }
+    return best;
+}
+
+static void
+write_statement(struct batch_item *item, struct statement *st)
+{
+    struct server *s = item->batch->server;
+    const struct prepared *there = prepared_find(&s->prepared, st->alias);
+
+    if (there && there->id == st->id)
+        return;
+    put_target(&s->stream.out, 'C', 'S', st->alias);
+    put_parse(&s->stream.out, st->alias, st->text, st->types, st->type_count);
+    put_target(&s->stream.out, 'D', 'S', st->alias);
+    prepared_put(&s->prepared, st->alias, PLACEHOLDER_ID, true);
+    batch_expect(item, 'C', FATE_HIDE, EFFECT_NONE, NULL);
+    batch_expect(item, 'P', FATE_HIDE, EFFECT_NONE, NULL);
+    batch_expect(item, 'D', FATE_HIDE, EFFECT_RECHECK, st);
+}
+
+/* Returns the name that the Bind is to use. */
+static const char *
+write_source(struct batch_item *item, const struct simple_unit *u, const struct item_plan *t)
+{
+    struct server *s = item->batch->server;
+    const struct client_message *o = u->first;
+
+    if (!u->parses) {
+        write_statement(item, o->view.statement);
+        return o->view.statement->alias;
+    }
+    if (t->promoted) {
+        if (auto_prepare_put(t->promotion, s, &o->r)) {
+            batch_expect(item, 'C', FATE_HIDE, EFFECT_NONE, NULL);
+            batch_expect(item, 'P', FATE_HIDE, EFFECT_NONE, NULL);
+        }
+        put_empty(&item->client->stream.out, '1');
+        item->unnamed = statement_ref(t->promoted);
+        return auto_prepare_name(t->promotion);
+    }
+    item->unnamed = forward_new_statement(item->client, o);
+    buf_append(&s->stream.out, o->r.m.bytes, o->r.m.size);
+    put_target(&s->stream.out, 'D', 'S', "");
+    batch_expect(item, 'P', FATE_FORWARD, EFFECT_NONE, NULL);
+    batch_expect(item, 'D', FATE_HIDE, EFFECT_DESCRIBE, NULL);
+    return "";
+}
+
+static void
+add_item(struct batch *batch, struct client *c, const struct simple_unit *u,
+         const struct item_plan *t)
+{
+    struct batch_item *item = batch_add(batch, c, u, t->cost);
+    struct buf *out = &batch->server->stream.out;
+    const uint8_t *bytes = u->first->r.m.bytes;
+
+    item->promotion = t->promotion;
+    item->sets_unnamed = u->is_query || u->parses;
+    statement_log_sent(c, batch->server, u->first->facts, c->reason, u->text, u->text_len);
+    if (batch->item_count > 1)
+        stats_count_event(STAT_BATCHED_READ);
+    if (u->is_query) {
+        buf_append(out, bytes, u->len);
+        batch_expect(item, 'Q', FATE_FORWARD, EFFECT_NONE, NULL);
+    } else {
+        put_bind_values(out, "", write_source(item, u, t), u->bind.rest.next, u->bind.rest.left);
+        buf_append(out, u->tail_bytes, u->tail.len);
+        for (const char *kind = u->tail.describes ? "BDES" : "BES"; *kind; kind++)
+            batch_expect(item, *kind, FATE_FORWARD, EFFECT_NONE, NULL);
+    }
+    /* The ordinary path evicts statements, so the connection has to pass through it. */
+    batch->closed |= conf->max_prepared_statements &&
+                     batch->server->prepared.count > (unsigned)conf->max_prepared_statements;
+    stream_send(&batch->server->stream);
+}
+
+static bool
+fits(const struct client *c, const struct server *s)
+{
+    return s->settings == c->settings && !s->traits.settings_unknown &&
+           !s->traits.statements_unknown && plan_cache_is_common(s);
+}
+
+static bool
+find_spare(struct client *c, struct batch_group *group)
+{
+    struct server *s = group->spare ? NULL : pool_take(c->account, group->node, 0, c->settings);
+
+    if (s && fits(c, s))
+        batch_new(c, s);
+    else if (s && !plan_cache_is_common(s))
+        server_discard_plans(s); /* or it could stay idle, and unfit, for good */
+    else if (s)
+        server_release(s);
+    return group->spare != NULL;
+}
+
+bool
+batch_join(struct client *c, const struct client_message *o, int node)
+{
+    struct batch_group *group;
+    struct simple_unit u;
+    struct item_plan t;
+
+    if (!may_batch(c, o))
+        return false;
+    group = batch_group_find(c->account, node == NO_NODE ? cluster_primary() : node, c->settings);
+    if (!group || !simple_unit_read(c, o, &u) || !plan_item(c, &u, &t))
+        return false;
+
+    struct batch *batch = batch_with_room(group, t.cost, c->active_at);
+    if (!batch || (!batch->rescue && !find_spare(c, group))) {
+        auto_prepare_unref(t.promotion);
+        return false;
+    }
+    add_item(batch, c, &u, &t);
+    return true;
+}
+
+bool
+batch_begin(struct client *c, const struct simple_unit *u)
+{
+    struct server *s = c->server;
+    struct item_plan t;
+
+    if (!may_batch(c, u->first) || c->run == RUN_STANDALONE || pending_head(&s->pending) ||
+        !plan_item(c, u, &t))
+        return false;
+    /* This read runs alone, behind a preamble that makes the connection fit for the next batch. */
+    if (!plan_cache_is_common(s)) {
+        auto_prepare_unref(t.promotion);
+        plan_cache_disown(s);
+        settings_sync_connection(c);
+        return false;
+    }
+    lease_drop(c, s);
+    recover_forget(c);
+
+    struct batch_group *group = batch_group_find(c->account, s->node, c->settings);
+    struct batch *batch = batch_with_room(group, t.cost, c->active_at);
+
+    if (batch && group->spare) {
+        server_release(s);
+    } else if (batch) {
+        batch_new(c, s);
+    } else {
+        struct batch *spare = group ? group->spare : NULL;
+
+        batch = batch_new(c, s);
+        batch_open(batch, c->active_at);
+        batch->group->spare = spare;
+    }
+    add_item(batch, c, u, &t);
+    return true;
+}

@@ -1,0 +1,104 @@
+/*
+ * statement.h - prepared statements, and the names that one client has for them
+ *
+ * A statement belongs to clients, not to a connection, and has all that is needed to parse it again
+ * elsewhere. Two clients have the same object only if text, parameter types, parse-time settings
+ * and result shape all agree, and no DDL came between their Parses: a server's statement does not
+ * notice a new table or function that hides the one that it names.
+ */
+#pragma once
+
+#include "backend/settings.h"
+#include "base/hash.h"
+#include "sql/facts.h"
+#include "wire/message.h"
+
+#define ALIAS_SIZE 32
+
+/* Immutable and counted. */
+struct statement {
+    UT_hash_handle hh;
+    unsigned refs;
+    uint64_t id;
+    const struct sql_facts *facts;
+    const struct settings *parsed_under;
+    uint32_t generation; /* of the relation cache, when the client parsed it */
+    bool movable;        /* its text and types are known, so it can be parsed again */
+    bool described;      /* types and shape are the server's own */
+    bool unshared;       /* parsed under settings not known exactly, or its own open DDL */
+    bool from_sql;
+    char alias[ALIAS_SIZE]; /* its name on shared connections; empty unless it is shared */
+    uint16_t type_count;
+    uint32_t text_len, result_type_len, key_len;
+    const char *text;
+    const uint8_t *types, *result_type;
+    uint8_t key[]; /* holds the three above */
+};
+
+struct statement_source {
+    const char *text;
+    size_t text_len;
+    const uint8_t *types;
+    uint16_t type_count;
+    const struct sql_facts *facts;
+    const struct settings *parsed_under;
+    uint32_t generation;
+    bool movable, unshared, from_sql;
+};
+
+/* A number that this process never gives out twice. Never 0. */
+uint64_t unique_id(void);
+
+struct statement *statement_new(const struct statement_source *source);
+/* The same statement with the server's description: a ParameterDescription's body, and a shape. */
+struct statement *statement_described(const struct statement *st, struct reader types,
+                                      const struct buf *shape, const struct settings *parsed_under,
+                                      bool share);
+struct statement *statement_ref(struct statement *st);
+void statement_unref(struct statement *st);
+/* Both accept NULL, as does this, which makes *holder a reference to st. */
+void statement_assign(struct statement **holder, struct statement *st);
+
+/* What the server compares when it checks a result's type, from RowDescription or NoData. */
+void result_type_of(const struct message *description, struct buf *shape);
+bool statement_has_result_type(const struct statement *st, const struct buf *shape);
+
+/* One name. Its statement changes on the server's reply, never on the send. */
+struct name {
+    UT_hash_handle hh;
+    struct statement *statement; /* NULL if it exists only because of messages in flight */
+    struct statement *next;      /* what the last of those will leave, if it succeeds */
+    unsigned in_flight;
+    uint32_t unit;    /* of that last message */
+    uint32_t attempt; /* the retryable attempt that made it, or 0 */
+    char text[NAME_SIZE];
+};
+
+struct names {
+    struct name *table;
+    struct name unnamed;
+    size_t count, bytes;
+    unsigned immovable; /* named ones only */
+    uint64_t mark;      /* changes whenever a name loses its statement */
+};
+
+/* NULL if there is no such name. "" is the unnamed statement, which is always found. */
+struct name *names_find(struct names *names, const char *text);
+struct name *names_add(struct names *names, const char *text);
+/* Frees the name if this leaves it with nothing. */
+void names_set(struct names *names, struct name *name, struct statement *st);
+/* Drops the named statements that this attempt made, or all of them if it is 0. */
+void names_drop(struct names *names, uint32_t attempt);
+
+void name_send(struct name *name, struct statement *next, uint32_t unit);
+/* Ends one message in flight. Follow it with names_set(), even if nothing has changed. */
+void name_answer(struct name *name);
+
+/* What a message in this unit would find. */
+struct name_view {
+    struct statement *statement;
+    bool fresh; /* by an earlier message of this unit, so on the same connection */
+    bool busy;  /* it depends on the outcome of an earlier unit */
+};
+
+struct name_view names_view(struct names *names, const char *text, uint32_t unit);
