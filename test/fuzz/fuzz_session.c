@@ -34,6 +34,7 @@
 #include "shared/logins.h"
 #include "shared/relcache.h"
 #include "shared/slots.h"
+#include "shared/sync_check.h"
 #include "wire/startup.h"
 
 #define CLIENTS 4
@@ -124,12 +125,25 @@ turn(void)
 }
 
 /* Retries wait for timers, so traffic that never ends is a loop in the proxy. */
+/* As the monitor would, for servers that have no synchronous standby. */
+static void
+answer_sync_checks(void)
+{
+    for (int node = 0; node < conf->node_count; node++) {
+        uint64_t ticket = sync_check_unanswered(node);
+
+        if (ticket)
+            sync_check_publish(node, ticket, SYNC_OFF, NULL, 0);
+    }
+}
+
 static void
 run_until_quiet(void)
 {
     for (int turns = 0, quiet = 0; quiet < 2; turns++) {
         bool moved = turn();
 
+        answer_sync_checks();
         quiet = backends_serve() || moved ? 0 : quiet + 1;
         assert(turns < MAX_TURNS);
     }
