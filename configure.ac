@@ -35,7 +35,7 @@ AC_CHECK_DECL([__clang__], [EXTRA_CFLAGS=], [EXTRA_CFLAGS=-Wno-format-truncation
 AS_IF([test "x$enable_werror" = xyes], [EXTRA_CFLAGS="$EXTRA_CFLAGS -Werror"])
 AS_IF([test "x$enable_sanitizers" = xyes],
       [EXTRA_CFLAGS="$EXTRA_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"
-       EXTRA_CFLAGS="$EXTRA_CFLAGS -fno-omit-frame-pointer"
+       EXTRA_CFLAGS="$EXTRA_CFLAGS -fno-omit-frame-pointer -DCHECK_INVARIANTS"
        # The allocator keeps no blocks when this is defined, which gcc does by itself.
        AS_IF([test "x$ac_cv_have_decl___clang__" = xyes],
              [EXTRA_CFLAGS="$EXTRA_CFLAGS -D__SANITIZE_ADDRESS__"])])

@@ -7,19 +7,80 @@
 
 #include "base/buf.h"
 
+struct batch_item;
+struct internal_query;
+struct name;
+struct statement;
+struct utility_run;
+
+/* Who gets an entry's replies. Only internal queries share a queue with another owner. */
+enum owner {
+    OWNER_POOL, /* a login, a reset, or what a borrower has left behind */
+    OWNER_CLIENT,
+    OWNER_BATCH,
+    OWNER_QUERY, /* a query of the proxy's own: see internal_query.h */
+};
+
+/* Which of an entry's replies a client sees. */
 enum fate {
-    FATE_FORWARD, /* the replies are the owner's */
-    FATE_ASSIST,  /* sent on the owner's behalf: only an error is the owner's */
+    FATE_FORWARD, /* all: the message was its own */
+    FATE_ASSIST,  /* only an error: the message was sent on its behalf */
     FATE_HIDE,
 };
 
-struct pending {
-    char kind;       /* the type of the message that was sent */
-    uint8_t fate;    /* enum fate */
-    uint8_t effect;  /* the state change to apply, in the owner's terms */
-    uint32_t amount; /* with these three for arguments */
-    void *subject, *object;
+/* What the owner does with the replies. Each names the member of struct pending that it uses. */
+enum reply_action {
+    REPLY_PASS,            /* nothing but what the fate says */
+    REPLY_DROP_UNNAMED,    /* a Query, which destroys the unnamed statement */
+    REPLY_UTILITY_QUERY,   /* the same, with a SET or the like in it: utility */
+    REPLY_UTILITY_EXECUTE, /* an Execute of such a statement: utility */
+    REPLY_SET_NAME,        /* a Parse or Close gives a name its statement, or none: named */
+    REPLY_DESCRIBE,        /* record a new statement's types: named, or batched */
+    REPLY_REPARSE,         /* the connection gets a client's statement or a stand-in: reparsed */
+    REPLY_LIST,            /* it gets a stand-in with the right text and types: reparsed */
+    REPLY_CHECK_RESULT,    /* compare the result type with the known one: reparsed, or batched */
+    REPLY_EVICT,           /* a Close that makes room on the connection */
+    REPLY_DISCARD_PLANS,
+    REPLY_PREAMBLE,     /* it brings the connection into the client's state... */
+    REPLY_END_PREAMBLE, /* ...and is the last message that does */
+    REPLY_TAKE_ROWS,    /* an internal query's rows are wanted */
 };
+
+/* The kind of the entry for a startup packet, which has no type byte. */
+#define STARTUP_KIND '\1'
+
+/* An entry holds a reference to its statement, and owns reparsed.name and utility. */
+struct pending {
+    char kind;      /* the type of the message that was sent */
+    uint8_t owner;  /* enum owner */
+    uint8_t fate;   /* enum fate */
+    uint8_t action; /* enum reply_action */
+    /* If it ends a unit that could be sent again: the unit's length in the client's input. */
+    uint32_t unit_bytes;
+    union {
+        struct {
+            struct name *name;
+            struct statement *statement;
+        } named;
+        struct {
+            char *name; /* on the server */
+            struct statement *statement;
+        } reparsed;
+        struct utility_run *utility;
+        struct {
+            struct batch_item *item;
+            struct statement *statement;
+        } batched;                    /* every entry of OWNER_BATCH */
+        struct internal_query *query; /* every entry of OWNER_QUERY */
+    };
+};
+
+/* Whether the server answers a message of this type with ReadyForQuery. */
+static inline bool
+ends_with_ready(char kind)
+{
+    return kind == 'S' || kind == 'Q' || kind == 'F' || kind == STARTUP_KIND;
+}
 
 struct pending_queue {
     struct buf entries; /* holds no memory while empty */
@@ -55,6 +116,8 @@ pending_push(struct pending_queue *q, struct pending entry)
 }
 
 struct pending pending_pop(struct pending_queue *q);
+/* Gives every entry to the pool, to be read and dropped. Release what they hold first. */
+void pending_disown(struct pending_queue *q);
 
 enum match {
     MATCH_ASYNC,     /* a notice, notification or ParameterStatus: it belongs to no entry */

@@ -28,6 +28,15 @@ size_t settings_size(const struct settings *set);
 /* The part that can change what a statement's text means. Borrowed from set. */
 const struct settings *settings_for_parsing(const struct settings *set);
 
+enum isolation {
+    ISOLATION_UNKNOWN,
+    ISOLATION_READ_COMMITTED,
+    ISOLATION_REPEATABLE_READ,
+    ISOLATION_SERIALIZABLE,
+};
+
+enum isolation isolation_named(const char *name);
+
 /* A flat form for other processes. Loading returns a new reference. */
 struct reader;
 void settings_save(const struct settings *set, struct buf *out);

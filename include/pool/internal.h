@@ -56,6 +56,8 @@ void pool_open_failed(struct pool *pool, struct waiter *dedicated_to, const stru
 /* server.c */
 struct server *server_new(struct pool *pool, int fd, int slot); /* in state SERVER_LENT */
 void server_set_state(struct server *s, enum server_state state);
+/* Writes a Query whose replies are the pool's. */
+void server_send_query(struct server *s, const char *text);
 bool server_is_reusable(const struct server *s, usec_t now);
 void server_free(struct server *s);   /* at once, with its slot */
 void server_forget(struct server *s); /* its slot now belongs to another child */

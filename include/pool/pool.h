@@ -63,7 +63,8 @@ struct waiter {
     bool session_mode;         /* which default pool size applies */
     bool keeps;                /* it will keep the connection, so one is worth fetching from afar */
     bool logged_in;            /* its client is, so a refused login is no answer to it */
-    bool replication;          /* its dedicated connection speaks no SQL, and is not counted */
+    bool exempt_from_limits;   /* its dedicated connection is not counted, and goes first */
+    bool login_only;           /* that connection is asked nothing after its login */
     const struct buf *startup; /* if set, a dedicated connection is opened with this packet */
     /* How a dedicated connection answers a server that wants a password; by default as the pool. */
     const struct credential *credential;

@@ -12,6 +12,16 @@ pending_pop(struct pending_queue *q)
     return entry;
 }
 
+void
+pending_disown(struct pending_queue *q)
+{
+    struct pending *entries = pending_head(q);
+
+    for (size_t i = 0; i < pending_count(q); i++)
+        entries[i] =
+            (struct pending){.kind = entries[i].kind, .owner = OWNER_POOL, .fate = FATE_HIDE};
+}
+
 static enum match
 done_if(bool fits)
 {
@@ -27,17 +37,18 @@ part_if(bool fits)
 enum match
 pending_match(char kind, char reply)
 {
-    bool ends_with_ready = kind == 'Q' || kind == 'S' || kind == 'F';
-
     switch (reply) {
     case 'N':
     case 'A':
     case 'S':
         return MATCH_ASYNC;
     case 'E':
-        return ends_with_ready ? MATCH_PART : kind ? MATCH_FAILED : MATCH_VIOLATION;
+        return ends_with_ready(kind) ? MATCH_PART : kind ? MATCH_FAILED : MATCH_VIOLATION;
     case 'Z':
-        return done_if(ends_with_ready);
+        return done_if(ends_with_ready(kind));
+    case 'R':
+    case 'K':
+        return part_if(kind == STARTUP_KIND);
     case '1':
         return done_if(kind == 'P');
     case '2':

@@ -184,3 +184,13 @@ settings_load(struct reader *r)
 
     return intern(pairs, size);
 }
+
+enum isolation
+isolation_named(const char *name)
+{
+    if (strncasecmp(name, "read ", 5) == 0)
+        return ISOLATION_READ_COMMITTED;
+    if (strcasecmp(name, "repeatable read") == 0)
+        return ISOLATION_REPEATABLE_READ;
+    return strcasecmp(name, "serializable") == 0 ? ISOLATION_SERIALIZABLE : ISOLATION_UNKNOWN;
+}

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "auth/exchange.h"
+#include "backend/reader.h"
 #include "config/config.h"
 #include "net/socket.h"
 #include "pool/internal.h"
@@ -181,7 +182,7 @@ ask_position(struct server *s)
     cluster_node(s->node, &view);
     s->opening->published_lsn = view.position_known ? view.replayed_lsn : 0;
     if (s->opening->published_lsn)
-        put_text(&s->stream.out, 'Q', position_query);
+        server_send_query(s, position_query);
 }
 
 static void
@@ -189,7 +190,7 @@ take_ready(struct server *s)
 {
     struct opening *o = s->opening;
 
-    if (o->stage == STAGE_LOGIN && o->dedicated_to && o->dedicated_to->replication) {
+    if (o->stage == STAGE_LOGIN && o->dedicated_to && o->dedicated_to->login_only) {
         o->stage = STAGE_READY;
         return;
     }
@@ -197,11 +198,11 @@ take_ready(struct server *s)
         /* If the server will not say, it may have one. */
         s->traits.login_trigger = server_major_version(s) >= 17 && !conf->ignore_login_triggers;
         if (s->traits.login_trigger)
-            put_text(&s->stream.out, 'Q', login_trigger_query);
+            server_send_query(s, login_trigger_query);
         else
             o->stage = STAGE_TRAITS;
-        put_text(&s->stream.out, 'Q', traits_query);
-        put_text(&s->stream.out, 'Q', login_digest_query);
+        server_send_query(s, traits_query);
+        server_send_query(s, login_digest_query);
         ask_position(s);
         stream_send(&s->stream);
     }
@@ -259,40 +260,21 @@ take_authentication(struct server *s, const struct message *m, struct refusal *w
     return proof;
 }
 
+/* After authentication. Returns false for a message that no server sends at this point. */
 static bool
-take_reply(struct server *s, const struct message *m, struct refusal *why)
+take_reply(struct server *s, const struct message *m)
 {
     struct server_slot *slot = server_slot(s->traits.slot);
     struct reader r = message_body(m);
 
-    switch (s->opening->authenticated || m->type == 'E' || m->type == 'N' ? m->type : 0) {
-    case 'K':
+    if (m->type == 'K') {
         slot->pid = read_u32(&r);
         slot->key = read_u32(&r);
-        return true;
-    case 'S':
-        server_note_parameter(s, m);
-        return true;
-    case 'D':
+    } else if (m->type == 'D') {
         take_row(s, &r);
-        return true;
-    case 'Z':
-        take_ready(s);
-        return true;
-    case 'E':
-        /* A server that hides its catalogs is still worth talking to. */
-        if (s->opening->stage != STAGE_LOGIN && !error_is_fatal(m))
-            return true;
-        describe_error(why, m);
-        return false;
-    case 'N':
-    case 'T':
-    case 'C':
-        return true;
-    default:
-        describe_unreachable(why, s->node, "it does not speak PostgreSQL's protocol");
-        return false;
     }
+    /* An error in one of the queries is no failure: a server may hide its catalogs. */
+    return strchr("KDSZENTC", m->type) != NULL;
 }
 
 /*
@@ -356,6 +338,7 @@ connect_to(int node, struct refusal *why)
 }
 
 static void on_input(struct stream *stream);
+static const struct reply_handler opening_handler;
 
 static void
 send_startup(struct server *s)
@@ -369,13 +352,17 @@ send_startup(struct server *s)
         buf_append(&s->stream.out, buf_head(dedicated_to->startup), buf_len(dedicated_to->startup));
     else
         startup_put(&s->stream.out, key->user, key->database);
+    backend_expect(s,
+                   (struct pending){.kind = STARTUP_KIND, .owner = OWNER_POOL, .fate = FATE_HIDE});
     stream_send(&s->stream);
 }
 
 static void
 greet(struct server *s, bool with_tls)
 {
+    s->handler = &opening_handler;
     s->stream.handler = on_input;
+    buf_free(&s->pending.entries); /* of a first try */
     s->opening->stage = STAGE_TLS;
     if (with_tls)
         encrypt_ask(&s->stream);
@@ -430,53 +417,97 @@ on_derivation(struct paced *step)
     on_input(&CONTAINER_OF(step, struct opening, derivation)->server->stream);
 }
 
-/* Returns whether to go on. Otherwise the server may be gone. */
-static bool
-take_message(struct server *s, const struct message *m)
+static void
+take_refusal(struct server *s, const struct message *m)
 {
     struct refusal why = {0};
-    enum proof proof;
+
+    describe_error(&why, m);
+    if (strcmp(why.error.sqlstate, SQLSTATE_INVALID_AUTHORIZATION) != 0 || !try_other_way(s))
+        fail(s, &why);
+}
+
+static void
+lose(struct server *s, enum loss loss, const struct message *m)
+{
+    const struct stream *stream = &s->stream;
+
+    if (loss == LOSS_FATAL)
+        take_refusal(s, m);
+    else if (loss != LOSS_ENDED)
+        fail_unreachable(s, "it does not speak PostgreSQL's protocol");
+    else if (!(stream->tls && stream->tls->failure))
+        fail_unreachable(s, stream_failure(stream));
+    else if (!try_other_way(s))
+        fail_tls(s, stream_failure(stream));
+}
+
+static enum read_step
+inspect_request(struct server *s, const struct message *m)
+{
+    struct refusal why = {0};
+    enum proof proof = take_authentication(s, m, &why);
+
+    if (proof == PROOF_GOOD)
+        return READ_ON;
+    if (proof == PROOF_BAD) {
+        fail(s, &why);
+        return READ_GONE;
+    }
+    /* Deriving SCRAM's keys takes several turns of the loop, each of which reads this again. */
+    pace(&s->opening->derivation, on_derivation, true);
+    return READ_PAUSE;
+}
+
+static enum read_step
+inspect(struct server *s, const struct reply *reply)
+{
+    const struct message *m = &reply->m;
 
     if (m->type == 'R' && !s->opening->authenticated)
-        proof = take_authentication(s, m, &why);
+        return inspect_request(s, m);
+    if (m->type == 'E' && s->opening->stage == STAGE_LOGIN)
+        take_refusal(s, m);
+    else if (s->opening->authenticated ? take_reply(s, m) : m->type == 'N')
+        return READ_ON;
     else
-        proof = take_reply(s, m, &why) ? PROOF_GOOD : PROOF_BAD;
-    if (proof == PROOF_UNFINISHED)
-        pace(&s->opening->derivation, on_derivation, true);
-    if (proof != PROOF_BAD)
-        return proof == PROOF_GOOD;
-    if (m->type != 'E' || strcmp(why.error.sqlstate, SQLSTATE_INVALID_AUTHORIZATION) != 0 ||
-        !try_other_way(s))
-        fail(s, &why);
-    return false;
+        lose(s, LOSS_UNEXPECTED, m);
+    return READ_GONE;
 }
+
+/* Each entry is a stage, and ends with a ReadyForQuery. */
+static enum read_step
+end_stage(struct server *s, const struct pending *entry, enum entry_outcome outcome,
+          const struct message *m)
+{
+    (void)entry;
+    (void)outcome;
+    (void)m;
+    take_ready(s);
+    if (s->opening->stage != STAGE_READY)
+        return READ_ON;
+    stream_consumed(&s->stream);
+    finish(s);
+    return READ_GONE;
+}
+
+static const struct reply_handler opening_handler = {
+    .owner = OWNER_POOL,
+    .whole_limit = SETTINGS_LIMIT,
+    .inspect = inspect,
+    .finished = end_stage,
+    .lost = lose,
+};
 
 static void
 on_input(struct stream *stream)
 {
     struct server *s = CONTAINER_OF(stream, struct server, stream);
-    struct message m = {0};
-    enum frame frame = FRAME_SHORT;
 
-    if (s->opening->stage == STAGE_TLS) {
+    if (s->opening->stage == STAGE_TLS)
         take_tls_answer(s);
-        return;
-    }
-    while (s->opening->stage != STAGE_READY &&
-           (frame = message_peek(&stream->in, &m)) == FRAME_WHOLE) {
-        if (!take_message(s, &m))
-            return;
-        buf_consume(&stream->in, m.size);
-    }
-    stream_consumed(stream);
-    if (s->opening->stage == STAGE_READY)
-        finish(s);
-    else if (frame == FRAME_BAD || (frame == FRAME_PART && m.size > SETTINGS_LIMIT))
-        fail_unreachable(s, "it does not speak PostgreSQL's protocol");
-    else if (stream->ended && !(stream->tls && stream->tls->failure))
-        fail_unreachable(s, stream_failure(stream));
-    else if (stream->ended && !try_other_way(s))
-        fail_tls(s, stream_failure(stream));
+    else
+        backend_read(s);
 }
 
 static void

@@ -263,7 +263,7 @@ open_one(struct pool *pool, struct waiter *w)
     struct slot_request request = {.pool = pool->id,
                                    .pool_limit = pool_limit(pool),
                                    .node_limit = node_limit(pool->node),
-                                   .counted = !w->replication,
+                                   .counted = !w->exempt_from_limits,
                                    .waiting_since = w->since};
     uint32_t freed = slots_freed();
     int slot;
@@ -368,7 +368,7 @@ pool_wait(struct account *account, int node, struct waiter *w, struct error *err
                          "the proxy already has %d pools, which is its limit", MAX_POOLS);
     w->pool = pool;
     pool->session_mode = w->session_mode;
-    if (w->replication)
+    if (w->exempt_from_limits)
         TAILQ_INSERT_HEAD(&pool->waiters, w, link);
     else
         TAILQ_INSERT_TAIL(&pool->waiters, w, link);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "backend/reader.h"
 #include "config/config.h"
 #include "pool/internal.h"
 #include "shared/children.h"
@@ -11,25 +12,15 @@
 #define CLOSING_LIMIT (5 * SECOND)
 
 static unsigned server_count;
+static const struct reply_handler cleaning_handler;
 
 static void on_idle_input(struct stream *stream);
-static void on_cleaning_input(struct stream *stream);
 static void on_closing_input(struct stream *stream);
 
 unsigned
 pools_server_count(void)
 {
     return server_count + pools_relay_count();
-}
-
-enum isolation
-isolation_named(const char *name)
-{
-    if (strncasecmp(name, "read ", 5) == 0)
-        return ISOLATION_READ_COMMITTED;
-    if (strcasecmp(name, "repeatable read") == 0)
-        return ISOLATION_REPEATABLE_READ;
-    return strcasecmp(name, "serializable") == 0 ? ISOLATION_SERIALIZABLE : ISOLATION_UNKNOWN;
 }
 
 static void
@@ -66,7 +57,7 @@ server_set_state(struct server *s, enum server_state state)
         timer_stop(&s->timer);
     count_state(s, -1);
     s->state = state;
-    s->borrower = NULL;
+    s->borrower.client = NULL;
     count_state(s, +1);
 
     switch (state) {
@@ -75,7 +66,8 @@ server_set_state(struct server *s, enum server_state state)
         break;
     case SERVER_RESETTING:
     case SERVER_DRAINING:
-        s->stream.handler = on_cleaning_input;
+        s->handler = &cleaning_handler;
+        s->stream.handler = backend_on_input;
         timer_start(&s->timer, CLEANING_LIMIT, on_overdue);
         break;
     case SERVER_CLOSING:
@@ -169,44 +161,6 @@ server_is_reusable(const struct server *s, usec_t now)
            (!conf->server_lifetime || now - s->traits.born < conf->server_lifetime);
 }
 
-void
-server_note_parameter(struct server *s, const struct message *m)
-{
-    struct reader r = message_body(m);
-    const char *name = read_string(&r, NULL);
-    const char *value = read_string(&r, NULL);
-
-    if (read_finished(&r) && settings_size(s->reported) < SETTINGS_LIMIT)
-        settings_change(&s->reported, name, value);
-    else
-        s->spoiled = true;
-}
-
-int
-server_major_version(const struct server *s)
-{
-    const char *version = settings_get(s->reported, "server_version");
-
-    return version ? (int)strtol(version, NULL, 10) : 0;
-}
-
-bool
-server_reports_early(const struct server *s)
-{
-    int version = server_major_version(s);
-
-    return version > 0 && version < 14;
-}
-
-void
-server_note_discard(struct server *s)
-{
-    settings_assign(&s->settings, NULL);
-    prepared_clear(&s->prepared);
-    s->traits.plans = PLANS_NONE;
-    s->traits.settings_unknown = s->traits.statements_unknown = s->traits.used_sequences = false;
-}
-
 static void
 on_closing_input(struct stream *stream)
 {
@@ -218,25 +172,37 @@ on_closing_input(struct stream *stream)
         server_free(s);
 }
 
-void
-server_close(struct server *s)
+static void
+shut(struct server *s, enum running_work work, bool may_terminate)
 {
-    bool busy = pending_head(&s->pending) || s->readies_owed > 0;
+    bool busy = pending_head(&s->pending) && s->state != SERVER_OPENING;
 
     if (busy && !s->stream.ended && s->cancels == 0)
-        server_cancel_abandoned(s, s->abandoned);
+        server_cancel_abandoned(s, work);
     if (s->stream.ended || server_is_cut_off(s) || !server_pid(s)) {
         server_free(s);
         return;
     }
     /* A busy server may be in the middle of a message, so it gets only the end of the stream. */
-    if (!busy && !s->copy_in && buf_len(&s->stream.out) == 0) {
+    if (may_terminate && !busy && buf_len(&s->stream.out) == 0) {
         put_empty(&s->stream.out, 'X');
         stream_send_now(&s->stream);
     }
     stream_shut(&s->stream);
     server_set_state(s, SERVER_CLOSING);
     on_closing_input(&s->stream);
+}
+
+void
+server_close(struct server *s)
+{
+    shut(s, WORK_ANY, true);
+}
+
+void
+server_abandon(struct server *s, enum running_work work)
+{
+    shut(s, work, false);
 }
 
 /* An idle server speaks only to say that it is going away. */
@@ -275,64 +241,60 @@ server_release(struct server *s)
         pool_serve_soon(pool);
 }
 
-/* Returns false if the connection is of no further use. */
-static bool
-take_cleaning_reply(struct server *s, const struct message *m)
+static enum read_step
+end_cleaning_if_done(struct server *s)
 {
-    struct reader r = message_body(m);
-
-    switch (m->type) {
-    case 'Z':
-        s->status = (char)read_u8(&r);
-        s->readies_owed--;
-        return true;
-    case 'S':
-        server_note_parameter(s, m);
-        return true;
-    case 'C':
-        if (strcmp(read_string(&r, NULL), "DISCARD ALL") == 0) {
-            server_note_discard(s);
-            s->clean = true;
-        }
-        return true;
-    case 'E':
-        if (s->state == SERVER_RESETTING)
-            log_at(LEVEL_WARNING, "could not reset a connection to node %d: %s", s->node,
-                   error_field(m, 'M'));
-        return s->state == SERVER_DRAINING;
-    default:
-        return m->type != 'G';
-    }
-}
-
-static void
-on_cleaning_input(struct stream *stream)
-{
-    struct server *s = CONTAINER_OF(stream, struct server, stream);
-    struct message m = {0};
-    bool usable = true;
-
-    while (usable && s->readies_owed > 0) {
-        enum frame frame = message_peek(&stream->in, &m);
-
-        usable = frame != FRAME_BAD && (frame != FRAME_PART || m.size <= STREAM_INPUT_LIMIT);
-        if (frame != FRAME_WHOLE)
-            break;
-        usable = take_cleaning_reply(s, &m);
-        buf_consume(&stream->in, m.size);
-    }
-    stream_consumed(stream);
-    if (!usable || stream->ended || (s->readies_owed == 0 && !s->clean))
-        server_close(s);
-    else if (s->readies_owed == 0)
+    if (pending_head(&s->pending))
+        return READ_ON;
+    stream_consumed(&s->stream);
+    if (s->clean)
         server_release(s);
+    else
+        server_close(s);
+    return READ_GONE;
+}
+
+static enum read_step
+inspect_while_cleaning(struct server *s, const struct reply *reply)
+{
+    const struct message *m = &reply->m;
+    struct reader r = message_body(m);
+    bool reset_failed = m->type == 'E' && s->state == SERVER_RESETTING;
+
+    if (m->type == 'C' && strcmp(read_string(&r, NULL), "DISCARD ALL") == 0) {
+        server_note_discard(s);
+        s->clean = true;
+    }
+    if (reset_failed)
+        log_at(LEVEL_WARNING, "could not reset a connection to node %d: %s", s->node,
+               error_field(m, 'M'));
+    /* Nobody would send the data for a COPY. */
+    if (!reset_failed && m->type != 'G')
+        return READ_ON;
+    server_close(s);
+    return READ_GONE;
 }
 
 static void
-send_query(struct server *s, const char *text)
+lose_while_cleaning(struct server *s, enum loss loss, const struct message *m)
+{
+    if (loss != LOSS_FATAL || inspect_while_cleaning(s, &(struct reply){.m = *m}) == READ_ON)
+        server_close(s);
+}
+
+static const struct reply_handler cleaning_handler = {
+    .owner = OWNER_POOL,
+    .whole_limit = STREAM_INPUT_LIMIT,
+    .before = end_cleaning_if_done,
+    .inspect = inspect_while_cleaning,
+    .lost = lose_while_cleaning,
+};
+
+void
+server_send_query(struct server *s, const char *text)
 {
     put_text(&s->stream.out, 'Q', text);
-    s->readies_owed++;
+    backend_expect(s, (struct pending){.kind = 'Q', .owner = OWNER_POOL, .fate = FATE_HIDE});
     s->unnamed = 0;
 }
 
@@ -350,26 +312,26 @@ server_reset(struct server *s, bool use_list, bool has_state)
         return;
     }
     if (s->status != 'I')
-        send_query(s, "ROLLBACK");
+        server_send_query(s, "ROLLBACK");
     if (!use_list && has_state)
-        send_query(s, "DISCARD ALL");
+        server_send_query(s, "DISCARD ALL");
     for (size_t i = 0; use_list && i < conf->reset_query_list.count; i++) {
         if (i == 0 && is_rollback(conf->reset_query_list.items[i]))
             continue;
-        send_query(s, conf->reset_query_list.items[i]);
+        server_send_query(s, conf->reset_query_list.items[i]);
         /* Unless a DISCARD ALL completes, the next borrower must assume nothing. */
         s->traits.settings_unknown = s->traits.statements_unknown = true;
     }
     s->clean = !has_state;
     server_set_state(s, SERVER_RESETTING);
     stream_send(&s->stream);
-    on_cleaning_input(&s->stream);
+    backend_read(s);
 }
 
 void
 server_discard_plans(struct server *s)
 {
-    send_query(s, "DISCARD PLANS");
+    server_send_query(s, "DISCARD PLANS");
     s->traits.plans = PLANS_NONE;
     s->prepared.discards++;
     s->clean = true;
@@ -378,11 +340,14 @@ server_discard_plans(struct server *s)
 }
 
 void
-server_drain(struct server *s, unsigned readies_owed)
+server_drain(struct server *s)
 {
-    s->readies_owed = readies_owed;
+    if (s->unsynced) {
+        put_empty(&s->stream.out, 'S');
+        backend_expect(s, (struct pending){.kind = 'S', .owner = OWNER_POOL, .fate = FATE_HIDE});
+    }
     s->clean = true;
     server_set_state(s, SERVER_DRAINING);
     stream_send(&s->stream);
-    on_cleaning_input(&s->stream);
+    backend_read(s);
 }

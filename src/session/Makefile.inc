@@ -1,16 +1,24 @@
 libpgproxy_a_SOURCES += \
 	src/session/state/overrides.c \
+	src/session/state/pins.c \
 	src/session/state/portal.c \
+	src/session/state/session_settings.c \
+	src/session/state/session_state.c \
 	src/session/state/statement.c
 libpgproxy_a_SOURCES += \
 	src/session/client/client.c \
+	src/session/client/identity.c \
 	src/session/client/output.c
 libpgproxy_a_SOURCES += \
 	src/session/exec/activity.c \
 	src/session/exec/admin_control.c \
+	src/session/exec/attempt.c \
 	src/session/exec/cancel.c \
+	src/session/exec/connection_wait.c \
+	src/session/exec/detached_portal.c \
 	src/session/exec/dispatch.c \
 	src/session/exec/forward.c \
+	src/session/exec/input.c \
 	src/session/exec/lease.c \
 	src/session/exec/local_reply.c \
 	src/session/exec/lookahead.c \
@@ -23,8 +31,11 @@ libpgproxy_a_SOURCES += \
 	src/session/exec/route_unit.c \
 	src/session/exec/settings_sync.c \
 	src/session/exec/side_effects.c \
+	src/session/exec/sql_text.c \
 	src/session/exec/state_readback.c \
+	src/session/exec/statement_log.c \
 	src/session/exec/statement_sync.c \
+	src/session/exec/termination_check.c \
 	src/session/exec/transaction.c \
 	src/session/exec/twophase.c \
 	src/session/exec/utility_tracking.c \
@@ -44,6 +55,10 @@ libpgproxy_a_SOURCES += \
 	src/session/login/login_cache.c \
 	src/session/login/login_trigger.c \
 	src/session/login/startup.c
+libpgproxy_a_SOURCES += \
+	src/session/invariants.c \
+	src/session/loop.c \
+	src/session/session.c
 
 check_PROGRAMS += test/unit/test_statement
 test_unit_test_statement_LDADD = $(UNIT_LIBS)

@@ -1,26 +1,27 @@
-/* activity.c - keeping a client's card true, and timing its waits and queries by the changes */
+/* activity.c - keeping a client's record in shared memory true, and timing waits and queries */
+#include "session/exec/activity.h"
+
 #include "session/client/client.h"
-#include "session/fast/batch_connection.h"
 #include "shared/cluster.h"
 #include "shared/stats.h"
 
 void
 activity_open(struct client *c)
 {
-    struct card *card = c->oversight.card = activity_card(c->entry);
+    struct card *card = c->activity.card = activity_card(c->identity.entry);
     struct identity *id = &card->identity;
 
     card_begin(card);
     card->activity = (struct activity){
         .wait_node = NO_NODE, .slot = NO_SLOT, .kept_slot = NO_SLOT, .since = c->active_at};
     id->connected_at = c->connected_at;
-    id->port = c->port;
-    id->minor = c->minor;
-    id->session_mode = c->session_mode;
-    copy_text(id->database, sizeof id->database, c->account->key.database);
-    copy_text(id->user, sizeof id->user, c->account->key.user);
-    copy_text(id->application, sizeof id->application, c->application);
-    copy_text(id->host, sizeof id->host, c->host);
+    id->port = c->identity.port;
+    id->minor = c->identity.minor;
+    id->session_mode = c->identity.session_mode;
+    copy_text(id->database, sizeof id->database, c->identity.account->key.database);
+    copy_text(id->user, sizeof id->user, c->identity.account->key.user);
+    copy_text(id->application, sizeof id->application, c->identity.application);
+    copy_text(id->host, sizeof id->host, c->identity.host);
     id->serial = activity_new_serial();
     card_end(card);
 }
@@ -28,13 +29,13 @@ activity_open(struct client *c)
 void
 activity_close(struct client *c)
 {
-    c->oversight.card = NULL;
+    c->activity.card = NULL;
 }
 
 void
 activity_note_statement(struct client *c, const char *text, size_t len)
 {
-    struct card *card = c->oversight.card;
+    struct card *card = c->activity.card;
     size_t shown = MIN(len, STATEMENT_SHOWN - 1);
 
     if (!card)
@@ -68,12 +69,14 @@ state_of(const struct client *c)
     if (c->phase == PHASE_RELAY)
         return ACTIVITY_REPLICATION;
     if (c->wait.purpose == PURPOSE_UNIT || c->wait.purpose == PURPOSE_LOGIN)
-        return c->wait.held ? ACTIVITY_HELD : ACTIVITY_WAITING;
+        return c->wait.paused ? ACTIVITY_HELD : ACTIVITY_WAITING;
     if (c->phase != PHASE_READY)
         return ACTIVITY_LOGIN;
-    if (c->item || (c->server && (pending_head(&c->server->pending) || c->passing.left > 0)))
+    if (c->fast.item || (c->lease.server &&
+                         (pending_head(&c->lease.server->pending) || c->input.streamed.left > 0)))
         return ACTIVITY_ACTIVE;
-    return c->server || client_status(c) != 'I' ? ACTIVITY_IN_TRANSACTION : ACTIVITY_IDLE;
+    return c->lease.server || transaction_status(c) != 'I' ? ACTIVITY_IN_TRANSACTION
+                                                           : ACTIVITY_IDLE;
 }
 
 static bool
@@ -82,14 +85,14 @@ is_wait(enum activity_state state)
     return state == ACTIVITY_WAITING || state == ACTIVITY_HELD;
 }
 
-/* Returns whether a new spell begins now. */
+/* Times the state or the query that has just ended, if one has. Returns whether one has. */
 static bool
-time_spell(struct client *c, const struct activity *old, enum activity_state state)
+time_state(struct client *c, const struct activity *old, enum activity_state state)
 {
-    uint32_t answered = c->unit - c->readies_owed;
-    bool unit_ended = answered != c->oversight.answered;
+    uint32_t answered = c->pipeline.unit - c->pipeline.readies_owed;
+    bool unit_ended = answered != c->activity.answered;
 
-    c->oversight.answered = answered;
+    c->activity.answered = answered;
     if (old->state == state ? state != ACTIVITY_ACTIVE || !unit_ended
                             : is_wait(old->state) && is_wait(state))
         return false;
@@ -105,32 +108,32 @@ time_spell(struct client *c, const struct activity *old, enum activity_state sta
 void
 activity_update(struct client *c)
 {
-    struct card *card = c->oversight.card;
+    struct card *card = c->activity.card;
 
     if (!card)
         return;
 
     struct activity *a = &card->activity;
-    const struct server *s = c->item ? c->item->batch->server : c->server;
+    const struct server *s = c->fast.item ? batch_server(c) : c->lease.server;
     enum activity_state state = state_of(c);
-    bool in_block = client_status(c) != 'I';
+    bool in_block = transaction_status(c) != 'I';
     bool in_transaction = state == ACTIVITY_ACTIVE || state == ACTIVITY_IN_TRANSACTION || in_block;
-    bool new_spell = time_spell(c, a, state);
+    bool restarts = time_state(c, a, state);
 
     card_begin(card);
     a->state = state;
-    if (new_spell)
+    if (restarts)
         a->since = c->active_at;
     if (!in_transaction || !a->transaction_since)
         a->transaction_since = in_transaction ? c->active_at : 0;
-    a->needs_primary = in_block && !(c->server && c->run == RUN_SNAPSHOT);
+    a->needs_primary = in_block && !(c->lease.server && c->lease.run == RUN_SNAPSHOT);
     a->pins = client_pins(c);
-    a->wait_node = c->wait.waiter.pool ? c->wait.asked : NO_NODE;
+    a->wait_node = acquire_is_queued(&c->wait.acquisition) ? c->wait.acquisition.node : NO_NODE;
     a->slot = s ? s->traits.slot : NO_SLOT;
-    a->kept_slot = c->primary ? c->primary->traits.slot : NO_SLOT;
-    if (c->oversight.told != c->told) {
-        c->oversight.told = c->told;
-        copy_text(card->identity.application, NAME_SIZE, c->application);
+    a->kept_slot = c->lease.primary ? c->lease.primary->traits.slot : NO_SLOT;
+    if (c->activity.parameters != c->state.settings.parameters) {
+        c->activity.parameters = c->state.settings.parameters;
+        copy_text(card->identity.application, NAME_SIZE, c->identity.application);
     }
     card_end(card);
 }

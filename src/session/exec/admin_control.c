@@ -1,40 +1,32 @@
 /* admin_control.c - what pauses, a smart stop and kills mean for one client */
-#include "config/config.h"
+#include "session/exec/admin_control.h"
+
 #include "session/client/client.h"
 #include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/pauses.h"
 
-bool
-admin_is_admin_user(const struct client *c)
-{
-    for (size_t i = 0; i < conf->admin_users.count; i++)
-        if (strcmp(conf->admin_users.items[i], c->account->key.user) == 0)
-            return true;
-    return false;
-}
-
 usec_t
-admin_paused_until(const struct client *c, int node)
+admin_paused_until(const struct client *c, int target)
 {
     if (!pauses_any(c->active_at))
         return 0;
-    return pauses_end(node == NO_NODE ? cluster_primary() : node, c->account->key.database,
+    return pauses_end(target < 0 ? cluster_primary() : target, c->identity.account->key.database,
                       c->active_at);
 }
 
 usec_t
-admin_held_until(const struct client *c, int node)
+admin_held_until(const struct client *c, int target)
 {
-    usec_t until = admin_paused_until(c, node);
+    usec_t until = admin_paused_until(c, target);
 
-    return until && client_status(c) == 'I' ? until : 0;
+    return until && transaction_status(c) == 'I' ? until : 0;
 }
 
 bool
-admin_may_hold(const struct client *c, int node)
+admin_may_hold(const struct client *c, int target)
 {
-    return control_stopping() || admin_paused_until(c, node);
+    return control_stopping() || admin_paused_until(c, target);
 }
 
 void
@@ -53,7 +45,8 @@ admin_avoid_paused_nodes(const struct client *c)
 bool
 admin_forbids_start(const struct client *c)
 {
-    return control_stopping() && client_status(c) == 'I' && !c->early.read && !c->retried;
+    return control_stopping() && transaction_status(c) == 'I' && !c->transaction.has_read &&
+           !c->attempt.next_on_primary;
 }
 
 /* A statement that was already queued for a connection still runs, unless a pause holds it. */
@@ -62,23 +55,25 @@ is_between_transactions(const struct client *c)
 {
     if (c->phase == PHASE_LOGIN)
         return true;
-    return c->phase == PHASE_READY && !c->server && !c->item && client_status(c) == 'I' &&
-           (c->wait.held || (c->wait.purpose != PURPOSE_UNIT && admin_forbids_start(c)));
+    return c->phase == PHASE_READY && !c->lease.server && !c->fast.item &&
+           transaction_status(c) == 'I' &&
+           (c->wait.paused || (c->wait.purpose != PURPOSE_UNIT && admin_forbids_start(c)));
 }
 
 void
 admin_enforce(struct client *c)
 {
-    const struct card *card = c->oversight.card;
+    const struct card *card = c->activity.card;
     struct error err;
 
     if (!card)
         return;
     if (card->doomed == card->identity.serial) {
-        log_about(LEVEL_LOG, &c->subject, "the client from %s was killed by an operator", c->host);
+        log_about(LEVEL_LOG, &c->identity.subject, "the client from %s was killed by an operator",
+                  c->identity.host);
         /* As pg_terminate_backend(), this stops even a commit's wait for a synchronous standby. */
-        if (c->server && pending_head(&c->server->pending))
-            server_cancel(c->server, -1);
+        if (c->lease.server && pending_head(&c->lease.server->pending))
+            server_cancel(c->lease.server, -1);
     } else if (!control_stopping() || !is_between_transactions(c)) {
         return;
     }

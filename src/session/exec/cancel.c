@@ -4,11 +4,13 @@
  * A request's socket travels to the child that has its client, and is closed only when the server
  * has acted. Drivers wait for that, so as not to cancel their own next statement.
  */
+#include "session/exec/cancel.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "ipc/ipc.h"
-#include "session/fast/fast_path.h"
+#include "session/client/client.h"
 #include "shared/clients.h"
 #include "shared/slots.h"
 
@@ -33,21 +35,21 @@ struct delivery {
 static void
 cancel_client(struct client *c, int fd)
 {
-    struct server *s = c->server;
-    bool running = s && (c->phase == PHASE_RELAY || (pending_head(&s->pending) && !c->chore.kind));
+    struct server *s = c->lease.server;
+    bool running =
+        s && (c->phase == PHASE_RELAY || (pending_head(&s->pending) && !c->readback.step));
 
     if (running && s->cancels < CANCELS_PER_SERVER) {
-        c->cancelled = true;
+        pipeline_set_cancelled(c, true);
         server_cancel(s, fd);
         return;
     }
-    if (c->wait.purpose == PURPOSE_UNIT || c->item) {
+    if (c->wait.purpose == PURPOSE_UNIT || c->fast.item) {
         struct error err;
 
         error_set(&err, SQLSTATE_QUERY_CANCELED, "canceling statement due to user request");
-        lease_stop_waiting(c);
-        if (c->item)
-            batch_leave(c);
+        connection_wait_end(c);
+        batch_leave(c);
         dispatch_fail(c, &err, "");
     }
     if (fd >= 0)

@@ -1,17 +1,22 @@
 /* forward.c - one of the client's messages, on its way to the server in conversation */
+#include "session/exec/forward.h"
+
 #include <stdlib.h>
 
-#include "config/config.h"
 #include "session/client/client.h"
+#include "session/exec/settings_sync.h"
+#include "session/exec/side_effects.h"
+#include "session/exec/statement_sync.h"
+#include "session/exec/utility_tracking.h"
 #include "shared/cluster.h"
 #include "shared/relcache.h"
 
-/* Of a streamed message, dispatch.c passes on the bytes. */
+/* Of a streamed message, input.c passes on the bytes. */
 static void
 copy(struct client *c, const struct request *r)
 {
     if (!r->streamed)
-        buf_append(&c->server->stream.out, r->m.bytes, r->m.size);
+        buf_append(&c->lease.server->stream.out, r->m.bytes, r->m.size);
 }
 
 static void
@@ -34,24 +39,25 @@ may_run(struct client *c, const struct sql_facts *facts, const char *text, size_
 {
     struct error err;
 
-    return c->run != RUN_SNAPSHOT || !side_effects_need_primary(c, facts, text, len, &err) ||
+    return c->lease.run != RUN_SNAPSHOT || !side_effects_need_primary(c, facts, text, len, &err) ||
            refuse(c, &err);
 }
 
 struct statement *
-forward_new_statement(struct client *c, const struct client_message *o)
+forward_new_statement(struct client *c, const struct client_message *msg)
 {
-    const struct settings *settings = carry_parse_settings(c);
+    const struct settings *settings = session_settings_for_parse(&c->state.settings);
     struct statement *st = statement_new(&(struct statement_source){
-        .text = o->r.text,
-        .text_len = o->r.text_len,
-        .types = o->r.rest.next,
-        .type_count = o->r.count,
-        .facts = o->facts,
+        .text = msg->r.text,
+        .text_len = msg->r.text_len,
+        .types = msg->r.rest.next,
+        .type_count = msg->r.count,
+        .facts = msg->facts,
         .parsed_under = settings,
         .generation = relcache_generation(c->route.database_key),
-        .movable = !o->r.streamed,
-        .unshared = c->settings_moving || c->route.writes.schema,
+        .movable = !msg->r.streamed,
+        .dialect = c->state.settings.dialect,
+        .unshared = c->state.settings.inexact || c->route.writes.schema,
     });
 
     settings_unref(settings);
@@ -61,12 +67,12 @@ forward_new_statement(struct client *c, const struct client_message *o)
 bool
 forward_within_limits(struct client *c, size_t len, struct error *err)
 {
-    if (conf->max_client_statements && c->names.count >= (size_t)conf->max_client_statements)
+    if (conf->max_client_statements && c->state.names.count >= (size_t)conf->max_client_statements)
         error_set(err, SQLSTATE_LIMIT_EXCEEDED,
                   "too many prepared statements: max_client_statements is %d",
                   conf->max_client_statements);
     else if (conf->max_client_statement_bytes &&
-             c->names.bytes + len > (size_t)conf->max_client_statement_bytes)
+             c->state.names.bytes + len > (size_t)conf->max_client_statement_bytes)
         error_set(err, SQLSTATE_LIMIT_EXCEEDED,
                   "prepared statements are too large: max_client_statement_bytes is %lld",
                   (long long)conf->max_client_statement_bytes);
@@ -76,13 +82,13 @@ forward_within_limits(struct client *c, size_t len, struct error *err)
     return false;
 }
 
-/* Parses in flight count against the limits only once answered, so not too many may be. */
+/* A Parse counts against the limits only once it is answered, so few may be in flight at once. */
 static bool
 may_prepare(struct client *c, size_t len)
 {
     struct error err;
-    size_t unanswered = HASH_COUNT(c->names.table) - c->names.count;
-    size_t room = (size_t)conf->max_client_statements - c->names.count;
+    size_t unanswered = HASH_COUNT(c->state.names.table) - c->state.names.count;
+    size_t room = (size_t)conf->max_client_statements - c->state.names.count;
 
     if (unanswered >= MIN(room, 64) && !pipeline_drained(c))
         return false;
@@ -108,70 +114,71 @@ executed_utility(struct client *c, const struct sql_facts *facts)
     struct statement *st = NULL;
 
     if (facts->kind == SQL_EXECUTE)
-        st = names_view(&c->names, facts->steps[0].name, c->unit).statement;
+        st = names_view(&c->state.names, facts->steps[0].name, c->pipeline.unit).statement;
     if (!st || st->type_count > 0 || !st->movable)
         return NULL;
     return utility_needs_tracking(st->facts) || st->facts->flags & SQL_COPY_IN ? st : NULL;
 }
 
 static void
-expect_query(struct client *c, const struct sql_facts *facts, struct utility_run *progress)
+expect_query(struct client *c, const struct sql_facts *facts, struct utility_run *utility)
 {
-    name_send(&c->names.unnamed, NULL, c->unit);
-    pipeline_expect(c, (struct pending){.kind = 'Q',
-                                        .effect = EFFECT_QUERY,
-                                        .subject = &c->names.unnamed,
-                                        .object = progress});
-    portal_remove(c, "");
+    name_send(names_unnamed(&c->state.names), NULL, c->pipeline.unit);
+    pipeline_expect(c,
+                    (struct pending){.kind = 'Q',
+                                     .action = utility ? REPLY_UTILITY_QUERY : REPLY_DROP_UNNAMED,
+                                     .utility = utility});
+    portal_remove(&c->state.portals, "");
     detached_portal_forget(c);
     /* After unfinished extended messages, only the reply tells whether it has ended the unit. */
-    c->barrier |= facts->flags & (SQL_COPY_IN | SQL_UNPARSED) || c->server->unsynced ||
-                  (c->run == RUN_SNAPSHOT && facts->kind != SQL_READ);
+    if (facts->flags & (SQL_COPY_IN | SQL_UNPARSED) || c->lease.server->unsynced ||
+        (c->lease.run == RUN_SNAPSHOT && facts->kind != SQL_READ))
+        input_block(c);
 }
 
 static bool
-forward_query(struct client *c, struct client_message *o)
+forward_query(struct client *c, struct client_message *msg)
 {
-    const struct statement *utility = executed_utility(c, o->facts);
-    struct utility_run *progress = NULL;
+    const struct statement *utility = executed_utility(c, msg->facts);
+    struct utility_run *run = NULL;
     struct client_message instead;
 
     if (utility) {
-        instead = (struct client_message){.r = o->r, .facts = utility->facts};
+        instead = (struct client_message){.r = msg->r, .facts = utility->facts};
         instead.r.text = utility->text;
         instead.r.text_len = utility->text_len;
-        o = &instead;
+        msg = &instead;
     }
     /* Within a unit, how the plans are discarded depends on the status that earlier ones leave. */
-    if (!may_run(c, o->facts, o->r.text, o->r.text_len) ||
-        (c->unit_started && c->readies_owed > 0 && !pipeline_drained(c)))
+    if (!may_run(c, msg->facts, msg->r.text, msg->r.text_len) ||
+        (c->pipeline.unit_started && c->pipeline.readies_owed > 0 && !pipeline_drained(c)))
         return false;
-    plan_cache_protect(c, o->facts, true);
-    if (!may_run_sql(c, o->facts, true))
+    plan_cache_protect(c, msg->facts, true);
+    if (!may_run_sql(c, msg->facts, true))
         return false;
-    if (o->r.streamed)
+    if (msg->r.streamed)
         plan_cache_settings_change(c); /* its text is read only as it passes */
     else
-        side_effects_note(c, o->facts, o->r.text, o->r.text_len);
-    plan_cache_use(c, o->facts, true);
-    if (o->r.streamed)
+        side_effects_note(c, msg->facts, msg->r.text, msg->r.text_len);
+    plan_cache_use(c, msg->facts, true);
+    if (msg->r.streamed)
         return true;
-    if (o->facts->step_count > 0 && o->facts->kind != SQL_EXECUTE)
-        progress = utility_send_query(c, o);
+    if (msg->facts->step_count > 0 && msg->facts->kind != SQL_EXECUTE)
+        run = utility_send_query(c, msg);
     else
-        copy(c, &o->r);
-    expect_query(c, o->facts, progress);
+        copy(c, &msg->r);
+    expect_query(c, msg->facts, run);
     return true;
 }
 
-/* Only a statement that may be parsed again elsewhere needs its types and shape on record. */
+/* Only a statement that may be parsed again elsewhere needs its types on record. */
 static bool
 may_move(const struct client *c, const struct name *name, const struct statement *st)
 {
     /* Describing an EXECUTE checks the statement that it names, which its Parse does not. */
     if (st->facts->kind == SQL_EXECUTE)
         return false;
-    return st->movable && (name->text[0] || !c->session_mode || c->timing.promotion ||
+    return st->movable && (name->text[0] || !c->identity.session_mode || c->fast.statement ||
                            (st->facts->kind == SQL_READ && cluster_node_count() > 1));
 }
 
@@ -179,47 +186,47 @@ may_move(const struct client *c, const struct name *name, const struct statement
 static void
 expect_parse(struct client *c, const char *text, struct statement *st)
 {
-    struct name *name = names_add(&c->names, text);
+    struct name *name = names_add(&c->state.names, text);
 
-    name_send(name, st, c->unit);
-    pipeline_expect(
-        c, (struct pending){.kind = 'P', .effect = EFFECT_NAME, .subject = name, .object = st});
+    name_send(name, st, c->pipeline.unit);
+    pipeline_expect(c,
+                    (struct pending){.kind = 'P', .action = REPLY_SET_NAME, .named = {name, st}});
     if (may_move(c, name, st))
         forward_describe_own(c, name, st, FATE_ASSIST);
     if (!text[0])
-        c->unnamed_unbound = true;
+        names_set_unnamed_unbound(&c->state.names, true);
 }
 
 void
 forward_describe_own(struct client *c, struct name *name, struct statement *st, enum fate fate)
 {
-    name_send(name, st, c->unit);
-    put_target(&c->server->stream.out, 'D', 'S', name->text);
+    name_send(name, st, c->pipeline.unit);
+    put_target(&c->lease.server->stream.out, 'D', 'S', name->text);
     pipeline_expect(c, (struct pending){.kind = 'D',
                                         .fate = fate,
-                                        .effect = EFFECT_DESCRIBE,
-                                        .subject = name,
-                                        .object = statement_ref(st)});
+                                        .action = REPLY_DESCRIBE,
+                                        .named = {name, statement_ref(st)}});
 }
 
 static bool
-forward_parse(struct client *c, struct client_message *o)
+forward_parse(struct client *c, struct client_message *msg)
 {
-    bool named = o->r.statement[0];
-    bool duplicate = named && o->view.statement;
+    bool named = msg->r.statement[0];
+    bool duplicate = named && msg->view.statement;
 
-    if (named && !duplicate && !may_prepare(c, o->r.text_len))
+    if (named && !duplicate && !may_prepare(c, msg->r.text_len))
         return false;
-    if ((o->facts->step_count > 0 && !statement_sync_for_sql(c, o->facts, false)) ||
-        !statement_sync_for_parse(c, o))
+    if ((msg->facts->step_count > 0 && !statement_sync_for_sql(c, msg->facts, false)) ||
+        !statement_sync_for_parse(c, msg))
         return false;
-    if (o->r.streamed) {
-        c->passing.name = duplicate ? NULL : xstrdup(o->r.statement);
+    if (msg->r.streamed) {
+        if (!duplicate)
+            input_name_streamed(c, msg->r.statement);
     } else if (duplicate) {
-        copy_and_expect(c, &o->r);
+        copy_and_expect(c, &msg->r);
     } else {
-        copy(c, &o->r);
-        expect_parse(c, o->r.statement, forward_new_statement(c, o));
+        copy(c, &msg->r);
+        expect_parse(c, msg->r.statement, forward_new_statement(c, msg));
     }
     return true;
 }
@@ -228,19 +235,19 @@ forward_parse(struct client *c, struct client_message *o)
 void
 forward_streamed_end(struct client *c)
 {
-    const struct sql_facts *facts = c->passing.facts;
+    const struct sql_facts *facts = c->input.streamed.facts;
     static const char unkept[] = "(a statement too long to keep)";
 
-    if (c->passing.type == 'Q') {
+    if (c->input.streamed.type == 'Q') {
         side_effects_note(c, facts, unkept, sizeof unkept - 1);
         expect_query(c, facts, NULL);
-    } else if (c->passing.name) {
-        struct client_message o = {
+    } else if (c->input.streamed.name) {
+        struct client_message msg = {
             .r = {.text = unkept, .text_len = sizeof unkept - 1, .streamed = true}, .facts = facts};
 
-        expect_parse(c, c->passing.name, forward_new_statement(c, &o));
-    } else if (c->passing.type != 'd') {
-        pipeline_expect(c, (struct pending){.kind = c->passing.type});
+        expect_parse(c, c->input.streamed.name, forward_new_statement(c, &msg));
+    } else if (c->input.streamed.type != 'd') {
+        pipeline_expect(c, (struct pending){.kind = c->input.streamed.type});
     }
 }
 
@@ -248,7 +255,7 @@ static bool
 needs_portal(const struct client *c, const struct sql_facts *facts)
 {
     return facts->flags & (SQL_COPY_IN | SQL_UNPARSED) || utility_needs_tracking(facts) ||
-           (c->run == RUN_SNAPSHOT && facts->kind != SQL_READ);
+           (c->lease.run == RUN_SNAPSHOT && facts->kind != SQL_READ);
 }
 
 static bool
@@ -256,7 +263,7 @@ may_bind(struct client *c, const struct statement *st)
 {
     struct error err;
 
-    if (needs_portal(c, st->facts) && portals_full(c)) {
+    if (needs_portal(c, st->facts) && portals_full(&c->state.portals)) {
         error_set(&err, SQLSTATE_LIMIT_EXCEEDED, "too many portals of utility statements");
         return refuse(c, &err);
     }
@@ -264,15 +271,15 @@ may_bind(struct client *c, const struct statement *st)
 }
 
 static bool
-forward_bind(struct client *c, struct client_message *o)
+forward_bind(struct client *c, struct client_message *msg)
 {
-    struct statement *st = o->view.statement;
+    struct statement *st = msg->view.statement;
     const char *name;
 
     /* First, since a discard undoes a Parse that was made under the statement's own settings. */
     if (st)
         plan_cache_protect(c, st->facts, false);
-    if ((st && !may_bind(c, st)) || !statement_sync_for_use(c, o, &name))
+    if ((st && !may_bind(c, st)) || !statement_sync_for_use(c, msg, &name))
         return false;
     if (st && executed_utility(c, st->facts)) {
         st = executed_utility(c, st->facts);
@@ -281,102 +288,108 @@ forward_bind(struct client *c, struct client_message *o)
     }
     if (st)
         side_effects_note(c, st->facts, st->text, st->text_len);
-    else if (c->pins & PIN_OPAQUE)
+    else if (c->state.pins.held & PIN_OPAQUE)
         side_effects_note(c, sql_facts_unknown(), "", 0);
-    if (st || c->pins & PIN_OPAQUE)
+    if (st || c->state.pins.held & PIN_OPAQUE)
         plan_cache_use(c, st ? st->facts : sql_facts_unknown(), false);
 
     if (st && needs_portal(c, st->facts))
-        utility_bind(c, &o->r, portal_add(c, o->r.portal, st));
-    else if (c->portals)
-        portal_remove(c, o->r.portal);
-    detached_portal_note(c, o);
-    c->unnamed_unbound &= o->r.statement[0] != '\0';
+        utility_bind(c, &msg->r, portal_add(&c->state.portals, msg->r.portal, st));
+    else if (c->state.portals.first)
+        portal_remove(&c->state.portals, msg->r.portal);
+    detached_portal_note(c, msg);
+    if (!msg->r.statement[0])
+        names_set_unnamed_unbound(&c->state.names, false);
 
-    if (name == o->r.statement)
-        copy(c, &o->r);
+    if (name == msg->r.statement)
+        copy(c, &msg->r);
     else
-        put_bind_values(&c->server->stream.out, o->r.portal, name, o->r.rest.next, o->r.rest.left);
-    if (!o->r.streamed)
+        put_bind_values(&c->lease.server->stream.out, msg->r.portal, name, msg->r.rest.next,
+                        msg->r.rest.left);
+    if (!msg->r.streamed)
         pipeline_expect(c, (struct pending){.kind = 'B'});
     return true;
 }
 
 static bool
-forward_describe(struct client *c, struct client_message *o)
+forward_describe(struct client *c, struct client_message *msg)
 {
     const char *name;
 
-    if (o->r.what == 'P') {
-        if (!o->r.portal[0])
+    if (msg->r.what == 'P') {
+        if (!msg->r.portal[0])
             detached_portal_restore(c);
-        copy_and_expect(c, &o->r);
+        copy_and_expect(c, &msg->r);
         return true;
     }
-    if ((o->facts && o->facts->step_count > 0 && !statement_sync_for_sql(c, o->facts, false)) ||
-        !statement_sync_for_use(c, o, &name))
+    if ((msg->facts && msg->facts->step_count > 0 &&
+         !statement_sync_for_sql(c, msg->facts, false)) ||
+        !statement_sync_for_use(c, msg, &name))
         return false;
-    put_target(&c->server->stream.out, 'D', 'S', name);
+    put_target(&c->lease.server->stream.out, 'D', 'S', name);
     pipeline_expect(c, (struct pending){.kind = 'D'});
     return true;
 }
 
 static void
-forward_execute(struct client *c, struct client_message *o)
+forward_execute(struct client *c, struct client_message *msg)
 {
-    /* The portal may be from an earlier conversation of this transaction, and even its COMMIT. */
-    c->only_reads &= c->server->status == 'I';
-    if (!o->r.portal[0])
+    /* Its Bind may have been in an earlier conversation of this transaction, and it may be COMMIT.
+     */
+    if (c->lease.server->status != 'I')
+        pipeline_note_write(c);
+    if (!msg->r.portal[0])
         detached_portal_restore(c);
-    if (o->portal && utility_needs_tracking(o->facts))
-        utility_send_execute(c, o->portal, &o->r.m);
+    if (msg->portal && utility_needs_tracking(msg->facts))
+        utility_send_execute(c, msg->portal, &msg->r.m);
     else
-        copy_and_expect(c, &o->r);
-    if (!o->portal)
+        copy_and_expect(c, &msg->r);
+    if (!msg->portal)
         return;
-    c->barrier |= (o->facts->flags & (SQL_COPY_IN | SQL_UNPARSED)) != 0;
+    if ((msg->facts->flags & (SQL_COPY_IN | SQL_UNPARSED)) != 0)
+        input_block(c);
     /* It may end the transaction, and what follows must not then run on the standby. */
-    if (c->run == RUN_SNAPSHOT && !(o->facts->flags & SQL_COPY_IN)) {
-        pipeline_sync(c, EFFECT_NONE);
-        c->barrier = true;
+    if (c->lease.run == RUN_SNAPSHOT && !(msg->facts->flags & SQL_COPY_IN)) {
+        pipeline_sync(c);
+        input_block(c);
     }
 }
 
 static void
-forward_close(struct client *c, struct client_message *o)
+forward_close(struct client *c, struct client_message *msg)
 {
-    copy(c, &o->r);
-    if (o->r.what == 'P') {
-        portal_remove(c, o->r.portal);
-        if (!o->r.portal[0])
+    copy(c, &msg->r);
+    if (msg->r.what == 'P') {
+        portal_remove(&c->state.portals, msg->r.portal);
+        if (!msg->r.portal[0])
             detached_portal_forget(c);
         pipeline_expect(c, (struct pending){.kind = 'C'});
         return;
     }
 
-    struct name *name = names_add(&c->names, o->r.statement);
-    name_send(name, NULL, c->unit);
-    pipeline_expect(c, (struct pending){.kind = 'C', .effect = EFFECT_NAME, .subject = name});
+    struct name *name = names_add(&c->state.names, msg->r.statement);
+    name_send(name, NULL, c->pipeline.unit);
+    pipeline_expect(c, (struct pending){.kind = 'C', .action = REPLY_SET_NAME, .named.name = name});
 }
 
 static bool
-forward_extended(struct client *c, struct client_message *o)
+forward_extended(struct client *c, struct client_message *msg)
 {
-    switch (o->r.malformed ? 0 : o->r.m.type) {
+    switch (msg->r.malformed ? 0 : msg->r.m.type) {
     case 'P':
-        return forward_parse(c, o);
+        return forward_parse(c, msg);
     case 'B':
-        return forward_bind(c, o);
+        return forward_bind(c, msg);
     case 'D':
-        return forward_describe(c, o);
+        return forward_describe(c, msg);
     case 'E':
-        forward_execute(c, o);
+        forward_execute(c, msg);
         return true;
     case 'C':
-        forward_close(c, o);
+        forward_close(c, msg);
         return true;
     default:
-        copy_and_expect(c, &o->r);
+        copy_and_expect(c, &msg->r);
         return true;
     }
 }
@@ -401,15 +414,15 @@ static void
 expect_sync(struct client *c)
 {
     pipeline_expect(c, (struct pending){.kind = 'S'});
-    c->unit_started = false;
-    if (c->ghost.statement && !c->ghost.in_block)
+    pipeline_set_unit_started(c, false);
+    if (c->detached_portal.statement && !c->detached_portal.in_block)
         detached_portal_forget(c);
 }
 
 void
 forward_tail(struct client *c, const uint8_t *bytes, struct tail tail)
 {
-    buf_append(&c->server->stream.out, bytes, tail.len);
+    buf_append(&c->lease.server->stream.out, bytes, tail.len);
     if (tail.describes)
         pipeline_expect(c, (struct pending){.kind = 'D'});
     pipeline_expect(c, (struct pending){.kind = 'E'});
@@ -418,36 +431,36 @@ forward_tail(struct client *c, const uint8_t *bytes, struct tail tail)
 }
 
 bool
-forward(struct client *c, struct client_message *o)
+forward(struct client *c, struct client_message *msg)
 {
-    char type = o->r.m.type;
+    char type = msg->r.m.type;
 
     if (type == 'H') {
         pipeline_flush(c);
         return true;
     }
     if (type == 'S') {
-        copy(c, &o->r);
+        copy(c, &msg->r);
         expect_sync(c);
         return true;
     }
     settings_sync_if_changed(c); /* after DISCARD ALL */
-    if (type == 'Q' && !o->r.malformed)
-        return forward_query(c, o);
+    if (type == 'Q' && !msg->r.malformed)
+        return forward_query(c, msg);
     if (type == 'Q' || type == 'F') {
-        if (type == 'F' && !calls_large_object(&o->r))
-            c->pins |= PIN_OPAQUE;
+        if (type == 'F' && !calls_large_object(&msg->r))
+            pins_add(&c->state.pins, PIN_OPAQUE);
         side_effects_note(c, sql_facts_unknown(), "", 0);
-        if (c->pins & PIN_OPAQUE)
+        if (c->state.pins.held & PIN_OPAQUE)
             plan_cache_settings_change(c);
         plan_cache_use(c, sql_facts_unknown(), true);
-        if (!o->r.streamed)
-            copy_and_expect(c, &o->r);
-        c->barrier = true;
+        if (!msg->r.streamed)
+            copy_and_expect(c, &msg->r);
+        input_block(c);
         return true;
     }
-    if (!forward_extended(c, o))
+    if (!forward_extended(c, msg))
         return false;
-    c->unit_started = true;
+    pipeline_set_unit_started(c, true);
     return true;
 }

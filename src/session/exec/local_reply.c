@@ -1,38 +1,43 @@
 /*
  * local_reply.c - messages that the proxy answers itself
  *
- * These are its own commands, the two ends of a transaction that is held back, and messages that
+ * These are its own commands, the two ends of a transaction that is deferred, and messages that
  * would do nothing on a server. All earlier replies are in before any of them is answered.
  */
+#include "session/exec/local_reply.h"
+
 #include <stdio.h>
 
 #include "session/client/client.h"
-#include "shared/cluster.h"
+#include "session/exec/admin_control.h"
+#include "session/exec/forward.h"
+#include "session/exec/proxy_command.h"
+#include "session/exec/statement_log.h"
 
 #define TEXT_TYPE 25
 
 void
 local_reply_ready(struct client *c)
 {
-    char status = client_status(c);
+    char status = transaction_status(c);
 
-    put_ready(&c->stream.out, status);
-    reply_buffer_flush(c);
-    c->cancelled = false;
+    put_ready(output_buffer(c), status);
+    output_flush(c);
+    pipeline_set_cancelled(c, false);
     if (status == 'I') {
         transaction_forget_deferred(c);
         detached_portal_forget(c);
-        portals_clear(c);
+        portals_clear(&c->state.portals);
     }
 }
 
 static bool
-is_held_boundary(struct client *c, const struct sql_facts *facts)
+is_deferred_boundary(struct client *c, const struct sql_facts *facts)
 {
     if (facts->kind == SQL_BEGIN)
-        return client_status(c) == 'I' && !admin_may_hold(c, NO_NODE) &&
+        return transaction_status(c) == 'I' && !admin_may_hold(c, CURRENT_PRIMARY) &&
                transaction_can_defer(c, facts);
-    return (facts->kind == SQL_COMMIT || facts->kind == SQL_ROLLBACK) && c->early.begin;
+    return (facts->kind == SQL_COMMIT || facts->kind == SQL_ROLLBACK) && c->transaction.begin;
 }
 
 static bool
@@ -49,7 +54,7 @@ is_bare_bind(const struct request *r)
 
 /* The length of "[Parse] Bind [Describe] Execute" of one statement with no values, or 0. */
 static uint32_t
-plain_run_length(struct client *c, const struct client_message *o)
+plain_run_length(struct client *c, const struct client_message *msg)
 {
     const uint8_t *bytes = buf_head(&c->stream.in);
     size_t len = buf_len(&c->stream.in);
@@ -58,11 +63,11 @@ plain_run_length(struct client *c, const struct client_message *o)
     uint32_t at = 0;
     bool bound = false;
 
-    if (o->r.m.type == 'P') {
-        if (o->r.count > 0 || (o->r.statement[0] && o->view.statement))
+    if (msg->r.m.type == 'P') {
+        if (msg->r.count > 0 || (msg->r.statement[0] && msg->view.statement))
             return 0;
-        at = o->r.m.size;
-    } else if (o->r.m.type != 'B' || o->view.statement->type_count > 0) {
+        at = msg->r.m.size;
+    } else if (msg->r.m.type != 'B' || msg->view.statement->type_count > 0) {
         return 0;
     }
     while (request_read(bytes + at, len - at, &r, &err) == REQUEST_READY && !r.malformed &&
@@ -70,9 +75,9 @@ plain_run_length(struct client *c, const struct client_message *o)
         at += r.m.size;
         if (bound && r.m.type == 'E')
             return at;
-        if (bound
-                ? r.m.type != 'D' || r.what != 'P'
-                : r.m.type != 'B' || !is_bare_bind(&r) || strcmp(r.statement, o->r.statement) != 0)
+        if (bound ? r.m.type != 'D' || r.what != 'P'
+                  : r.m.type != 'B' || !is_bare_bind(&r) ||
+                        strcmp(r.statement, msg->r.statement) != 0)
             break;
         bound = true;
     }
@@ -80,43 +85,44 @@ plain_run_length(struct client *c, const struct client_message *o)
 }
 
 bool
-local_reply_claims(struct client *c, const struct client_message *o)
+local_reply_claims(struct client *c, const struct client_message *msg)
 {
-    char type = o->r.m.type;
+    char type = msg->r.m.type;
 
-    if (c->local_left > 0)
+    if (c->input.local_left > 0)
         return true;
-    if (o->r.malformed || o->r.streamed)
+    if (msg->r.malformed || msg->r.streamed)
         return false;
-    if (o->facts && o->facts->kind == SQL_PROXY)
+    if (msg->facts && msg->facts->kind == SQL_PROXY)
         return true;
-    if (c->server || c->segment_left > 0)
+    if (c->lease.server || c->input.segment_left > 0)
         return false;
     if (type == 'S' || type == 'H')
         return true;
     if (type == 'C')
-        return !c->primary || (c->early.begin && c->primary->status == 'I');
-    if (!o->facts || o->portal || !is_held_boundary(c, o->facts))
+        return !c->lease.primary || (c->transaction.begin && c->lease.primary->status == 'I');
+    if (!msg->facts || msg->portal || !is_deferred_boundary(c, msg->facts))
         return false;
-    c->local_left = type == 'Q' ? o->r.m.size : plain_run_length(c, o);
-    return c->local_left > 0;
+    input_set_local(c, type == 'Q' ? msg->r.m.size : plain_run_length(c, msg));
+    return c->input.local_left > 0;
 }
 
 static void
 run_boundary(struct client *c, struct statement *st, bool by_portal)
 {
     const struct sql_facts *facts = st->facts;
-    const char *tag = facts->kind == SQL_COMMIT && !c->early.failed ? "COMMIT" : "ROLLBACK";
+    const char *tag =
+        facts->kind == SQL_COMMIT && !transaction_deferral_failed(c) ? "COMMIT" : "ROLLBACK";
 
     transaction_forget_deferred(c);
     detached_portal_forget(c);
-    portals_clear(c);
+    portals_clear(&c->state.portals);
     if (facts->kind == SQL_BEGIN) {
         tag = facts->flags & SQL_START_SPELLING ? "START TRANSACTION" : "BEGIN";
-        c->early = (struct early){.begin = statement_ref(st), .begin_is_portal = by_portal};
+        transaction_defer(c, st, by_portal);
     }
     statement_log(c, st->text, st->text_len);
-    put_text(&c->stream.out, 'C', tag);
+    put_text(output_buffer(c), 'C', tag);
 }
 
 /* formats is a Bind's list of result formats; text looks the same in both. */
@@ -190,47 +196,43 @@ run_command(struct client *c, const struct statement *st, bool execute, struct p
 }
 
 static bool
-answer_query(struct client *c, const struct client_message *o)
+answer_query(struct client *c, const struct client_message *msg)
 {
-    struct statement *st = forward_new_statement(c, o);
+    struct statement *st = forward_new_statement(c, msg);
     struct portal p = {0};
     bool done = true;
 
-    if (o->facts->kind != SQL_PROXY) {
+    if (msg->facts->kind != SQL_PROXY) {
         run_boundary(c, st, false);
     } else if ((done = run_command(c, st, true, &p))) {
         if (p.result.column_count > 0)
-            put_description(&c->stream.out, &p.result, (struct reader){0});
-        put_rows(&c->stream.out, &p, 0);
+            put_description(output_buffer(c), &p.result, (struct reader){0});
+        put_rows(output_buffer(c), &p, 0);
         table_free(&p.result);
     }
     statement_unref(st);
     if (!done)
         return false;
-    names_set(&c->names, &c->names.unnamed, NULL);
-    portal_remove(c, "");
-    /* A Query ends the unit that it finds under way. */
-    if (c->server && c->server->unsynced)
-        pipeline_sync(c, EFFECT_NONE);
-    c->owes_ready = c->barrier = true;
-    c->unit_started = false;
+    names_set_unnamed(&c->state.names, NULL);
+    portal_remove(&c->state.portals, "");
+    dispatch_end_local_query(c);
     return true;
 }
 
 static bool
-answer_parse(struct client *c, const struct client_message *o)
+answer_parse(struct client *c, const struct client_message *msg)
 {
     struct error err;
 
-    if (o->r.statement[0] && o->view.statement) {
+    if (msg->r.statement[0] && msg->view.statement) {
         error_set(&err, SQLSTATE_DUPLICATE_STATEMENT, "prepared statement \"%s\" already exists",
-                  o->r.statement);
-    } else if (!o->r.statement[0] || forward_within_limits(c, o->r.text_len, &err)) {
-        struct statement *st = forward_new_statement(c, o);
+                  msg->r.statement);
+    } else if (!msg->r.statement[0] || forward_within_limits(c, msg->r.text_len, &err)) {
+        struct statement *st = forward_new_statement(c, msg);
 
-        names_set(&c->names, names_add(&c->names, o->r.statement), st);
+        names_set(&c->state.names, names_add(&c->state.names, msg->r.statement), st);
         statement_unref(st);
-        put_empty(&c->stream.out, '1');
+        put_empty(output_buffer(c), '1');
         return true;
     }
     dispatch_fail(c, &err, "");
@@ -238,53 +240,55 @@ answer_parse(struct client *c, const struct client_message *o)
 }
 
 static bool
-answer_bind(struct client *c, const struct client_message *o)
+answer_bind(struct client *c, const struct client_message *msg)
 {
-    struct reader rest = o->r.rest;
+    struct reader rest = msg->r.rest;
     struct error err;
     size_t len;
 
-    if (o->r.count > 0 || portals_full(c)) {
+    if (msg->r.count > 0 || portals_full(&c->state.portals)) {
         error_set(&err, SQLSTATE_PROTOCOL_VIOLATION, "%s",
-                  o->r.count ? "the proxy's commands take no parameters" : "too many portals");
+                  msg->r.count ? "the proxy's commands take no parameters" : "too many portals");
         dispatch_fail(c, &err, "");
         return false;
     }
     read_bytes(&rest, (size_t)read_u16(&rest) * 2 + 2);
     len = rest.left;
-    buf_append(&portal_add(c, o->r.portal, o->view.statement)->bound, rest.next, len);
-    put_empty(&c->stream.out, '2');
+    buf_append(&portal_add(&c->state.portals, msg->r.portal, msg->view.statement)->bound, rest.next,
+               len);
+    put_empty(output_buffer(c), '2');
     return true;
 }
 
 static bool
-answer_describe(struct client *c, const struct client_message *o)
+answer_describe(struct client *c, const struct client_message *msg)
 {
-    const struct statement *st = o->portal ? o->portal->statement : o->view.statement;
+    const struct statement *st = msg->portal ? msg->portal->statement : msg->view.statement;
     struct portal scratch = {0};
     struct reader formats = {0};
 
     if (st->facts->kind == SQL_PROXY && !run_command(c, st, false, &scratch))
         return false;
-    if (o->portal) {
-        formats = (struct reader){buf_head(&o->portal->bound), buf_len(&o->portal->bound), false};
+    if (msg->portal) {
+        formats =
+            (struct reader){buf_head(&msg->portal->bound), buf_len(&msg->portal->bound), false};
     } else {
-        size_t mark = put_begin(&c->stream.out, 't');
+        size_t mark = put_begin(output_buffer(c), 't');
 
-        put_u16(&c->stream.out, 0);
-        put_end(&c->stream.out, mark);
+        put_u16(output_buffer(c), 0);
+        put_end(output_buffer(c), mark);
     }
-    put_description(&c->stream.out, &scratch.result, formats);
+    put_description(output_buffer(c), &scratch.result, formats);
     table_free(&scratch.result);
     return true;
 }
 
 static bool
-answer_execute(struct client *c, const struct client_message *o)
+answer_execute(struct client *c, const struct client_message *msg)
 {
-    struct portal *p = o->portal;
+    struct portal *p = msg->portal;
 
-    if (o->facts->kind != SQL_PROXY) {
+    if (msg->facts->kind != SQL_PROXY) {
         struct statement *st = statement_ref(p->statement);
 
         run_boundary(c, st, true);
@@ -294,50 +298,50 @@ answer_execute(struct client *c, const struct client_message *o)
     if (!p->started && !run_command(c, p->statement, true, p))
         return false;
     p->started = true;
-    put_rows(&c->stream.out, p, o->r.max_rows);
+    put_rows(output_buffer(c), p, msg->r.max_rows);
     return true;
 }
 
 /* A connection that has the statement closes it when it next meets this client or another. */
 static void
-answer_close(struct client *c, const struct client_message *o)
+answer_close(struct client *c, const struct client_message *msg)
 {
-    if (o->r.what == 'S') {
-        names_set(&c->names, names_add(&c->names, o->r.statement), NULL);
+    if (msg->r.what == 'S') {
+        names_set(&c->state.names, names_add(&c->state.names, msg->r.statement), NULL);
     } else {
-        portal_remove(c, o->r.portal);
-        if (!o->r.portal[0]) {
+        portal_remove(&c->state.portals, msg->r.portal);
+        if (!msg->r.portal[0]) {
             detached_portal_forget(c);
-            c->early.begin_is_portal = false;
+            transaction_note_portal_closed(c);
         }
     }
-    put_empty(&c->stream.out, '3');
+    put_empty(output_buffer(c), '3');
 }
 
 bool
-local_reply(struct client *c, struct client_message *o)
+local_reply(struct client *c, struct client_message *msg)
 {
-    const struct statement *st = o->view.statement;
+    const struct statement *st = msg->view.statement;
 
-    if ((o->r.m.type == 'Q' && o->facts->kind == SQL_PROXY &&
-         !proxy_command_is_ready(c, o->r.text, o->r.text_len)) ||
-        (o->r.m.type == 'B' && o->facts->kind == SQL_PROXY &&
+    if ((msg->r.m.type == 'Q' && msg->facts->kind == SQL_PROXY &&
+         !proxy_command_is_ready(c, msg->r.text, msg->r.text_len)) ||
+        (msg->r.m.type == 'B' && msg->facts->kind == SQL_PROXY &&
          !proxy_command_is_ready(c, st->text, st->text_len)))
         return false;
-    reply_buffer_keep(c);
-    switch (o->r.m.type) {
+    output_keep(c);
+    switch (msg->r.m.type) {
     case 'Q':
-        return answer_query(c, o);
+        return answer_query(c, msg);
     case 'P':
-        return answer_parse(c, o);
+        return answer_parse(c, msg);
     case 'B':
-        return answer_bind(c, o);
+        return answer_bind(c, msg);
     case 'D':
-        return answer_describe(c, o);
+        return answer_describe(c, msg);
     case 'E':
-        return answer_execute(c, o);
+        return answer_execute(c, msg);
     case 'C':
-        answer_close(c, o);
+        answer_close(c, msg);
         return true;
     case 'S':
         local_reply_ready(c);

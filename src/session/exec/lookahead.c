@@ -4,6 +4,8 @@
  * Such a segment is self-contained: it needs no portal from before it, leaves none that is still
  * open, and can be played a second time with the same effect.
  */
+#include "session/exec/lookahead.h"
+
 #include "session/client/client.h"
 
 #define SEGMENT_LIMIT (64 * 1024)
@@ -33,10 +35,10 @@ struct scan {
 static bool
 touches_temp(const struct client *c, const struct sql_facts *facts, const struct verdict *v)
 {
-    if (c->temp_unnamed || v->indirect)
+    if (c->state.pins.temp_names_partial || v->indirect)
         return true;
     for (uint32_t i = 0; i < facts->relation_count; i++) {
-        if (settings_get(c->temp_names, facts->relations[i].name))
+        if (settings_get(c->state.pins.temp_names, facts->relations[i].name))
             return true;
     }
     return false;
@@ -47,7 +49,7 @@ classify_plain(struct client *c, const struct sql_facts *facts, const char *text
                struct verdict *v)
 {
     route_judge(&c->route, facts, text, len, v);
-    if (c->pins & PIN_TEMP && v->reason == REASON_BALANCED && touches_temp(c, facts, v))
+    if (c->state.pins.held & PIN_TEMP && v->reason == REASON_BALANCED && touches_temp(c, facts, v))
         v->reason = REASON_TEMP_TABLE;
 }
 
@@ -58,7 +60,7 @@ lookahead_classify(struct client *c, const struct sql_facts *facts, const char *
     const struct statement *st = NULL;
 
     if (facts->kind == SQL_EXECUTE)
-        st = names_view(&c->names, facts->steps[0].name, c->unit).statement;
+        st = names_view(&c->state.names, facts->steps[0].name, c->pipeline.unit).statement;
     if (!st) {
         classify_plain(c, facts, text, len, verdict);
         return;
@@ -105,7 +107,7 @@ scan_parse(struct scan *s, const struct request *r, const struct sql_facts *know
 {
     struct parsed *p = find_parsed(s, r->statement);
     bool replayable =
-        r->statement[0] ? !p && !names_find(&s->c->names, r->statement) : !s->used_unnamed;
+        r->statement[0] ? !p && !names_find(&s->c->state.names, r->statement) : !s->used_unnamed;
 
     if (!replayable || (!p && s->parsed_count == PARSE_LIMIT))
         return false;
@@ -115,7 +117,7 @@ scan_parse(struct scan *s, const struct request *r, const struct sql_facts *know
         p = &s->parsed[s->parsed_count++];
     *p = (struct parsed){r->statement, r->text, r->text_len,
                          known ? sql_facts_ref(known)
-                               : sql_analyze(r->text, r->text_len, s->c->dialect)};
+                               : sql_analyze(r->text, r->text_len, s->c->state.settings.dialect)};
     s->unrun = true;
     return p->facts->kind == SQL_READ || p->facts->kind == SQL_EXECUTE;
 }
@@ -130,7 +132,7 @@ find_statement(struct scan *s, const char *name, struct parsed *found)
         return true;
     }
 
-    struct name_view view = names_view(&s->c->names, name, s->c->unit);
+    struct name_view view = names_view(&s->c->state.names, name, s->c->pipeline.unit);
     const struct statement *st = view.statement;
 
     s->busy |= view.busy;
@@ -198,7 +200,7 @@ scan_message(struct scan *s, const struct request *r, const struct sql_facts *kn
 
 static enum unit_kind
 scan_unit(struct scan *s, const struct client_message *first, bool in_transaction,
-          struct lookahead *plan)
+          struct lookahead *ahead)
 {
     const uint8_t *bytes = buf_head(&s->c->stream.in);
     size_t len = buf_len(&s->c->stream.in);
@@ -212,30 +214,31 @@ scan_unit(struct scan *s, const struct client_message *first, bool in_transactio
             return s->busy ? UNIT_UNDECIDED : UNIT_NEEDS_PRIMARY;
         at += r.m.size;
         if (r.m.type == 'S') {
-            plan->len = (uint32_t)at;
-            plan->whole = true;
+            ahead->len = (uint32_t)at;
+            ahead->whole = true;
             if (in_transaction && s->leaves_open)
                 return UNIT_NEEDS_PRIMARY;
             return s->judged ? UNIT_READS : UNIT_PARSES;
         }
         if (s->judged && !s->unrun && !s->leaves_open)
-            plan->len = (uint32_t)at;
+            ahead->len = (uint32_t)at;
         status = request_read(bytes + at, len - at, &r, &err);
     }
     /* A client that has begun a message will finish it, so wait while the rest can be read. */
     if (status == REQUEST_INCOMPLETE && at < len && at < SEGMENT_LIMIT &&
         len < STREAM_INPUT_LIMIT && !s->c->stream.ended) {
-        s->c->starved = true;
+        input_set_starved(s->c, true);
         return UNIT_UNDECIDED;
     }
-    /* What the client is waiting for at the end of the input cannot be left behind. */
-    return plan->len > 0 && (plan->len == at || at >= SEGMENT_LIMIT) ? UNIT_READS
-                                                                     : UNIT_NEEDS_PRIMARY;
+    /* The client may be waiting for the replies to its last messages, so those cannot be split off.
+     */
+    return ahead->len > 0 && (ahead->len == at || at >= SEGMENT_LIMIT) ? UNIT_READS
+                                                                       : UNIT_NEEDS_PRIMARY;
 }
 
 void
 lookahead_unit(struct client *c, const struct client_message *first, bool in_transaction,
-               struct lookahead *plan)
+               struct lookahead *ahead)
 {
     struct scan s;
 
@@ -243,24 +246,24 @@ lookahead_unit(struct client *c, const struct client_message *first, bool in_tra
     s.parsed_count = s.portal_count = 0;
     s.judged = s.unrun = s.leaves_open = s.used_unnamed = s.busy = false;
     s.verdict.reason = REASON_BALANCED;
-    plan->len = 0;
-    plan->whole = false;
+    ahead->len = 0;
+    ahead->whole = false;
     if (first->r.m.type == 'Q' && first->facts && !first->r.streamed) {
         bool read = add_statement(&s, first->facts, first->r.text, first->r.text_len);
 
-        plan->kind = read ? UNIT_READS : UNIT_NEEDS_PRIMARY;
-        plan->len = first->r.m.size;
-        plan->whole = true;
+        ahead->kind = read ? UNIT_READS : UNIT_NEEDS_PRIMARY;
+        ahead->len = first->r.m.size;
+        ahead->whole = true;
     } else {
-        plan->kind = scan_unit(&s, first, in_transaction, plan);
+        ahead->kind = scan_unit(&s, first, in_transaction, ahead);
     }
-    plan->verdict = s.verdict;
-    if (plan->kind == UNIT_READS && s.verdict.shows_transaction &&
-        (in_transaction || !plan->whole)) {
-        plan->kind = UNIT_NEEDS_PRIMARY;
-        plan->verdict.reason = REASON_TRANSACTION;
-    } else if (plan->kind != UNIT_READS && s.verdict.reason == REASON_BALANCED) {
-        plan->verdict.reason = REASON_PROTOCOL;
+    ahead->verdict = s.verdict;
+    if (ahead->kind == UNIT_READS && s.verdict.shows_transaction &&
+        (in_transaction || !ahead->whole)) {
+        ahead->kind = UNIT_NEEDS_PRIMARY;
+        ahead->verdict.reason = REASON_TRANSACTION;
+    } else if (ahead->kind != UNIT_READS && s.verdict.reason == REASON_BALANCED) {
+        ahead->verdict.reason = REASON_PROTOCOL;
     }
     for (unsigned i = 0; i < s.parsed_count; i++)
         sql_facts_unref(s.parsed[i].facts);

@@ -1,108 +1,151 @@
 /* pipeline.c - writing to the server in conversation, with a pending entry for each message */
+#include "session/exec/pipeline.h"
+
 #include "session/client/client.h"
+
+void
+pipeline_begin(struct client *c)
+{
+    struct pipeline *p = &c->pipeline;
+
+    p->flushed = p->only_reads = true;
+    p->unit_started = false;
+    p->fast_path_open = conf->auto_prepare || conf->read_batching;
+    p->last_write = 0;
+}
+
+bool
+pipeline_take_fast_path(struct client *c)
+{
+    bool open = c->pipeline.fast_path_open;
+
+    c->pipeline.fast_path_open = false;
+    return open;
+}
+
+void
+pipeline_set_unit_started(struct client *c, bool started)
+{
+    c->pipeline.unit_started = started;
+}
+
+void
+pipeline_set_cancelled(struct client *c, bool cancelled)
+{
+    c->pipeline.cancelled = cancelled;
+}
+
+void
+pipeline_note_write(struct client *c)
+{
+    c->pipeline.only_reads = false;
+}
+
+void
+pipeline_set_last_write(struct client *c, uint64_t facts_id)
+{
+    c->pipeline.last_write = facts_id;
+    c->pipeline.last_write_unit = c->pipeline.unit;
+}
+
+void
+pipeline_note_unflushed(struct client *c)
+{
+    c->pipeline.flushed = false;
+}
+
+void
+pipeline_note_answered(struct client *c, const struct pending *entry)
+{
+    c->pipeline.readies_owed -= ends_with_ready(entry->kind);
+}
 
 void
 pipeline_expect(struct client *c, struct pending entry)
 {
-    struct server *s = c->server;
-    bool ends_unit = entry.kind == 'S' || entry.kind == 'Q' || entry.kind == 'F';
+    struct pipeline *p = &c->pipeline;
+    bool ends_unit = ends_with_ready(entry.kind);
 
-    /* A Query that follows extended messages may be skipped, and then it ends nothing. */
-    if (entry.kind == 'S' || !ends_unit)
-        s->unsynced = !ends_unit;
-    pending_push(&s->pending, entry);
-    reply_buffer_sent(c, &entry);
-    c->unit += ends_unit;
-    c->readies_owed += ends_unit;
-    c->flushed = ends_unit;
+    entry.owner = OWNER_CLIENT;
+    backend_expect(c->lease.server, entry);
+    if (ends_unit && entry.fate == FATE_FORWARD)
+        output_request(c);
+    else
+        output_note_unflushed(c, 1);
+    p->unit += ends_unit;
+    p->readies_owed += ends_unit;
+    p->flushed = ends_unit;
 }
 
 void
-pipeline_sync(struct client *c, enum effect effect)
+pipeline_end_preamble(struct client *c)
 {
-    put_empty(&c->server->stream.out, 'S');
-    pipeline_expect(c, (struct pending){.kind = 'S', .fate = FATE_HIDE, .effect = effect});
+    pending_tail(&c->lease.server->pending)->action = REPLY_END_PREAMBLE;
+    attempt_begin(c, ATTEMPT_BEHIND_PREAMBLE);
+}
+
+bool
+pipeline_drained(struct client *c)
+{
+    if (!lease_awaits_reply(c))
+        return true;
+    pipeline_flush(c);
+    return false;
+}
+
+void
+pipeline_sync(struct client *c)
+{
+    put_empty(&c->lease.server->stream.out, 'S');
+    pipeline_expect(c, (struct pending){.kind = 'S', .fate = FATE_HIDE});
 }
 
 void
 pipeline_flush(struct client *c)
 {
-    if (!c->flushed)
-        put_empty(&c->server->stream.out, 'H');
-    c->flushed = true;
+    if (!c->pipeline.flushed)
+        put_empty(&c->lease.server->stream.out, 'H');
+    c->pipeline.flushed = true;
 }
 
 void
-pipeline_close(struct client *c, char what, const char *name, enum effect effect)
+pipeline_close(struct client *c, char what, const char *name, enum reply_action action)
 {
-    enum fate fate = effect == EFFECT_PREAMBLE || effect == EFFECT_CHORE ? FATE_HIDE : FATE_ASSIST;
-
-    put_target(&c->server->stream.out, 'C', what, name);
-    pipeline_expect(c, (struct pending){.kind = 'C', .fate = fate, .effect = effect});
+    put_target(&c->lease.server->stream.out, 'C', what, name);
+    pipeline_expect(c, (struct pending){.kind = 'C', .fate = FATE_ASSIST, .action = action});
 }
 
 void
 pipeline_run_own(struct client *c, const char *text, const char *portal, enum fate fate,
-                 enum effect effect)
+                 enum reply_action action)
 {
-    struct buf *out = &c->server->stream.out;
+    struct pending entry = {.owner = OWNER_CLIENT, .fate = fate, .action = action};
 
-    /* An earlier one may have failed before its own Close. */
-    pipeline_close(c, 'S', OWN_NAME, effect);
-    put_parse(out, OWN_NAME, text, NULL, 0);
-    put_bind(out, portal, OWN_NAME);
-    put_execute(out, portal);
-    for (const char *kind = "PBE"; *kind; kind++)
-        pipeline_expect(c, (struct pending){.kind = *kind, .fate = fate, .effect = effect});
-    if (portal[0])
-        pipeline_close(c, 'P', portal, effect);
-    pipeline_close(c, 'S', OWN_NAME, effect);
+    output_note_unflushed(c, backend_run_own(c->lease.server, text, portal, entry));
+    c->pipeline.flushed = false;
 }
 
 void
 pipeline_bind_own(struct client *c, const char *text, const struct statement *types,
                   const char *portal, const uint8_t *values, size_t len)
 {
-    struct buf *out = &c->server->stream.out;
+    struct buf *out = &c->lease.server->stream.out;
 
-    pipeline_close(c, 'S', OWN_NAME, EFFECT_NONE);
+    pipeline_close(c, 'S', OWN_NAME, REPLY_PASS);
     put_parse(out, OWN_NAME, text, types->types, types->type_count);
     pipeline_expect(c, (struct pending){.kind = 'P', .fate = FATE_ASSIST});
     put_bind_values(out, portal, OWN_NAME, values, len);
     pipeline_expect(c, (struct pending){.kind = 'B', .fate = FATE_ASSIST});
-    pipeline_close(c, 'S', OWN_NAME, EFFECT_NONE);
+    pipeline_close(c, 'S', OWN_NAME, REPLY_PASS);
 }
 
+/* The text is a syntax error, which explains itself in the server's log. */
 void
 pipeline_abort(struct client *c)
 {
-    put_parse(&c->server->stream.out, OWN_NAME, "pgproxy: the client was given an error", NULL, 0);
+    put_parse(&c->lease.server->stream.out, OWN_NAME, "pgproxy: the client was given an error",
+              NULL, 0);
     pipeline_expect(c, (struct pending){.kind = 'P', .fate = FATE_HIDE});
-    pipeline_sync(c, EFFECT_NONE);
-    c->barrier = true;
-}
-
-void
-put_literal(struct buf *sql, const char *text)
-{
-    buf_append(sql, "E'", 2);
-    for (const unsigned char *p = (const unsigned char *)text; *p; p++) {
-        if (*p >= ' ' && *p <= '~' && *p != '\'' && *p != '\\')
-            put_u8(sql, *p);
-        else
-            buf_printf(sql, "\\%03o", *p);
-    }
-    put_u8(sql, '\'');
-}
-
-void
-put_set_config(struct buf *sql, const char *name, const char *value, bool local)
-{
-    buf_printf(sql, "%s pg_catalog.set_config(", buf_len(sql) ? "," : "SELECT");
-    put_literal(sql, name);
-    buf_append(sql, ", ", 2);
-    if (value)
-        put_literal(sql, value);
-    /* Nothing comes back that the client's encoding could fail to express. */
-    buf_printf(sql, "%s, %s) IS NULL", value ? "" : "NULL", local ? "true" : "false");
+    pipeline_sync(c);
+    input_block(c);
 }

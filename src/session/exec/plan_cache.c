@@ -1,4 +1,6 @@
 /* plan_cache.c - when a connection's cached plans must be discarded */
+#include "session/exec/plan_cache.h"
+
 #include "session/client/client.h"
 
 static const char discard_plans[] = "DISCARD PLANS";
@@ -14,7 +16,7 @@ planner_of(struct client *c)
 static bool
 belong_to_others(const struct client *c)
 {
-    const struct server *s = c->server;
+    const struct server *s = c->lease.server;
 
     return s->traits.plans == PLANS_PRIVATE && (!s->planner || s->planner != c->plan_cache.planner);
 }
@@ -23,29 +25,29 @@ void
 plan_cache_begin_lease(struct client *c)
 {
     c->plan_cache.discard_sent = false;
-    c->plan_cache.has_queried &= c->server->status != 'I';
+    c->plan_cache.has_queried &= c->lease.server->status != 'I';
 }
 
 bool
 plan_cache_is_foreign(const struct client *c)
 {
-    const struct server *s = c->server;
+    const struct server *s = c->lease.server;
 
-    return s->traits.plans != PLANS_NONE &&
-           (s->settings != c->settings || s->traits.settings_unknown || belong_to_others(c));
+    return s->traits.plans != PLANS_NONE && (s->settings != c->state.settings.current ||
+                                             s->traits.settings_unknown || belong_to_others(c));
 }
 
 void
 plan_cache_preamble_sent(struct client *c)
 {
-    c->server->traits.plans = PLANS_NONE;
-    c->server->prepared.discards++;
+    c->lease.server->traits.plans = PLANS_NONE;
+    c->lease.server->prepared.discards++;
 }
 
 void
 plan_cache_settings_change(struct client *c)
 {
-    struct server *s = c->server;
+    struct server *s = c->lease.server;
 
     if (s->traits.plans == PLANS_NONE)
         s->planner = planner_of(c);
@@ -74,32 +76,33 @@ void
 plan_cache_protect(struct client *c, const struct sql_facts *facts, bool is_query)
 {
     struct plan_cache *state = &c->plan_cache;
-    struct server *s = c->server;
+    struct server *s = c->lease.server;
 
     if (!belong_to_others(c) || !(facts->flags & SQL_USES_PLANS || state->has_queried) ||
-        discards_in_its_text(facts) || (state->discard_sent && state->discard_unit == c->unit))
+        discards_in_its_text(facts) ||
+        (state->discard_sent && state->discard_unit == c->pipeline.unit))
         return;
     /*
      * A Query of our own cannot make the server skip the client's, as a failed Execute would. But
      * it would commit the implicit transaction of a unit that is under way.
      */
-    if (is_query && (!c->unit_started || s->status == 'E')) {
+    if (is_query && (!c->pipeline.unit_started || s->status == 'E')) {
         put_text(&s->stream.out, 'Q', discard_plans);
-        pipeline_expect(c,
-                        (struct pending){.kind = 'Q', .fate = FATE_HIDE, .effect = EFFECT_PLANS});
+        pipeline_expect(
+            c, (struct pending){.kind = 'Q', .fate = FATE_HIDE, .action = REPLY_DISCARD_PLANS});
         s->unnamed = PLACEHOLDER_ID;
     } else {
-        pipeline_run_own(c, discard_plans, OWN_NAME, FATE_ASSIST, EFFECT_PLANS);
+        pipeline_run_own(c, discard_plans, OWN_NAME, FATE_ASSIST, REPLY_DISCARD_PLANS);
     }
     s->prepared.discards++;
     state->discard_sent = true;
-    state->discard_unit = c->unit;
+    state->discard_unit = c->pipeline.unit;
 }
 
 void
 plan_cache_use(struct client *c, const struct sql_facts *facts, bool is_query)
 {
-    struct server *s = c->server;
+    struct server *s = c->lease.server;
 
     plan_cache_protect(c, facts, is_query);
     if (facts->flags & (SQL_BOUNDS_TRANSACTION | SQL_MAY_COMMIT | SQL_UNPARSED))
@@ -121,13 +124,13 @@ plan_cache_put_discard(struct client *c, struct buf *sql)
     if (!belong_to_others(c))
         return;
     buf_printf(sql, "%s", discard_plans);
-    c->server->prepared.discards++;
+    c->lease.server->prepared.discards++;
 }
 
 void
 plan_cache_discarded(struct client *c)
 {
-    c->server->planner = planner_of(c);
+    c->lease.server->planner = planner_of(c);
 }
 
 bool

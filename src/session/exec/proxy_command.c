@@ -1,15 +1,16 @@
 /* proxy_command.c - the statements that the proxy answers itself */
-#include "sql/command.h"
+#include "session/exec/proxy_command.h"
 
-#include "config/config.h"
 #include "report/report.h"
 #include "session/client/client.h"
+#include "session/exec/route_unit.h"
 #include "shared/cluster.h"
+#include "sql/command.h"
 
 static void
 explain(struct client *c, const char *text, size_t len, struct table *t)
 {
-    const struct sql_facts *facts = sql_analyze(text, len, c->dialect);
+    const struct sql_facts *facts = sql_analyze(text, len, c->state.settings.dialect);
     struct buf detail = {0};
     struct verdict verdict;
     enum route_reason reason;
@@ -54,8 +55,8 @@ show(struct client *c, const char *name, bool execute, struct table *result, str
         return true;
     }
 
-    struct viewer viewer = {.user = admin_is_admin_user(c) ? NULL : c->account->key.user,
-                            .database = c->account->key.database,
+    struct viewer viewer = {.user = identity_is_admin(c) ? NULL : c->identity.account->key.user,
+                            .database = c->identity.account->key.database,
                             .read_node = route_session_node(&c->route)};
     report_run(view, &viewer, result);
     return true;
@@ -67,25 +68,24 @@ proxy_command_is_ready(struct client *c, const char *text, size_t len)
     struct sql_command command;
     struct verdict verdict;
     struct error err;
-    bool tried = c->explain_ready;
 
-    c->explain_ready = false;
-    if (tried || c->explained || c->server || client_status(c) != 'I' ||
-        cluster_primary() == NO_NODE || !sql_command_parse(text, len, c->dialect, &command, &err) ||
+    if (readback_take_explain_tried(c) || c->readback.explained || c->lease.server ||
+        transaction_status(c) != 'I' || cluster_primary() == NO_NODE ||
+        !sql_command_parse(text, len, c->state.settings.dialect, &command, &err) ||
         command.verb != COMMAND_EXPLAIN)
         return true;
 
-    const struct sql_facts *facts =
-        sql_analyze(text + command.statement_start, len - command.statement_start, c->dialect);
+    const struct sql_facts *facts = sql_analyze(
+        text + command.statement_start, len - command.statement_start, c->state.settings.dialect);
     route_judge(&c->route, facts, "", 0, &verdict);
     if (!verdict.missed) {
         sql_facts_unref(facts);
         return true;
     }
-    c->explained = facts;
-    c->explain_ready = c->barrier = true;
-    c->run = RUN_PRIMARY;
-    lease_acquire(c, PURPOSE_UNIT, NO_NODE);
+    readback_explain(c, facts);
+    input_block(c);
+    lease_set_route(c, RUN_PRIMARY, c->lease.reason);
+    connection_wait_begin(c, PURPOSE_UNIT, CURRENT_PRIMARY);
     return false;
 }
 
@@ -96,7 +96,7 @@ proxy_command_run(struct client *c, const char *text, size_t len, bool execute,
     struct sql_command command;
 
     *tag = NULL;
-    if (!sql_command_parse(text, len, c->dialect, &command, err))
+    if (!sql_command_parse(text, len, c->state.settings.dialect, &command, err))
         return false;
     if (command.verb == COMMAND_EXPLAIN) {
         table_columns(result, "node_id hostname port role reason detail");
@@ -105,10 +105,10 @@ proxy_command_run(struct client *c, const char *text, size_t len, bool execute,
         return true;
     }
     if (command.verb == COMMAND_SHOW)
-        return overrides_show(c, command.name, execute, result, err);
+        return overrides_show(&c->state.overrides, command.name, execute, result, err);
     if (command.verb != COMMAND_REPORT) {
         *tag = "SET";
-        return !execute || overrides_set(c, command.name,
+        return !execute || overrides_set(&c->state.overrides, command.name,
                                          command.verb == COMMAND_SET ? command.value : NULL, err);
     }
     return show(c, command.name, execute, result, err);

@@ -1,164 +1,113 @@
-/*
- * recover.c - failures that the client need not see
- *
- * What has been sent is kept in the replay buffer for as long as sending it again is certain to be
- * safe: reads on a standby, and anything behind a preamble that the server has not yet accepted.
- * Recovering means putting those bytes back at the head of the client's input.
- */
-#include "session/fast/fast_path.h"
+/* recover.c - deciding whether a failure takes the attempt back, fails a unit or ends the client */
+#include "session/exec/recover.h"
+
+#include "session/client/client.h"
 #include "shared/cluster.h"
 #include "shared/stats.h"
 
 #define PREAMBLE_ATTEMPTS 3
-/* Each attempt costs a standby a connection, and the cause may be no more than its lag. */
+/* Each failed preamble costs a standby a connection, and the cause may be no more than its lag. */
 #define STANDBY_PAUSE SECOND
 
-void
-recover_hold(struct client *c)
-{
-    stream_hold(&c->stream);
-    c->saw_result = false;
-    c->attempt = c->attempt == UINT32_MAX ? 1 : c->attempt + 1;
-}
-
-void
-recover_arm(struct client *c)
-{
-    c->retryable = true;
-    recover_hold(c);
-}
-
-void
-recover_forget(struct client *c)
-{
-    c->retryable = false;
-    c->unit_bytes = 0;
-    buf_free(&c->replay);
-    stream_release(&c->stream);
-    if (c->early.opening)
-        transaction_forget_deferred(c);
-}
-
-void
-recover_unit_done(struct client *c, uint32_t bytes)
-{
-    if (!c->retryable)
-        return;
-    buf_consume(&c->replay, bytes);
-    if (buf_len(&c->replay) > 0 || c->segment_left > 0)
-        recover_hold(c);
-    else
-        recover_forget(c);
-}
-
-/* The caller disposes of the server. */
+/* The caller then hands the server back. */
 static void
-rewind_input(struct client *c, struct server *s)
+take_back(struct client *c, struct server *s, enum rerun how)
 {
-    bool was_holding = c->stream.holding;
-
     lease_drop(c, s);
-    stream_take_back(&c->stream);
-    if (was_holding)
-        names_drop(&c->names, c->attempt);
-    buf_prepend(&c->stream.in, buf_head(&c->replay), buf_len(&c->replay));
-    c->early.opening = false;
-    recover_forget(c);
-    detached_portal_forget(c);
-    c->failing = SKIP_NOTHING;
-    c->leaving = false;
+    attempt_take_back(c, how);
     client_advance_later(c);
 }
 
 static void
 retry_on_primary(struct client *c, struct server *s, bool usable)
 {
-    unsigned owed = c->readies_owed + s->unsynced;
-
     stats_count_retry(s->node);
-    rewind_input(c, s);
-    c->retried = true;
-    if (!usable) {
+    take_back(c, s, RERUN_ON_PRIMARY);
+    if (usable)
+        server_drain(s);
+    else
         server_close(s);
-        return;
-    }
-    if (s->unsynced)
-        put_empty(&s->stream.out, 'S');
-    s->unsynced = false;
-    server_drain(s, owed);
 }
 
 void
 recover_retry(struct client *c)
 {
-    /* Later units would hold the connection while they ran, or waited for a lock, for nobody. */
-    retry_on_primary(c, c->server, c->readies_owed <= 1);
+    /* Later units would keep the connection while they ran, or waited for a lock, for nobody. */
+    retry_on_primary(c, c->lease.server, c->pipeline.readies_owed <= 1);
 }
 
 void
 recover_suspect(struct client *c, const struct sql_facts *facts)
 {
+    struct recovery *r = &c->recovery;
+
     /* With two candidates, or a second failure, nothing has been learned. */
-    if (!facts || c->suspect)
-        c->suspect_cleared = c->refused_as_write;
+    if (!facts || r->suspect)
+        r->suspect_in_doubt = r->refused_as_write;
     else
-        c->suspect = sql_facts_ref(facts);
+        r->suspect = sql_facts_ref(facts);
 }
 
 void
 recover_end_retry(struct client *c)
 {
-    if (c->suspect && !c->suspect_cleared)
-        route_remember_write(&c->route, c->suspect);
-    sql_facts_unref(c->suspect);
-    c->suspect = NULL;
-    c->refused_as_write = c->suspect_cleared = false;
+    struct recovery *r = &c->recovery;
+
+    if (r->suspect && !r->suspect_in_doubt)
+        route_remember_write(&c->route, r->suspect);
+    sql_facts_unref(r->suspect);
+    r->suspect = NULL;
+    r->refused_as_write = r->suspect_in_doubt = false;
+}
+
+void
+recover_note_preamble_done(struct client *c)
+{
+    c->recovery.preamble_failures = 0;
 }
 
 static void
 recover_from_preamble(struct client *c, struct server *s, const struct message *m)
 {
-    bool on_primary = s == c->primary;
+    bool on_primary = s == c->lease.primary;
     bool had_state = on_primary && (client_pins(c) || readback_is_due(c));
     struct error err;
 
     error_set(&err, error_field(m, 'C'), "could not restore the session on node %d: %s", s->node,
               error_field(m, 'M'));
-    c->retried |= !on_primary;
     if (!on_primary)
-        c->no_standby_before = c->active_at + STANDBY_PAUSE;
-    rewind_input(c, s);
+        c->recovery.no_standby_before = c->active_at + STANDBY_PAUSE;
+    take_back(c, s, on_primary ? RERUN_AS_BEFORE : RERUN_ON_PRIMARY);
     server_close(s);
     if (c->phase == PHASE_LOGIN) {
         login_go_dedicated(c);
-    } else if (had_state || (on_primary && ++c->preamble_failures >= PREAMBLE_ATTEMPTS)) {
+    } else if (had_state || (on_primary && ++c->recovery.preamble_failures >= PREAMBLE_ATTEMPTS)) {
         client_fatal(c, &err);
-    } else if (c->cancelled && buf_len(&c->stream.in) > 0) {
+    } else if (c->pipeline.cancelled && buf_len(&c->stream.in) > 0) {
         error_set(&err, SQLSTATE_QUERY_CANCELED, "canceling statement due to user request");
         dispatch_fail(c, &err, "");
     }
 }
 
-/* The server skips to the Sync, which nobody is told of, and then the client's own bytes run. */
+/*
+ * The connection stays. The error and the ReadyForQuery after it are hidden, and then the client's
+ * own messages are sent.
+ */
 static void
-undo_promotion(struct client *c)
+undo_auto_prepare(struct client *c)
 {
-    struct pending *entries = pending_head(&c->server->pending);
+    struct pending_queue *queue = &c->lease.server->pending;
+    struct pending *entries = pending_head(queue);
 
-    for (size_t i = 0; i < pending_count(&c->server->pending); i++) {
+    for (size_t i = 0; i < pending_count(queue); i++) {
         entries[i].fate = FATE_HIDE;
-        entries[i].amount = 0;
+        entries[i].unit_bytes = 0;
     }
+    attempt_take_back(c, RERUN_ORDINARY);
     fast_path_finish(c, false);
-    stream_take_back(&c->stream);
-    buf_prepend(&c->stream.in, buf_head(&c->replay), buf_len(&c->replay));
-    recover_forget(c);
-    detached_portal_forget(c);
-    c->alone = true;
-    c->leaving = false;
 }
 
-/* A changed result type shares its code with what a standby cannot do. */
+/* 0A000 is also the code for a cached statement whose result type has changed. */
 static bool
 is_refusal_to_write(const struct message *m)
 {
@@ -169,6 +118,12 @@ is_refusal_to_write(const struct message *m)
             strcmp(error_field(m, 'R'), "RevalidateCachedQuery") != 0);
 }
 
+static bool
+may_run_again(const struct client *c)
+{
+    return output_is_held(c) && !c->pipeline.cancelled;
+}
+
 bool
 recover_from_error(struct client *c, const struct pending *entry, const struct message *m)
 {
@@ -177,21 +132,21 @@ recover_from_error(struct client *c, const struct pending *entry, const struct m
     bool timed_out =
         strcmp(sqlstate, SQLSTATE_QUERY_CANCELED) == 0 || strcmp(sqlstate, "55P03") == 0;
 
-    if (entry->effect == EFFECT_PREAMBLE) {
-        recover_from_preamble(c, c->server, m);
+    if (entry->action == REPLY_PREAMBLE || entry->action == REPLY_END_PREAMBLE) {
+        recover_from_preamble(c, c->lease.server, m);
         return true;
     }
-    if (c->timing.promoted) {
-        bool nothing_done = c->only_reads || (entry->kind != 'E' && entry->kind != 'S');
+    if (attempt_has(c, ATTEMPT_AUTO_PREPARED)) {
+        bool nothing_done = c->pipeline.only_reads || (entry->kind != 'E' && entry->kind != 'S');
 
-        auto_prepare_failed(c->timing.promotion, c->server);
-        if (c->stream.holding && nothing_done && !c->cancelled && !timed_out)
-            undo_promotion(c);
+        fast_path_failed(c);
+        if (may_run_again(c) && nothing_done && !timed_out)
+            undo_auto_prepare(c);
     }
-    if (!c->retryable || !c->stream.holding || c->cancelled || timed_out ||
+    if (!attempt_has(c, ATTEMPT_ON_STANDBY) || !may_run_again(c) || timed_out ||
         entry->fate == FATE_HIDE)
         return false;
-    c->refused_as_write = is_refusal_to_write(m);
+    c->recovery.refused_as_write = is_refusal_to_write(m);
     recover_retry(c);
     return true;
 }
@@ -212,37 +167,36 @@ fail_standby_unit(struct client *c, struct server *s, const struct message *fata
     const struct pending *end = pending_head(&s->pending);
     struct error err;
 
-    while (end && (end->amount == 0 || (end->kind != 'S' && end->kind != 'Q')))
+    while (end && end->unit_bytes == 0)
         end = end == pending_tail(&s->pending) ? NULL : end + 1;
 
     bool owes_ready = end && end->fate == FATE_FORWARD;
-    buf_consume(&c->replay, end ? end->amount : buf_len(&c->replay));
+    attempt_drop_input(c, end ? end->unit_bytes : buf_len(&c->attempt.input));
     describe_loss(s, fatal, &err);
     copy_text(err.sqlstate, sizeof err.sqlstate, SQLSTATE_SERIALIZATION_FAILURE);
     error_hint(&err, "Run the statement again.");
-    rewind_input(c, s);
+    take_back(c, s, RERUN_AS_BEFORE);
     server_close(s);
-    put_error(&c->stream.out, "ERROR", &err);
-    reply_buffer_flush(c);
+    put_error(output_buffer(c), "ERROR", &err);
+    output_flush(c);
     transaction_fail(c);
-    c->failing = owes_ready ? SKIP_NOTHING : SKIP_TO_SYNC;
-    c->owes_ready = owes_ready;
-    c->barrier = true;
+    input_set_skip(c, owes_ready ? SKIP_NOTHING : SKIP_TO_SYNC);
+    input_set_owes_ready(c, owes_ready);
+    input_block(c);
 }
 
 static void
-end_with(struct client *c, struct server *s, const struct message *fatal)
+end_client(struct client *c, struct server *s, const struct message *fatal)
 {
     struct error err;
 
     if (fatal && fatal->have == fatal->size) {
-        stream_release(&c->stream);
-        buf_append(&c->stream.out, fatal->bytes, fatal->size);
+        buf_append(output_buffer(c), fatal->bytes, fatal->size);
         client_close(c);
         return;
     }
     describe_loss(s, fatal, &err);
-    if (s == c->primary && !c->only_reads && pending_head(&s->pending))
+    if (s == c->lease.primary && !c->pipeline.only_reads && pending_head(&s->pending))
         error_detail(&err, "The statement in flight may or may not have been committed.");
     client_fatal(c, &err);
 }
@@ -252,19 +206,20 @@ static bool
 is_dispensable(const struct client *c, const struct server *s)
 {
     const struct pending *oldest = pending_head(&s->pending);
-    bool in_use = s == c->server && (c->unit_started || c->passing.left > 0);
+    bool in_use = s == c->lease.server && (c->pipeline.unit_started || c->input.streamed.left > 0);
 
     for (size_t i = 0; i < pending_count(&s->pending); i++)
         in_use |= oldest[i].fate == FATE_FORWARD;
-    return s->status == 'I' && !in_use && !c->dedicated && !client_pins(c) && !readback_is_due(c);
+    return s->status == 'I' && !in_use && !c->identity.dedicated && !client_pins(c) &&
+           !readback_is_due(c);
 }
 
-/* The server cannot know of reads that ran elsewhere, or of a BEGIN that is held back. */
+/* The server took it for idle, not knowing of its reads elsewhere or of its deferred BEGIN. */
 static bool
 is_wrongly_timed_out(const struct client *c, const struct message *fatal)
 {
     return strcmp(error_field(fatal, 'C'), SQLSTATE_IDLE_SESSION_TIMEOUT) == 0 &&
-           (c->run != RUN_PRIMARY || c->early.begin);
+           (c->lease.run != RUN_PRIMARY || c->transaction.begin);
 }
 
 static void
@@ -273,38 +228,22 @@ lose_primary(struct client *c, struct server *s, const struct message *fatal)
     bool terminated = fatal && strcmp(error_field(fatal, 'C'), SQLSTATE_ADMIN_SHUTDOWN) == 0;
 
     if (!is_dispensable(c, s) || (fatal && !terminated && !is_wrongly_timed_out(c, fatal))) {
-        end_with(c, s, fatal);
+        end_client(c, s, fatal);
         return;
     }
 
-    /* A shutdown and pg_terminate_backend() end a connection with the same words. */
-    bool inquest = terminated && c->session_mode && !c->server && c->segment_left == 0;
-    if (inquest) {
-        buf_append(&c->inquest.farewell, fatal->bytes, fatal->have);
-        c->inquest.postmaster = s->traits.postmaster;
-    }
+    bool must_check =
+        terminated && c->identity.session_mode && !c->lease.server && c->input.segment_left == 0;
+    if (must_check)
+        termination_check_prepare(c, s, fatal);
     readback_abandon(c);
-    if (s == c->server)
-        rewind_input(c, s);
+    if (s == c->lease.server)
+        take_back(c, s, RERUN_AS_BEFORE);
     else
         lease_drop(c, s);
     server_close(s);
-    if (inquest)
-        lease_acquire(c, PURPOSE_TERMINATION_CHECK, NO_NODE);
-}
-
-void
-termination_check_done(struct client *c, struct server *s)
-{
-    bool server_stayed = s && s->traits.postmaster == c->inquest.postmaster;
-
-    if (s)
-        server_close(s);
-    if (server_stayed) {
-        buf_append(&c->stream.out, buf_head(&c->inquest.farewell), buf_len(&c->inquest.farewell));
-        client_close(c);
-    }
-    buf_free(&c->inquest.farewell);
+    if (must_check)
+        connection_wait_begin(c, PURPOSE_TERMINATION_CHECK, CURRENT_PRIMARY);
 }
 
 void
@@ -315,18 +254,24 @@ recover_from_loss(struct client *c, struct server *s, const struct message *fata
     if (fatal)
         stats_count_error(s->node, error_field(fatal, 'V')[0] == 'P' ? STAT_PANIC : STAT_FATAL);
     if (c->phase == PHASE_LOGIN) {
-        login_try_again(c);
-    } else if (s == c->primary) {
+        login_lost(c);
+    } else if (s == c->lease.primary) {
         lose_primary(c, s, fatal);
-    } else if (c->retryable && c->stream.holding && !c->cancelled) {
+    } else if (attempt_has(c, ATTEMPT_ON_STANDBY) && may_run_again(c)) {
         route_avoid(s->node);
         retry_on_primary(c, s, false);
-    } else if (c->run == RUN_SNAPSHOT || s->reply_left > 0) {
-        end_with(c, s, fatal);
-    } else if (c->retryable) {
+    } else if (c->lease.run == RUN_SNAPSHOT || s->reply_left > 0) {
+        end_client(c, s, fatal);
+    } else if (attempt_has(c, ATTEMPT_ON_STANDBY)) {
         fail_standby_unit(c, s, fatal);
     } else {
         lease_drop(c, s);
         server_close(s);
     }
+}
+
+void
+recover_free(struct client *c)
+{
+    sql_facts_unref(c->recovery.suspect);
 }

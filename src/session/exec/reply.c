@@ -1,28 +1,38 @@
-/* reply.c - the server's messages: match each to its entry, apply its effect, pass it on or not */
+/* reply.c - the reply handler of a connection that a client has */
+#include "session/exec/reply.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 
-#include "session/fast/fast_path.h"
+#include "backend/reader.h"
+#include "session/client/client.h"
+#include "session/exec/local_reply.h"
+#include "session/exec/settings_sync.h"
+#include "session/exec/statement_sync.h"
+#include "session/exec/utility_tracking.h"
+#include "session/exec/write_hold.h"
 #include "shared/stats.h"
 #include "sql/scan.h"
 
-/* A longer row starts on its way before all of it has come. */
-#define WHOLE_ROW_LIMIT (16 * 1024)
+/* More output than this is let go, and its unit can then no longer run again. */
 #define HELD_LIMIT (64 * 1024)
 
-void
-reply_on_server_event(struct stream *stream)
+/* A kept primary is not listened to while the client is busy with another connection. */
+static struct server *
+server_to_read(const struct client *c)
 {
-    client_advance(CONTAINER_OF(stream, struct server, stream)->borrower);
+    if (c->phase != PHASE_READY && c->phase != PHASE_LOGIN)
+        return NULL;
+    return c->lease.server || c->wait.purpose ? c->lease.server : c->lease.primary;
 }
 
-/* Changes a name for the client and for the server in conversation, which stay in step. */
 void
 reply_set_name(struct client *c, struct name *name, struct statement *st)
 {
-    struct server *s = c->server;
-    bool in_step = s->names_mark == c->names.mark;
+    struct names *names = &c->state.names;
+    struct server *s = c->lease.server;
+    bool in_step = s->names_mark == names->mark;
 
     if (!name->text[0])
         s->unnamed = st ? st->id : 0;
@@ -30,94 +40,132 @@ reply_set_name(struct client *c, struct name *name, struct statement *st)
         prepared_put(&s->prepared, name->text, st->id, false);
     else
         prepared_remove(&s->prepared, name->text);
-    if (!name->statement)
-        name->attempt = c->stream.holding ? c->attempt : 0;
-    names_set(&c->names, name, st);
+    name_note_attempt(name, output_is_held(c) ? c->attempt.serial : 0);
+    names_set(names, name, st);
     if (in_step)
-        s->names_mark = c->names.mark;
+        s->names_mark = names->mark;
 }
 
-void
-reply_discard_entry(struct client *c, struct server *s, const struct pending *entry)
+static void
+release_name(struct client *c, struct name *name)
 {
-    struct name *name = entry->subject;
+    name_answer(name);
+    names_set(&c->state.names, name, name->statement);
+}
 
-    switch (entry->effect) {
-    case EFFECT_NAME:
-    case EFFECT_DESCRIBE:
-    case EFFECT_QUERY:
-        name_answer(name);
-        names_set(&c->names, name, name->statement);
+/* Releases what an entry holds, applying nothing. lost says that its outcome is unknown. */
+static void
+release_entry(struct client *c, const struct pending *entry, bool lost)
+{
+    switch (entry->action) {
+    case REPLY_SET_NAME:
+    case REPLY_DESCRIBE:
+        release_name(c, entry->named.name);
+        statement_unref(entry->named.statement);
         break;
-    case EFFECT_REPARSE:
-    case EFFECT_RECHECK:
-        free(entry->subject);
+    case REPLY_DROP_UNNAMED:
+    case REPLY_UTILITY_QUERY:
+        name_answer(names_unnamed(&c->state.names));
         break;
-    case EFFECT_EVICT:
-        s->traits.statements_unknown = true;
+    case REPLY_REPARSE:
+    case REPLY_LIST:
+    case REPLY_CHECK_RESULT:
+        free(entry->reparsed.name);
+        statement_unref(entry->reparsed.statement);
         break;
     default:
         break;
     }
-    if (entry->effect == EFFECT_QUERY || entry->effect == EFFECT_STEPS)
-        utility_free(entry->object);
-    else
-        statement_unref(entry->object);
-    if (entry->kind == 'S' || entry->kind == 'Q' || entry->kind == 'F')
-        c->readies_owed--;
+    utility_free(utility_of(entry), lost);
+    pipeline_note_answered(c, entry);
+}
+
+/* Whether the connection's named statements depend on the outcome of this message. */
+static bool
+changes_named_statements(const struct pending *entry)
+{
+    return (entry->action == REPLY_SET_NAME && entry->named.name->text[0]) ||
+           entry->action == REPLY_REPARSE || entry->action == REPLY_LIST ||
+           entry->action == REPLY_EVICT;
+}
+
+void
+reply_abandon_all(struct client *c, struct server *s)
+{
+    const struct pending *entries = pending_head(&s->pending);
+
+    for (size_t i = 0; i < pending_count(&s->pending); i++) {
+        s->unnamed = PLACEHOLDER_ID;
+        if (entries[i].owner != OWNER_CLIENT)
+            continue;
+        s->traits.statements_unknown |= changes_named_statements(&entries[i]);
+        release_entry(c, &entries[i], true);
+    }
+    pending_disown(&s->pending);
 }
 
 static void
 take_description(struct client *c, const struct pending *entry, const struct message *m)
 {
-    struct name *name = entry->subject;
-    struct reader types = {buf_head(&c->described_types), buf_len(&c->described_types), false};
-    struct buf shape = {0};
+    struct buf *parameter_types = &c->reply.parameter_types;
+    struct reader types = {buf_head(parameter_types), buf_len(parameter_types), false};
+    const struct statement *old = entry->named.statement;
+    struct name *name = entry->named.name;
+    struct buf result_type = {0};
 
-    result_type_of(m, &shape);
-    if (name->statement == entry->object && m->have == m->size) {
-        const struct statement *old = entry->object;
+    result_type_of(m, &result_type);
+    if (name->statement == old && m->have == m->size) {
         /* By now the server has reported what the units before the Parse changed. */
         const struct settings *settings = old->unshared && !old->from_sql
-                                              ? carry_parse_settings(c)
+                                              ? session_settings_for_parse(&c->state.settings)
                                               : settings_ref(old->parsed_under);
         /* A literal such as 'now' is fixed by the Parse, so another client's is out of date. */
-        bool share = name->text[0] && !scan_has_clock_literal(old->text, old->text_len, c->dialect);
-        struct statement *st = statement_described(old, types, &shape, settings, share);
+        bool share = name->text[0] &&
+                     !scan_has_clock_literal(old->text, old->text_len, c->state.settings.dialect);
+        struct statement *st = statement_described(old, types, &result_type, settings, share);
 
         if (st)
             reply_set_name(c, name, st);
         statement_unref(st);
         settings_unref(settings);
     }
-    buf_free(&shape);
-    buf_free(&c->described_types);
+    buf_free(&result_type);
+    buf_free(parameter_types);
 }
 
 static void
+take_preamble_end(struct client *c)
+{
+    if (c->attempt.preambles_owed == 1) {
+        recover_note_preamble_done(c);
+        /* The deferred BEGIN has run, long before a ReadyForQuery may say so. */
+        if (transaction_is_opening(c) && c->transaction.begin)
+            c->lease.server->status = 'T';
+    }
+    attempt_end(c, ATTEMPT_BEHIND_PREAMBLE);
+}
+
+/* The entry's message has succeeded, and m is its last reply. */
+static void
 apply(struct client *c, const struct pending *entry, const struct message *m)
 {
-    switch (entry->effect) {
-    case EFFECT_PREAMBLE:
-        c->preambles_owed -= (uint8_t)entry->amount;
-        if (c->preambles_owed == 0 && entry->amount) {
-            c->preamble_failures = 0;
-            /* The held BEGIN has run, long before a ReadyForQuery may say so. */
-            if (c->early.opening && c->early.begin)
-                c->server->status = 'T';
-            if (!c->retryable && !c->timing.promoted)
-                recover_forget(c);
-        }
+    switch (entry->action) {
+    case REPLY_END_PREAMBLE:
+        take_preamble_end(c);
         break;
-    case EFFECT_NAME:
-    case EFFECT_QUERY:
-        reply_set_name(c, entry->subject, entry->effect == EFFECT_NAME ? entry->object : NULL);
+    case REPLY_SET_NAME:
+        reply_set_name(c, entry->named.name, entry->named.statement);
         break;
-    case EFFECT_DESCRIBE:
+    case REPLY_DROP_UNNAMED:
+    case REPLY_UTILITY_QUERY:
+        reply_set_name(c, names_unnamed(&c->state.names), NULL);
+        break;
+    case REPLY_DESCRIBE:
         take_description(c, entry, m);
         break;
-    case EFFECT_REPARSE:
-    case EFFECT_RECHECK:
+    case REPLY_REPARSE:
+    case REPLY_LIST:
+    case REPLY_CHECK_RESULT:
         statement_sync_reply(c, entry, m);
         break;
     default:
@@ -132,14 +180,14 @@ take_tag(struct client *c, const struct pending *entry, const struct message *m)
     struct reader r = message_body(m);
     const char *tag = read_string(&r, NULL);
 
-    if (c->only_reads)
+    if (c->pipeline.only_reads)
         return;
     if (strncmp(tag, "COMMIT", 6) == 0 ||
-        (entry->kind == 'Q' && c->server->status == 'I' && !c->route.in_transaction))
+        (entry->kind == 'Q' && c->lease.server->status == 'I' && !c->route.in_transaction))
         route_commit(&c->route);
     role_commands_take_tag(c, tag);
     if (strcmp(tag, "ROLLBACK") == 0)
-        c->touch_in_doubt = true;
+        session_settings_doubt_changes(&c->state.settings);
     else if (strcmp(tag, "DEALLOCATE ALL") == 0)
         utility_deallocate_all(c);
     else if (strcmp(tag, "DISCARD ALL") == 0)
@@ -149,97 +197,76 @@ take_tag(struct client *c, const struct pending *entry, const struct message *m)
 static void
 tell_ready(struct client *c, struct server *s)
 {
-    if (c->run == RUN_STANDALONE) {
+    const struct session_settings *settings = &c->state.settings;
+    bool in_step = s->settings == settings->current;
+
+    if (c->lease.run == RUN_STANDALONE) {
         local_reply_ready(c);
         return;
     }
     /* After DISCARD ALL the server has its own defaults until the next preamble. */
-    if (c->run == RUN_PRIMARY)
-        settings_sync_parameters(c, s->settings == c->settings ? s->reported : c->login_report);
-    else if (c->run == RUN_SNAPSHOT && s->settings == c->settings && server_reports_early(s))
+    if (c->lease.run == RUN_PRIMARY)
+        settings_sync_parameters(c, in_step ? s->reported : settings->login_parameters);
+    else if (c->lease.run == RUN_SNAPSHOT && in_step && server_reports_early(s))
         settings_sync_parameters(c, s->reported);
-    /* What the client is told has happened must survive the loss of this connection. */
+    /*
+     * Once the client is told that a SET is done, losing this connection must not undo it. So its
+     * ReadyForQuery waits for the read-back.
+     */
     if (s->status == 'I' && readback_is_due(c) && !pending_head(&s->pending) && !s->unsynced &&
-        c->passing.left == 0)
-        c->owes_ready = true;
+        c->input.streamed.left == 0)
+        input_set_owes_ready(c, true);
     else
-        put_ready(&c->stream.out, s->status);
-    c->cancelled = false;
+        put_ready(output_buffer(c), s->status);
+    pipeline_set_cancelled(c, false);
 }
 
 static void
-take_ready(struct client *c, struct server *s, const struct pending *entry, const struct message *m)
+take_ready(struct client *c, struct server *s, const struct pending *entry)
 {
-    struct reader r = message_body(m);
+    bool clients = entry->fate == FATE_FORWARD;
 
-    s->status = (char)read_u8(&r);
+    transaction_follow_server(c);
     if (entry->kind != 'S' && !pending_head(&s->pending))
-        s->unsynced = c->unit_started = false;
-    if (entry->fate == FATE_FORWARD && c->refused_as_write)
+        pipeline_set_unit_started(c, false);
+    if (clients && c->recovery.refused_as_write)
         recover_end_retry(c);
-    if (s->status == 'I' && s == c->primary && !c->only_reads)
+    if (s->status == 'I' && s == c->lease.primary && !c->pipeline.only_reads)
         route_commit(&c->route);
-    if (s == c->primary)
+    if (s == c->lease.primary)
         role_commands_take_ready(c, s->status);
-    if (entry->fate == FATE_FORWARD && c->timing.began)
+    if (clients && c->fast.began)
         fast_path_finish(c, true);
-    if (entry->fate == FATE_FORWARD)
+    if (clients)
         tell_ready(c, s);
-    if (entry->amount > 0)
-        recover_unit_done(c, entry->amount);
-    if (entry->effect == EFFECT_CHORE)
-        settle_done(c);
+    if (entry->unit_bytes > 0)
+        attempt_unit_done(c, entry->unit_bytes);
 }
 
+/* An error that the client is given. */
 static void
-note_error(struct client *c, struct server *s, const struct pending *entry, const struct message *m)
+take_error(struct client *c, struct server *s, const struct pending *entry, const struct message *m)
 {
     const char *sqlstate = error_field(m, 'C');
+    bool reparsing = entry->action == REPLY_REPARSE || entry->action == REPLY_LIST;
 
-    s->copy_in = false;
-    if (s == c->primary)
-        role_commands_take_error(c);
-    if (entry->fate == FATE_HIDE) {
-        c->chore.failed = true;
-        if (c->chore.kind)
-            log_about(LEVEL_DEBUG, &c->subject, "own statement failed: %s", error_field(m, 'M'));
-        return;
-    }
-    if (entry->effect == EFFECT_REPARSE && strcmp(sqlstate, "25P02") != 0)
+    if (reparsing && strcmp(sqlstate, "25P02") != 0)
         statement_sync_failed(c);
     stats_count_error(s->node, STAT_ERROR);
-    c->touch_in_doubt = true;
-    c->saw_result = true;
-    if (c->timing.promoted && !c->retryable)
-        recover_forget(c);
+    if (s == c->lease.primary)
+        role_commands_take_error(c);
+    session_settings_doubt_changes(&c->state.settings);
+    attempt_note_result(c);
     fast_path_finish(c, false);
     recover_suspect(c, NULL);
-    if (c->run == RUN_SNAPSHOT &&
+    if (c->lease.run == RUN_SNAPSHOT &&
         (strcmp(sqlstate, "0A000") == 0 || strcmp(sqlstate, "25006") == 0))
-        c->account->snapshots_need_primary = true;
-    if (c->run == RUN_STANDALONE)
+        c->identity.account->snapshots_need_primary = true;
+    if (c->lease.run == RUN_STANDALONE)
         transaction_fail(c);
 }
 
-/* The server now drops all up to the next Sync, and so must the proxy if that is not yet sent. */
-static void
-skip_to_sync(struct client *c, struct server *s)
-{
-    struct pending failed = pending_pop(&s->pending);
-    const struct pending *next;
-
-    if (failed.effect == EFFECT_NAME && failed.subject == &c->names.unnamed)
-        reply_set_name(c, failed.subject, NULL);
-    reply_discard_entry(c, s, &failed);
-    while ((next = pending_head(&s->pending)) && next->kind != 'S') {
-        struct pending skipped = pending_pop(&s->pending);
-
-        reply_discard_entry(c, s, &skipped);
-    }
-    if (failed.fate != FATE_HIDE && (!next || next->fate != FATE_FORWARD))
-        c->failing = c->query_waits ? SKIP_ONE : SKIP_TO_SYNC;
-}
-
+/* Each of the next two returns whether the reply goes to the client. entry may be NULL here. */
 static bool
 take_async(struct client *c, struct server *s, const struct pending *entry, const struct message *m)
 {
@@ -251,278 +278,214 @@ take_async(struct client *c, struct server *s, const struct pending *entry, cons
         return true;
     }
     if (m->type == 'N') {
-        /* A cached statement would not repeat a notice that comes of parsing. */
-        if (entry && entry->kind == 'P' && !c->timing.promoted)
+        /* A notice that comes of parsing would not be repeated if the statement were cached. */
+        if (entry && entry->kind == 'P' && !attempt_has(c, ATTEMPT_AUTO_PREPARED))
             fast_path_finish(c, false);
-        /* An idle client may outlive the crash that this warns of. */
+        /* This warns that the server is crashing, which an idle client may never notice. */
         if (!entry && strncmp(error_field(m, 'C'), "57P", 3) == 0)
             return false;
-        return clients && !(entry && entry->effect == EFFECT_QUERY && entry->object &&
-                            utility_is_hiding(entry->object));
+        return clients && !(entry && entry->action == REPLY_UTILITY_QUERY &&
+                            utility_is_hiding(entry->utility));
     }
 
     const char *name = read_string(&r, NULL);
     const char *value = read_string(&r, NULL);
-    bool in_session = s == c->primary || c->run == RUN_SNAPSHOT;
+    bool in_session = s == c->lease.primary || c->lease.run == RUN_SNAPSHOT;
 
-    server_note_parameter(s, m);
-    if (clients && in_session && s->settings == c->settings && !r.bad && !server_reports_early(s) &&
-        (s == c->primary || strcasecmp(name, "in_hot_standby") != 0))
+    if (clients && in_session && s->settings == c->state.settings.current && !r.bad &&
+        !server_reports_early(s) &&
+        (s == c->lease.primary || strcasecmp(name, "in_hot_standby") != 0))
         settings_sync_parameter(c, name, value);
     return false;
 }
 
-/* Returns whether the reply goes to the client. */
 static bool
 take_owed(struct client *c, struct server *s, const struct pending *entry, const struct message *m)
 {
     bool wanted = entry->fate == FATE_FORWARD || (m->type == 'E' && entry->fate == FATE_ASSIST);
 
-    if ((entry->effect == EFFECT_QUERY || entry->effect == EFFECT_STEPS) && entry->object)
-        wanted = utility_reply(c, entry->object, m);
-    switch (m->type) {
-    case 'C':
-        if (wanted)
-            take_tag(c, entry, m);
-        if (entry->effect == EFFECT_PLANS)
-            plan_cache_discarded(c);
-        c->saw_result |= wanted;
-        break;
-    case 'D':
-    case 'd':
-        if (entry->effect == EFFECT_CHORE)
-            settle_row(c, m);
-        c->saw_result |= wanted;
-        break;
-    case 't':
-        if (entry->effect == EFFECT_DESCRIBE) {
-            buf_free(&c->described_types);
-            buf_append(&c->described_types, m->bytes + HEADER_SIZE, m->have - HEADER_SIZE);
-        }
-        break;
-    case 'G':
-        s->copy_in = true;
-        break;
-    case 'E':
-        note_error(c, s, entry, m);
-        break;
-    default:
-        break;
+    if (utility_of(entry))
+        wanted = utility_reply(c, entry->utility, m);
+    if (wanted && (m->type == 'C' || m->type == 'D' || m->type == 'd'))
+        attempt_note_result(c);
+    if (m->type == 'C' && wanted)
+        take_tag(c, entry, m);
+    if (m->type == 'C' && entry->action == REPLY_DISCARD_PLANS)
+        plan_cache_discarded(c);
+    if (m->type == 't' && entry->action == REPLY_DESCRIBE) {
+        buf_free(&c->reply.parameter_types);
+        buf_append(&c->reply.parameter_types, m->bytes + HEADER_SIZE, m->have - HEADER_SIZE);
     }
+    if (m->type == 'E' && entry->fate != FATE_HIDE)
+        take_error(c, s, entry, m);
+    /* tell_ready() writes the ReadyForQuery, once the unit's changes have been applied. */
     return wanted && m->type != 'Z';
-}
-
-static void
-lose_for_violation(struct client *c, struct server *s, const char *what)
-{
-    log_about(LEVEL_WARNING, &c->subject, "node %d is out of step: it sent %s", s->node, what);
-    s->stream.error = EPROTO;
-    recover_from_loss(c, s, NULL);
-}
-
-static bool
-is_one_of(uint8_t byte, const char *letters)
-{
-    return byte != 0 && strchr(letters, byte);
-}
-
-/* Only what the proxy acts on is checked. The rest is the client's to read. */
-static bool
-is_well_formed(const struct message *m)
-{
-    struct reader r = message_body(m);
-
-    if (m->type == 'Z')
-        return is_one_of(read_u8(&r), "ITE") && read_finished(&r);
-    if (m->type != 'S' || m->have < m->size)
-        return true;
-    read_string(&r, NULL);
-    read_string(&r, NULL);
-    return read_finished(&r);
 }
 
 /* A server writes errors, notices, notifications and CopyInResponse at once. */
 static void
 pass_to_client(struct client *c, const struct message *m)
 {
-    if (is_one_of((uint8_t)m->type, "ENAG"))
-        reply_buffer_flush(c);
-    else if (!reply_buffer_is_requested(c))
-        reply_buffer_keep(c);
-    buf_append(&c->stream.out, m->bytes, m->have);
+    if (strchr("ENAG", m->type))
+        output_flush(c);
+    else if (!output_is_requested(c))
+        output_keep(c);
+    buf_append(output_buffer(c), m->bytes, m->have);
 }
 
-/* The server may be gone afterwards. */
-static void
-take(struct client *c, struct server *s, const struct message *m)
+static enum read_step
+before_reply(struct server *s)
 {
-    const struct pending *head = pending_head(&s->pending);
-    enum match match = pending_match(head ? head->kind : '\0', m->type);
+    struct client *c = s->borrower.client;
 
-    if (m->type == 'E' && error_is_fatal(m)) {
-        recover_from_loss(c, s, m);
-        return;
-    }
-    if (match == MATCH_VIOLATION || (s->copy_in && match != MATCH_ASYNC && m->type != 'E')) {
-        lose_for_violation(c, s, "a reply that nothing asked for");
-        return;
-    }
-    if (!is_well_formed(m)) {
-        lose_for_violation(c, s, "a malformed message");
-        return;
-    }
-    if (m->type == 'E' && recover_from_error(c, head, m))
-        return;
+    if (output_held_length(c) > HELD_LIMIT)
+        output_release(c);
+    if (output_is_backlogged(c))
+        return READ_PAUSE;
+    if (write_hold_blocks_reply(c, s))
+        return server_to_read(c) == s ? READ_PAUSE : READ_GONE;
+    return READ_ON;
+}
 
-    struct pending entry = head ? *head : (struct pending){0};
-    s->reply_wanted = match == MATCH_ASYNC ? take_async(c, s, head, m) : take_owed(c, s, &entry, m);
+static bool
+take_plain(struct server *s)
+{
+    struct client *c = s->borrower.client;
+    bool requested = output_is_requested(c);
+
+    /* Their tags must be seen, even those that begin as a plain one does. */
+    if (role_commands_were_sent(c))
+        return false;
+
+    /* A run is either all asked for, or all kept. */
+    struct plain_replies run = backend_take_plain(s, requested ? c->output.unflushed_entries : 0);
+    if (run.len == 0)
+        return false;
+    if (!requested)
+        output_keep(c);
+    if (run.has_result)
+        attempt_note_result(c);
+    buf_append(output_buffer(c), run.bytes, run.len);
+    fast_path_note_reply(c, run.len);
+    return true;
+}
+
+static enum read_step
+inspect(struct server *s, const struct reply *reply)
+{
+    struct client *c = s->borrower.client;
+    const struct message *m = &reply->m;
+
+    if (m->type == 'E' && recover_from_error(c, reply->entry, m))
+        return READ_GONE;
+    if (reply->match == MATCH_ASYNC) {
+        s->reply_wanted = take_async(c, s, reply->entry, m);
+    } else {
+        struct pending entry = *reply->entry; /* the queue may move meanwhile */
+
+        s->reply_wanted = take_owed(c, s, &entry, m);
+    }
     if (s->reply_wanted)
         pass_to_client(c, m);
-    s->reply_left = m->size - m->have;
-    c->timing.reply_bytes += m->size;
-    buf_consume(&s->stream.in, m->have);
-    if (match == MATCH_FAILED) {
-        skip_to_sync(c, s);
-    } else if (match == MATCH_DONE) {
-        pending_pop(&s->pending);
-        apply(c, &entry, m);
-        entry.effect = entry.effect == EFFECT_EVICT ? EFFECT_NONE : entry.effect;
-        reply_discard_entry(c, s, &entry);
-        if (m->type == 'Z')
-            take_ready(c, s, &entry, m);
-    }
+    fast_path_note_reply(c, m->size);
+    return READ_ON;
 }
 
-/* Whether a reply that is owed to the client changes nothing that the proxy follows. */
-static bool
-is_plain(const struct pending *entry, const struct message *m)
+static void
+take_failure(struct client *c, const struct server *s, const struct pending *failed)
 {
-    switch (m->type) {
-    case 'D':
-    case 'd':
-    case 'T':
-        return !entry->object;
-    case '2':
-    case 'n':
-        return entry->effect == EFFECT_NONE;
-    case 'C':
-        /* SELECT, INSERT and UPDATE, and others that take_tag() would pass over. */
-        return entry->kind == 'E' && entry->effect == EFFECT_NONE && m->size > HEADER_SIZE &&
-               is_one_of(m->bytes[HEADER_SIZE], "SIU");
-    default:
-        return false;
-    }
+    const struct pending *sync = pending_head(&s->pending);
+
+    /* The server drops the old unnamed statement before it parses a new one. */
+    if (failed->action == REPLY_SET_NAME && !failed->named.name->text[0])
+        reply_set_name(c, failed->named.name, NULL);
+    /* If the client's Sync has not been sent, the proxy must drop the messages before it. */
+    if (failed->fate != FATE_HIDE && (!sync || sync->fate != FATE_FORWARD))
+        input_set_skip(c, c->input.state == INPUT_AWAITING_REPARSE ? SKIP_ONE : SKIP_TO_SYNC);
 }
 
-/* The bulk of all traffic: a run of whole replies that go to the client as they are. */
-static bool
-take_plain(struct client *c, struct server *s)
+static enum read_step
+finish_entry(struct server *s, const struct pending *entry, enum entry_outcome outcome,
+             const struct message *m)
 {
-    const uint8_t *bytes = buf_head(&s->stream.in);
-    size_t len = buf_len(&s->stream.in), at = 0;
-    bool requested = reply_buffer_is_requested(c);
-    const struct pending *head;
-    struct message m;
+    struct client *c = s->borrower.client;
 
-    while (!s->copy_in && (head = pending_head(&s->pending)) && head->fate == FATE_FORWARD &&
-           message_frame(bytes + at, len - at, &m) == FRAME_WHOLE && is_plain(head, &m)) {
-        enum match match = pending_match(head->kind, m.type);
-
-        if (match == MATCH_VIOLATION)
-            break;
-        if (match == MATCH_DONE)
-            pending_pop(&s->pending);
-        c->saw_result |= m.type == 'D' || m.type == 'd' || m.type == 'C';
-        at += m.size;
-        if (match == MATCH_DONE && requested && !reply_buffer_is_requested(c))
-            break;
-    }
-    if (at > 0 && !requested)
-        reply_buffer_keep(c);
-    buf_append(&c->stream.out, bytes, at);
-    buf_consume(&s->stream.in, at);
-    c->timing.reply_bytes += at;
-    return at > 0;
+    if (outcome == ENTRY_DONE)
+        apply(c, entry, m);
+    else if (entry->action == REPLY_EVICT)
+        s->traits.statements_unknown = true;
+    if (outcome == ENTRY_FAILED)
+        take_failure(c, s, entry);
+    release_entry(c, entry, false);
+    if (outcome == ENTRY_DONE && m->type == 'Z')
+        take_ready(c, s, entry);
+    return READ_ON;
 }
 
-static bool
-pass_rest(struct client *c, struct server *s)
+static size_t
+take_piece(struct server *s, size_t len)
 {
-    size_t len = MIN(s->reply_left, buf_len(&s->stream.in));
+    struct client *c = s->borrower.client;
 
-    c->saw_result = true;
-    stream_release(&c->stream);
+    attempt_note_result(c);
+    output_release(c);
     if (s->reply_wanted)
-        len = stream_relay(&s->stream, &c->stream, len);
-    else
-        buf_consume(&s->stream.in, len);
-    s->reply_left -= (uint32_t)len;
-    return len > 0;
+        return output_relay(c, &s->stream, len);
+    buf_consume(&s->stream.in, len);
+    return len;
 }
 
-static bool
-is_enough(const struct server *s, const struct message *m)
+static void
+lose(struct server *s, enum loss loss, const struct message *m)
 {
-    const struct pending *head = pending_head(&s->pending);
-    bool plain_row = (m->type == 'D' || m->type == 'd') && head && head->fate == FATE_FORWARD;
+    struct client *c = s->borrower.client;
 
-    return m->have == m->size || m->have >= STREAM_INPUT_LIMIT ||
-           (plain_row && m->size > WHOLE_ROW_LIMIT);
-}
-
-/* A kept primary is not listened to while the client is busy with another connection. */
-static struct server *
-server_to_read(const struct client *c)
-{
-    if (c->phase != PHASE_READY && c->phase != PHASE_LOGIN)
-        return NULL;
-    return c->server || c->wait.purpose ? c->server : c->primary;
-}
-
-/* Returns false once there is nothing more to do for now. */
-static bool
-take_next(struct client *c, struct server *s)
-{
-    struct message m;
-
-    if (c->stream.holding && buf_len(&c->stream.out) - c->stream.hold_at > HELD_LIMIT)
-        stream_release(&c->stream);
-    if (stream_backlogged(&c->stream))
-        return false;
-    if (write_hold_blocks_reply(c, s))
-        return server_to_read(c) != s;
-    if (s->reply_left > 0) {
-        if (pass_rest(c, s))
-            return true;
-    } else {
-        enum frame frame = message_peek(&s->stream.in, &m);
-
-        if (frame == FRAME_BAD) {
-            lose_for_violation(c, s, "an impossible length");
-            return true;
-        }
-        if (frame != FRAME_SHORT && is_enough(s, &m)) {
-            if (role_commands_were_sent(c) || !take_plain(c, s))
-                take(c, s, &m);
-            return true;
-        }
+    if (loss != LOSS_ENDED && loss != LOSS_FATAL) {
+        log_about(LEVEL_WARNING, &c->identity.subject, "node %d is out of step: it sent %s",
+                  s->node,
+                  loss == LOSS_UNEXPECTED  ? "a reply that nothing asked for"
+                  : loss == LOSS_MALFORMED ? "a malformed message"
+                                           : "an impossible length");
+        s->stream.error = EPROTO;
     }
-    if (!s->stream.ended)
-        return false;
-    recover_from_loss(c, s, NULL);
-    return true;
+    recover_from_loss(c, s, loss == LOSS_FATAL ? m : NULL);
+}
+
+static const struct reply_handler handler = {
+    .owner = OWNER_CLIENT,
+    .before = before_reply,
+    .take_plain = take_plain,
+    .inspect = inspect,
+    .finished = finish_entry,
+    .take_piece = take_piece,
+    .lost = lose,
+};
+
+static void
+on_server_event(struct stream *stream)
+{
+    client_advance(CONTAINER_OF(stream, struct server, stream)->borrower.client);
+}
+
+void
+reply_attach(struct client *c, struct server *s)
+{
+    s->borrower.client = c;
+    s->handler = &handler;
+    s->stream.handler = on_server_event;
 }
 
 void
 reply_advance(struct client *c)
 {
-    struct server *s;
-
-    while ((s = server_to_read(c)) && take_next(c, s))
+    for (struct server *s; (s = server_to_read(c)) && !backend_read(s);)
         continue;
-    if (s)
-        stream_consumed(&s->stream);
-    /* Until now nothing was written, so an error that came with the first rows is still hidden. */
-    if (c->saw_result)
-        stream_release(&c->stream);
+    /* Only now, so that an error which arrived with the first rows can still be hidden. */
+    attempt_release_result(c);
+}
+
+void
+reply_free(struct client *c)
+{
+    buf_free(&c->reply.parameter_types);
 }

@@ -1,7 +1,10 @@
 /* role_commands.c - follows commands on roles and databases from their sending to their commit */
+#include "session/exec/role_commands.h"
+
 #include <stdlib.h>
 
 #include "session/client/client.h"
+#include "session/exec/utility_tracking.h"
 #include "shared/cluster.h"
 #include "shared/logins.h"
 #include "shared/registry.h"
@@ -84,11 +87,11 @@ publish(const struct client *c, const struct change *change)
 static struct role_commands *
 commands_of(struct client *c)
 {
-    if (!c->role_commands) {
-        c->role_commands = xcalloc(1, sizeof *c->role_commands);
-        c->role_commands->client = c;
+    if (!c->role_commands.current) {
+        c->role_commands.current = xcalloc(1, sizeof *c->role_commands.current);
+        c->role_commands.current->client = c;
     }
-    return c->role_commands;
+    return c->role_commands.current;
 }
 
 /* What stands for a change whose role or database is not known. */
@@ -132,8 +135,8 @@ add_change(struct client *c, enum sql_action action, const char *name)
 static bool
 is_spelled_as_in_pools(const struct client *c, const char *name)
 {
-    const char *client = settings_get(c->told, "client_encoding");
-    const char *server = settings_get(c->told, "server_encoding");
+    const char *client = settings_get(c->state.settings.parameters, "client_encoding");
+    const char *server = settings_get(c->state.settings.parameters, "server_encoding");
     const char *rest = name;
 
     while (*rest && !(*rest & 0x80))
@@ -151,12 +154,13 @@ name_of(const struct client *c, const struct sql_step *step)
     if (step->scope == SCOPE_ALL)
         return "";
     if (step->action == STEP_ALTERS_DATABASE)
-        return c->account->key.database;
+        return c->identity.account->key.database;
 
-    bool is_login_role = c->server->traits.starts_as_login_role && !c->settings_moving &&
-                         !settings_get(c->settings, "role") &&
-                         !settings_get(c->settings, "session_authorization");
-    return is_login_role ? c->account->key.user : "";
+    bool is_login_role = c->lease.server->traits.starts_as_login_role &&
+                         !c->state.settings.inexact &&
+                         !settings_get(c->state.settings.current, "role") &&
+                         !settings_get(c->state.settings.current, "session_authorization");
+    return is_login_role ? c->identity.account->key.user : "";
 }
 
 /* The monitor sees the lock of any command that waits, and makes the pools give way. */
@@ -176,7 +180,7 @@ give_way(const struct client *c, const struct sql_facts *facts)
          step++) {
         /* A later statement of a Query may be waiting only for those before it. */
         if (step->action == STEP_NEEDS_DATABASE &&
-            (step->statement == 0 || !monitor_watches_locks(c->server->node)))
+            (step->statement == 0 || !monitor_watches_locks(c->lease.server->node)))
             registry_retire(step->name);
     }
 }
@@ -186,7 +190,7 @@ static void
 on_watch(struct timer *t)
 {
     struct role_commands *commands = CONTAINER_OF(t, struct role_commands, watch);
-    const struct server *s = commands->client->server;
+    const struct server *s = commands->client->lease.server;
     const struct pending *head = s ? pending_head(&s->pending) : NULL;
 
     if (!head)
@@ -256,7 +260,7 @@ role_commands_send_unknown(struct client *c)
 bool
 role_commands_were_sent(const struct client *c)
 {
-    return c->role_commands && c->role_commands->count > 0;
+    return c->role_commands.current && c->role_commands.current->count > 0;
 }
 
 void
@@ -268,7 +272,7 @@ role_commands_step_done(struct client *c, const struct sql_step *step)
 static void
 end_transaction(struct client *c, bool committed)
 {
-    struct role_commands *commands = c->role_commands;
+    struct role_commands *commands = c->role_commands.current;
 
     commands->committed |= committed;
     for (unsigned i = 0; i < commands->count; i++) {
@@ -290,7 +294,7 @@ commits_at_once(const char *tag)
 void
 role_commands_take_tag(struct client *c, const char *tag)
 {
-    struct role_commands *commands = c->role_commands;
+    struct role_commands *commands = c->role_commands.current;
 
     if (!commands)
         return;
@@ -306,7 +310,7 @@ role_commands_take_tag(struct client *c, const char *tag)
 void
 role_commands_take_error(struct client *c)
 {
-    struct role_commands *commands = c->role_commands;
+    struct role_commands *commands = c->role_commands.current;
 
     if (!commands)
         return;
@@ -320,35 +324,35 @@ role_commands_take_error(struct client *c)
 void
 role_commands_take_ready(struct client *c, char status)
 {
-    if (!c->role_commands || c->chore.kind)
+    if (!c->role_commands.current)
         return;
     if (status == 'I')
-        end_transaction(c, !c->role_commands->aborted);
-    c->role_commands->aborted = false;
+        end_transaction(c, !c->role_commands.current->aborted);
+    c->role_commands.current->aborted = false;
 }
 
 void
 role_commands_judged_late(struct client *c, const struct sql_facts *facts, const struct verdict *v)
 {
     if (v->changes_logins && !v->missed && !(facts->flags & SQL_CHANGES_LOGINS) &&
-        c->role_commands && c->role_commands->committed)
+        c->role_commands.current && c->role_commands.current->committed)
         publish(c, &(struct change){.action = action_of(v)});
 }
 
 void
 role_commands_lose(struct client *c)
 {
-    for (unsigned i = 0; c->role_commands && i < c->role_commands->count; i++)
-        publish(c, &c->role_commands->changes[i]);
+    for (unsigned i = 0; c->role_commands.current && i < c->role_commands.current->count; i++)
+        publish(c, &c->role_commands.current->changes[i]);
 }
 
 void
 role_commands_end(struct client *c)
 {
-    if (!c->role_commands)
+    if (!c->role_commands.current)
         return;
-    timer_stop(&c->role_commands->watch);
-    sql_facts_unref(c->role_commands->watched);
-    free(c->role_commands);
-    c->role_commands = NULL;
+    timer_stop(&c->role_commands.current->watch);
+    sql_facts_unref(c->role_commands.current->watched);
+    free(c->role_commands.current);
+    c->role_commands.current = NULL;
 }

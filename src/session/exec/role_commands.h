@@ -14,7 +14,10 @@
 #include "route/route.h"
 
 struct client;
-struct role_commands; /* those of the client's present transaction; NULL if there are none */
+
+struct role_tracking {
+    struct role_commands *current; /* those of its present transaction; NULL if there are none */
+};
 
 /* Before the server can see them: a text's steps, and what a verdict says beyond those. */
 void role_commands_send_steps(struct client *c, const struct sql_facts *facts);

@@ -3,49 +3,12 @@
  *
  * All of it errs on the safe side, so it does no harm if the statement then fails or is skipped.
  */
-#include <strings.h>
+#include "session/exec/side_effects.h"
 
-#include "base/text.h"
-#include "config/config.h"
 #include "session/client/client.h"
-#include "shared/stats.h"
-
-#define MISSED_LIMIT 1024
-#define LOGGED_TEXT_LIMIT 3000
-
-void
-effects_touch(struct client *c, const char *name, bool reset)
-{
-    bool per_transaction =
-        strncasecmp(name, "transaction_", 12) == 0 && strcasecmp(name, "transaction_timeout") != 0;
-
-    if (strcasecmp(name, "seed") == 0)
-        c->pins |= PIN_LASTING;
-    else if (settings_size(c->touched) > SETTINGS_LIMIT)
-        c->pins |= PIN_OPAQUE;
-    else if (!per_transaction)
-        settings_change(&c->touched, name, reset ? "reset" : "set");
-    if (strcasecmp(name, "session_authorization") == 0)
-        settings_change(&c->touched, "role", "set");
-}
-
-static void
-note_missed(struct client *c, const struct sql_facts *facts)
-{
-    const struct sql_facts *const *known = (const void *)buf_head(&c->missed);
-    size_t count = buf_len(&c->missed) / sizeof(void *);
-
-    for (size_t i = count; i > 0; i--) {
-        if (known[i - 1] == facts)
-            return;
-    }
-    if (count < MISSED_LIMIT) {
-        sql_facts_ref(facts);
-        buf_append(&c->missed, (const void *)&facts, sizeof(void *));
-    } else if (facts->function_count > 0) {
-        c->pins |= PIN_OPAQUE;
-    }
-}
+#include "session/exec/lookahead.h"
+#include "session/exec/statement_log.h"
+#include "session/exec/utility_tracking.h"
 
 static bool
 is_plain_dml(enum sql_kind kind)
@@ -79,41 +42,39 @@ side_effects_hide_settings(const struct verdict *v)
 static void
 note_setting_step(struct client *c)
 {
-    c->settings_moving = true;
+    session_settings_make_inexact(&c->state.settings);
     plan_cache_settings_change(c);
 }
 
 static void
 note_verdict(struct client *c, const struct sql_facts *facts, const struct verdict *v)
 {
-    struct server *s = c->server;
-
     if (v->missed)
-        note_missed(c, facts);
+        readback_note_unresolved(c, facts);
     if (facts->flags & (SQL_SETS_LOCALLY | SQL_SETS_MODES) || v->sets_locally ||
         v->pins & PIN_OPAQUE)
-        c->settings_moving = true;
+        session_settings_make_inexact(&c->state.settings);
     if (facts->flags & SQL_SETS_LOCALLY || side_effects_hide_settings(v) ||
         (v->missed && facts->function_count > 0))
         plan_cache_settings_change(c);
     if (v->read)
         return;
-    c->only_reads = false;
+    pipeline_note_write(c);
     /* In a pipeline, one transaction can follow another with no idle moment between them. */
-    c->plain_transaction &= facts->kind != SQL_BEGIN;
+    if (facts->kind == SQL_BEGIN)
+        transaction_end_plain(c);
     if (is_inert(facts))
         return;
     route_note_writes(&c->route, facts, v);
-    c->pins |= v->pins;
-    c->check_pins |= v->pins || v->may_unpin || facts->flags & SQL_MAY_UNPIN ||
-                     (c->pins & PIN_TEMP && !is_plain_dml(facts->kind));
+    pins_add(&c->state.pins, v->pins);
+    if (v->pins || v->may_unpin || facts->flags & SQL_MAY_UNPIN ||
+        (c->state.pins.held & PIN_TEMP && !is_plain_dml(facts->kind)))
+        pins_request_check(&c->state.pins);
     role_commands_send_unnamed(c, facts, v);
-    c->plain_transaction &= is_plain_dml(facts->kind) && !v->pins && !v->missed;
-    if (!v->advances_sequence || finishes_prepared(facts) || s != c->primary)
-        return;
-    if (s->sequence_mark != c->sequence_mark || !s->traits.used_sequences)
-        s->sequence_mark = c->sequence_mark = unique_id();
-    s->traits.used_sequences = true;
+    if (!is_plain_dml(facts->kind) || v->pins || v->missed)
+        transaction_end_plain(c);
+    if (v->advances_sequence && !finishes_prepared(facts) && c->lease.server == c->lease.primary)
+        lease_note_sequence(c);
 }
 
 static void
@@ -137,7 +98,7 @@ executed_facts(struct client *c, const struct sql_facts *facts, uint32_t step, c
             return utility_prepared_facts(c, earlier, text);
     }
 
-    const struct statement *st = names_view(&c->names, name, c->unit).statement;
+    const struct statement *st = names_view(&c->state.names, name, c->pipeline.unit).statement;
     return st ? sql_facts_ref(st->facts) : sql_facts_unknown();
 }
 
@@ -154,68 +115,15 @@ note_execute(struct client *c, const struct sql_facts *executed)
         }
         note_setting_step(c);
         if (executed->steps[i].action == STEP_SET && executed->steps[i].name)
-            effects_touch(c, executed->steps[i].name, false);
+            session_settings_note_change(&c->state.settings, &c->state.pins,
+                                         executed->steps[i].name, false);
         else
-            c->pins |= PIN_OPAQUE;
-        /* A chain is not followed, so its end may write anything. */
+            pins_add(&c->state.pins, PIN_OPAQUE);
+        /* An EXECUTE of an EXECUTE is not followed further, so it may write anything. */
         if (executed->steps[i].action == STEP_EXECUTE)
             note_facts(c, sql_facts_unknown(), "", 0, &v);
     }
     sql_facts_unref(executed);
-}
-
-static enum stat_kind
-stat_kind_of(const struct sql_facts *facts)
-{
-    switch (facts->kind) {
-    case SQL_READ:
-        return STAT_SELECT;
-    case SQL_INSERT:
-        return STAT_INSERT;
-    case SQL_UPDATE:
-        return STAT_UPDATE;
-    case SQL_DELETE:
-        return STAT_DELETE;
-    case SQL_DDL:
-        return STAT_DDL;
-    default:
-        return STAT_OTHER;
-    }
-}
-
-static int
-logged_length(const char *text, size_t len)
-{
-    return (int)length_before_password(text, MIN(len, LOGGED_TEXT_LIMIT));
-}
-
-void
-statement_log(struct client *c, const char *text, size_t len)
-{
-    activity_note_statement(c, text, len);
-    if (SESSION_SETTING(c, log_statement))
-        log_about(LEVEL_LOG, &c->subject, "statement: %.*s", logged_length(text, len), text);
-}
-
-void
-statement_log_sent(struct client *c, const struct server *s, const struct sql_facts *facts,
-                   enum route_reason reason, const char *text, size_t len)
-{
-    int shown = (int)MIN(len, LOGGED_TEXT_LIMIT);
-
-    stats_count(s->node, stat_kind_of(facts), (int)reason);
-    statement_log(c, text, len);
-    if (SESSION_SETTING(c, log_per_node_statement))
-        log_about(LEVEL_LOG, &c->subject,
-                  "DB node id: %d backend pid: %u reason: %s statement: %.*s", s->node,
-                  server_pid(s), route_reason_name(reason), logged_length(text, len), text);
-    if (SESSION_SETTING(c, notice_per_node_statement) && s->reply_left == 0) {
-        struct error notice;
-
-        error_set(&notice, "00000", "DB node id: %d statement: %.*s", s->node, shown, text);
-        error_detail(&notice, "Reason: %s.", route_reason_text(reason));
-        put_error(&c->stream.out, "NOTICE", &notice);
-    }
 }
 
 void
@@ -224,13 +132,14 @@ side_effects_note(struct client *c, const struct sql_facts *facts, const char *t
     const struct sql_facts *counted = facts;
     struct verdict v;
 
-    /* A batch repeats one write, and noting it again within a unit would change nothing. */
-    if (facts->id == c->last_write.facts && c->unit == c->last_write.unit) {
-        statement_log_sent(c, c->server, facts, REASON_WRITE, text, len);
+    /* A bulk insert repeats one write, and noting it again within a unit would change nothing. */
+    if (facts->id == c->pipeline.last_write && c->pipeline.unit == c->pipeline.last_write_unit) {
+        statement_log_sent(c, c->lease.server, facts, REASON_WRITE, text, len);
         return;
     }
     if (facts->kind == SQL_EXECUTE) {
-        const struct statement *st = names_view(&c->names, facts->steps[0].name, c->unit).statement;
+        const struct statement *st =
+            names_view(&c->state.names, facts->steps[0].name, c->pipeline.unit).statement;
 
         counted = st ? st->facts : facts;
         lookahead_classify(c, facts, text, len, &v);
@@ -245,18 +154,17 @@ side_effects_note(struct client *c, const struct sql_facts *facts, const char *t
             note_setting_step(c);
     }
 
-    if (c->refused_as_write && counted->kind == SQL_READ) {
-        /* It has just shown that it is not the read that it seems. */
+    if (c->recovery.refused_as_write && counted->kind == SQL_READ) {
+        /* It looks like a read, but a standby has just refused it as a write. */
         v.read = false;
         note_verdict(c, counted, &v);
         recover_suspect(c, counted);
     }
-    c->last_write.facts =
-        v.reason == REASON_WRITE && is_plain_dml(facts->kind) && facts->step_count == 0 ? facts->id
-                                                                                        : 0;
-    c->last_write.unit = c->unit;
-    statement_log_sent(c, c->server, counted, v.reason == REASON_BALANCED ? c->reason : v.reason,
-                       text, len);
+
+    bool plain_write = v.reason == REASON_WRITE && is_plain_dml(facts->kind) && !facts->step_count;
+    pipeline_set_last_write(c, plain_write ? facts->id : 0);
+    statement_log_sent(c, c->lease.server, counted,
+                       v.reason == REASON_BALANCED ? c->lease.reason : v.reason, text, len);
 }
 
 bool
@@ -268,7 +176,7 @@ side_effects_need_primary(struct client *c, const struct sql_facts *facts, const
     lookahead_classify(c, facts, text, len, &v);
     if (!v.pins && !v.primary_only && v.reason != REASON_UNLOGGED_TABLE)
         return false;
-    c->account->snapshots_need_primary = true;
+    c->identity.account->snapshots_need_primary = true;
     error_set(err, SQLSTATE_SERIALIZATION_FAILURE,
               "this read-only transaction began on a standby, and the statement needs the primary");
     error_hint(err, "Retry the transaction: it will run on the primary.");

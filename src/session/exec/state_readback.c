@@ -1,16 +1,17 @@
-/*
- * state_readback.c - chores between two of the client's transactions
- *
- * Before a connection may leave a client, the proxy asks the server what the last transaction did
- * to the session. Asking needs no model of rollbacks, savepoints or functions. Whatever cannot be
- * found out pins the client.
- */
+/* state_readback.c - reading settings, types, pins and unknown names back from the server */
+#include "session/exec/state_readback.h"
+
 #include <stdlib.h>
 #include <strings.h>
 
+#include "backend/internal_query.h"
+#include "session/client/client.h"
+#include "session/exec/forward.h"
+#include "session/exec/side_effects.h"
+#include "session/exec/sql_text.h"
 #include "session/exec/twophase.h"
 
-#define PROVABLE_PINS (PIN_TEMP | PIN_ADVISORY_LOCK | PIN_CURSOR | PIN_LISTEN)
+#define UNRESOLVED_LIMIT 1024
 #define TEMP_NAMES_LIMIT 4096
 #define LOOKUP_POLL (2 * MSEC)
 #define LOOKUP_COLUMNS 16
@@ -34,48 +35,82 @@ static const struct {
     {PIN_LISTEN, "NULL::text WHERE EXISTS (SELECT FROM pg_listening_channels())"},
 };
 
-void
-settle_begin(struct client *c, enum chore kind)
+struct readback_question {
+    struct internal_query query;
+    struct client *client;
+    /* What the answer has said so far */
+    const struct settings *found; /* the settings, or the names of temporary relations */
+    uint32_t found_pins;
+    bool found_unnamed_temp;
+    struct lookup *lookup;
+};
+
+static void take_row(struct internal_query *q, struct reader *row, unsigned columns);
+static enum read_step end_step(struct internal_query *q, struct server *s);
+
+static struct internal_query *
+begin_question(struct client *c, enum readback_step step)
 {
-    c->chore.kind = kind;
-    c->chore.failed = false;
-    c->chore.value = 0;
-    c->chore.answered = false;
+    struct readback_question *question = recycled_alloc(sizeof *question);
+
+    *question =
+        (struct readback_question){.query = {.row = take_row, .done = end_step}, .client = c};
+    c->readback.step = step;
+    c->readback.question = question;
+    return &question->query;
 }
 
 static void
-ask(struct client *c, enum chore kind, const char *query)
+end_question(struct client *c)
 {
-    settle_begin(c, kind);
-    if (kind != CHORE_SETTINGS)
-        pipeline_run_own(c, neutral_settings, OWN_NAME, FATE_HIDE, EFFECT_NONE);
-    pipeline_run_own(c, query, OWN_NAME, FATE_HIDE, EFFECT_CHORE);
-    pipeline_sync(c, EFFECT_CHORE);
+    struct readback_question *question = c->readback.question;
+
+    c->readback.step = READBACK_NONE;
+    c->readback.question = NULL;
+    if (!question)
+        return;
+    if (question->lookup)
+        lookup_free(question->lookup);
+    settings_unref(question->found);
+    recycled_free(question, sizeof *question);
+}
+
+static void
+ask(struct client *c, enum readback_step step, const char *sql)
+{
+    struct internal_query *q = begin_question(c, step);
+
+    /* A catalog query must not depend on the client's settings. The first step reads those. */
+    if (step != READBACK_SETTINGS)
+        internal_query_run(q, c->lease.server, neutral_settings);
+    internal_query_select(q, c->lease.server, sql);
+    internal_query_finish(q, c->lease.server);
 }
 
 static void
 adopt_settings(struct client *c, const struct settings *settings)
 {
     if (settings_size(settings) > SETTINGS_LIMIT) {
-        c->pins |= PIN_OPAQUE;
+        pins_add(&c->state.pins, PIN_OPAQUE);
         return;
     }
-    carry_set_settings(c, settings);
-    settings_assign(&c->server->settings, settings);
+    session_settings_set_current(&c->state.settings, settings);
+    settings_assign(&c->lease.server->settings, settings);
 }
 
-/* A RESET that surely held needs no question. Returns false if nothing is left to ask. */
+/* After a RESET that cannot have been rolled back, the value is known. Returns false if nothing is
+ * left to ask. */
 static bool
 ask_settings(struct client *c)
 {
-    const struct settings *touched = settings_ref(c->touched);
-    const struct settings *known = settings_ref(c->settings);
+    const struct settings *changed = settings_ref(c->state.settings.changed);
+    const struct settings *known = settings_ref(c->state.settings.current);
     struct buf sql = {0};
 
-    for (const char *name = NULL, *how = NULL; settings_next(touched, &name, &how);) {
-        if (!c->touch_in_doubt && strcmp(how, "reset") == 0) {
-            settings_change(&known, name, settings_get(c->startup, name));
-            settings_change(&c->touched, name, NULL);
+    for (const char *name = NULL, *how = NULL; settings_next(changed, &name, &how);) {
+        if (!c->state.settings.changes_in_doubt && strcmp(how, "reset") == 0) {
+            settings_change(&known, name, settings_get(c->state.settings.startup, name));
+            session_settings_forget_change(&c->state.settings, name);
             continue;
         }
         buf_printf(&sql, "%s pg_catalog.encode(pg_catalog.convert_to(pg_catalog.current_setting(",
@@ -85,11 +120,11 @@ ask_settings(struct client *c)
     }
     adopt_settings(c, known);
     settings_unref(known);
-    settings_unref(touched);
-    if (c->touched)
-        ask(c, CHORE_SETTINGS, buf_text(&sql));
+    settings_unref(changed);
+    if (c->state.settings.changed)
+        ask(c, READBACK_SETTINGS, buf_text(&sql));
     buf_free(&sql);
-    return c->touched != NULL;
+    return c->state.settings.changed != NULL;
 }
 
 static const char *
@@ -110,15 +145,17 @@ decode_hex(const uint8_t *hex, size_t len, struct buf *out)
 static bool
 is_default_identity(const struct client *c, const char *name, const char *value)
 {
-    return strcasecmp(name, "session_authorization") == 0 && !settings_get(c->startup, name) &&
-           strcmp(value, c->account->key.user) == 0;
+    return strcasecmp(name, "session_authorization") == 0 &&
+           !settings_get(c->state.settings.startup, name) &&
+           strcmp(value, c->identity.account->key.user) == 0;
 }
 
 static void
 take_settings(struct client *c, struct reader *row)
 {
-    settings_assign(&c->chore.found, c->settings);
-    for (const char *name = NULL, *how = NULL; settings_next(c->touched, &name, &how);) {
+    settings_assign(&c->readback.question->found, c->state.settings.current);
+    for (const char *name = NULL, *how = NULL;
+         settings_next(c->state.settings.changed, &name, &how);) {
         struct buf decoded = {0};
         size_t len;
         const uint8_t *hex = read_value(row, &len);
@@ -126,7 +163,7 @@ take_settings(struct client *c, struct reader *row)
 
         if (value && is_default_identity(c, name, value))
             value = NULL;
-        settings_change(&c->chore.found, name, value);
+        settings_change(&c->readback.question->found, name, value);
         buf_free(&decoded);
     }
 }
@@ -134,13 +171,14 @@ take_settings(struct client *c, struct reader *row)
 static void
 ask_descriptions(struct client *c)
 {
-    settle_begin(c, CHORE_DESCRIBE);
-    for (struct name *name = c->names.table; name; name = name->hh.next) {
+    struct internal_query *q = begin_question(c, READBACK_DESCRIBE);
+
+    for (struct name *name = c->state.names.table; name; name = name->hh.next) {
         if (name->statement && name->statement->from_sql && !name->statement->described)
             forward_describe_own(c, name, name->statement, FATE_HIDE);
     }
-    pipeline_sync(c, EFFECT_CHORE);
-    c->undescribed = false;
+    internal_query_finish(q, c->lease.server);
+    names_set_undescribed(&c->state.names, false);
 }
 
 static void
@@ -149,12 +187,11 @@ ask_pins(struct client *c)
     struct buf sql = {0};
 
     for (size_t i = 0; i < ARRAY_LEN(pin_queries); i++) {
-        if (c->pins & pin_queries[i].pin)
+        if (c->state.pins.held & pin_queries[i].pin)
             buf_printf(&sql, "%sSELECT %d, %s", buf_len(&sql) ? " UNION ALL " : "",
                        pin_queries[i].pin, pin_queries[i].source);
     }
-    ask(c, CHORE_PINS, buf_text(&sql));
-    c->temp_unnamed = false;
+    ask(c, READBACK_PINS, buf_text(&sql));
     buf_free(&sql);
 }
 
@@ -177,42 +214,57 @@ take_pin(struct client *c, const char *bit, const char *name)
 {
     unsigned long pin = strtoul(bit, NULL, 10);
 
-    c->chore.value |= pin;
-    if (name && settings_size(c->chore.found) < TEMP_NAMES_LIMIT)
-        settings_change(&c->chore.found, name, "");
+    c->readback.question->found_pins |= (uint32_t)pin;
+    if (name && settings_size(c->readback.question->found) < TEMP_NAMES_LIMIT)
+        settings_change(&c->readback.question->found, name, "");
     else
-        c->temp_unnamed |= pin == PIN_TEMP;
+        c->readback.question->found_unnamed_temp |= pin == PIN_TEMP;
 }
 
-void
-settle_row(struct client *c, const struct message *m)
+static void
+take_row(struct internal_query *q, struct reader *row, unsigned columns)
 {
-    struct reader row = message_body(m);
-    size_t count = read_u16(&row);
+    struct client *c = CONTAINER_OF(q, struct readback_question, query)->client;
     char *values[LOOKUP_COLUMNS] = {0};
 
-    if (c->chore.kind == CHORE_SETTINGS) {
-        take_settings(c, &row);
-    } else {
-        count = split_row(&row, count, values);
-        if (c->chore.kind == CHORE_LOOKUP && !row.bad)
-            lookup_row(c->chore.lookup, (const char *const *)values, count);
-        else if (c->chore.kind == CHORE_PINS && values[0])
-            take_pin(c, values[0], values[1]);
-        else if (c->chore.kind == CHORE_LOGIN && values[0])
-            c->chore.value = (uint64_t)strtoll(values[0], NULL, 10);
-        for (size_t i = 0; i < count; i++)
-            free(values[i]);
+    if (c->readback.step == READBACK_SETTINGS) {
+        take_settings(c, row);
+        return;
     }
-    c->chore.answered = true;
-    c->chore.failed |= row.bad;
+
+    size_t count = split_row(row, columns, values);
+    if (c->readback.step == READBACK_LOOKUP && !row->bad)
+        lookup_row(c->readback.question->lookup, (const char *const *)values, count);
+    else if (c->readback.step == READBACK_PINS && values[0])
+        take_pin(c, values[0], values[1]);
+    for (size_t i = 0; i < count; i++)
+        free(values[i]);
 }
 
 static const struct sql_facts **
-missed_facts(const struct client *c, size_t *count)
+unresolved_facts(const struct client *c, size_t *count)
 {
-    *count = buf_len(&c->missed) / sizeof(void *);
-    return (const struct sql_facts **)(void *)buf_head(&c->missed);
+    *count = buf_len(&c->readback.unresolved) / sizeof(void *);
+    return (const struct sql_facts **)(void *)buf_head(&c->readback.unresolved);
+}
+
+void
+readback_note_unresolved(struct client *c, const struct sql_facts *facts)
+{
+    size_t count;
+    const struct sql_facts **known = unresolved_facts(c, &count);
+
+    for (size_t i = count; i > 0; i--) {
+        if (known[i - 1] == facts)
+            return;
+    }
+    if (count < UNRESOLVED_LIMIT) {
+        sql_facts_ref(facts);
+        buf_append(&c->readback.unresolved, (const void *)&facts, sizeof(void *));
+    } else if (facts->function_count > 0) {
+        /* It will not be judged later, so its functions may have left any state. */
+        pins_add(&c->state.pins, PIN_OPAQUE);
+    }
 }
 
 /*
@@ -220,35 +272,36 @@ missed_facts(const struct client *c, size_t *count)
  * if one has left state on a connection that the client no longer has.
  */
 static bool
-judge_missed(struct client *c)
+resolve_late(struct client *c)
 {
-    size_t count, kept = 0, elsewhere = c->missed_elsewhere;
+    size_t count, kept = 0, on_standby = c->readback.unresolved_on_standby;
     bool intact = true;
-    const struct sql_facts **missed = missed_facts(c, &count);
+    const struct sql_facts **unresolved = unresolved_facts(c, &count);
 
     for (size_t i = 0; i < count; i++) {
         struct verdict v;
 
-        route_judge(&c->route, missed[i], "", 0, &v);
+        route_judge(&c->route, unresolved[i], "", 0, &v);
         twophase_judged_late(c, &v);
-        role_commands_judged_late(c, missed[i], &v);
-        route_commit_late(&c->route, missed[i], &v);
+        role_commands_judged_late(c, unresolved[i], &v);
+        route_commit_late(&c->route, unresolved[i], &v);
         if (side_effects_hide_settings(&v))
             plan_cache_settings_change(c);
-        c->pins |= v.pins;
-        c->check_pins |= v.pins || v.may_unpin;
-        if (i < elsewhere) {
+        pins_add(&c->state.pins, v.pins);
+        if (v.pins || v.may_unpin)
+            pins_request_check(&c->state.pins);
+        if (i < on_standby) {
             intact &= !v.pins;
-            c->missed_elsewhere -= !v.missed;
+            c->readback.unresolved_on_standby -= !v.missed;
         }
         if (v.missed)
-            missed[kept++] = missed[i];
+            unresolved[kept++] = unresolved[i];
         else
-            sql_facts_unref(missed[i]);
+            sql_facts_unref(unresolved[i]);
     }
-    buf_truncate(&c->missed, kept * sizeof(void *));
+    buf_truncate(&c->readback.unresolved, kept * sizeof(void *));
     if (kept == 0)
-        buf_free(&c->missed);
+        buf_free(&c->readback.unresolved);
     return intact;
 }
 
@@ -257,15 +310,16 @@ judge_missed(struct client *c)
  * there. Until then nobody knows what a function has left on this connection.
  */
 static void
-leave_missed(struct client *c)
+leave_unresolved(struct client *c)
 {
     size_t count;
-    const struct sql_facts **missed = missed_facts(c, &count);
+    const struct sql_facts **unresolved = unresolved_facts(c, &count);
 
     for (size_t i = 0; i < count; i++)
-        c->server->spoiled |= missed[i]->function_count > 0;
-    c->missed_elsewhere = (uint32_t)count;
-    c->retried |= count > 0;
+        c->lease.server->spoiled |= unresolved[i]->function_count > 0;
+    c->readback.unresolved_on_standby = (uint32_t)count;
+    if (count > 0)
+        attempt_set_rerun(c, RERUN_ON_PRIMARY);
 }
 
 static void
@@ -276,8 +330,8 @@ end_for_lost_state(struct client *c)
     error_set(&err, SQLSTATE_CONNECTION_FAILURE,
               "a read-only transaction left session state on a standby, and it has been lost");
     error_hint(&err, "Connect again: such transactions will now run on the primary.");
-    c->account->snapshots_need_primary = true;
-    c->owes_ready = false;
+    c->identity.account->snapshots_need_primary = true;
+    input_set_owes_ready(c, false);
     client_fatal(c, &err);
 }
 
@@ -286,30 +340,32 @@ ask_relations(struct client *c, const struct sql_facts *const *facts, size_t cou
 {
     if (count == 0)
         return false;
-    c->chore.lookup = lookup_begin(&c->route, facts, count);
-    if (c->chore.lookup) {
-        ask(c, CHORE_LOOKUP, lookup_query(c->chore.lookup));
+
+    struct lookup *lookup = lookup_begin(&c->route, facts, count);
+    if (lookup) {
+        ask(c, READBACK_LOOKUP, lookup_query(lookup));
+        c->readback.question->lookup = lookup;
     } else {
-        settle_begin(c, CHORE_AWAIT_LOOKUP);
+        c->readback.step = READBACK_AWAIT_LOOKUP;
         client_wake_at(c, clock_now() + LOOKUP_POLL);
     }
     return true;
 }
 
 static bool
-ask_missed(struct client *c)
+ask_unresolved(struct client *c)
 {
     size_t count;
 
-    /* The end of a transaction that wrote is what makes the relation cache right again. */
+    /* Its transaction is over, so its own DDL no longer sets it apart from the relation cache. */
     route_forget_writes(&c->route);
-    if (!judge_missed(c)) {
+    if (!resolve_late(c)) {
         end_for_lost_state(c);
         return true;
     }
 
-    const struct sql_facts **missed = missed_facts(c, &count);
-    return ask_relations(c, missed, count);
+    const struct sql_facts **unresolved = unresolved_facts(c, &count);
+    return ask_relations(c, unresolved, count);
 }
 
 static bool
@@ -317,86 +373,104 @@ ask_explained(struct client *c)
 {
     struct verdict v;
 
-    route_judge(&c->route, c->explained, "", 0, &v);
+    route_judge(&c->route, c->readback.explained, "", 0, &v);
     if (v.missed)
-        return ask_relations(c, &c->explained, 1);
-    sql_facts_unref(c->explained);
-    c->explained = NULL;
+        return ask_relations(c, &c->readback.explained, 1);
+    sql_facts_unref(c->readback.explained);
+    c->readback.explained = NULL;
     return false;
 }
 
 bool
 readback_is_due(const struct client *c)
 {
-    return c->touched || c->undescribed || buf_len(&c->missed) > 0;
+    return c->state.settings.changed || c->state.names.has_undescribed ||
+           buf_len(&c->readback.unresolved) > 0;
 }
 
 bool
 readback_advance(struct client *c)
 {
-    if (c->chore.kind)
+    if (c->readback.step)
         return false;
-    if (c->touched && ask_settings(c))
+    if (c->state.settings.changed && ask_settings(c))
         return false;
-    if (c->undescribed) {
+    if (c->state.names.has_undescribed) {
         ask_descriptions(c);
         return false;
     }
-    if (c->run == RUN_SNAPSHOT)
-        leave_missed(c);
-    if (c->server != c->primary)
+    if (c->lease.run == RUN_SNAPSHOT)
+        leave_unresolved(c);
+    if (c->lease.server != c->lease.primary)
         return true;
-    if ((buf_len(&c->missed) > 0 && ask_missed(c)) || (c->explained && ask_explained(c)))
+    if ((buf_len(&c->readback.unresolved) > 0 && ask_unresolved(c)) ||
+        (c->readback.explained && ask_explained(c)))
         return false;
-    if (c->check_pins && c->pins & PROVABLE_PINS) {
-        c->check_pins = false;
-        ask_pins(c);
-        return false;
+    if (!pins_take_check(&c->state.pins))
+        return true;
+    ask_pins(c);
+    return false;
+}
+
+static enum read_step
+end_step(struct internal_query *q, struct server *s)
+{
+    struct client *c = CONTAINER_OF(q, struct readback_question, query)->client;
+    struct readback_question *r = c->readback.question;
+    struct pins *pins = &c->state.pins;
+
+    (void)s;
+    if (c->readback.step == READBACK_SETTINGS) {
+        if (q->failed || q->rows == 0)
+            pins_add(pins, PIN_OPAQUE);
+        else
+            adopt_settings(c, r->found);
+        session_settings_forget_change(&c->state.settings, NULL);
+    } else if (c->readback.step == READBACK_PINS) {
+        pins_checked(pins, q->failed ? pins->held : r->found_pins, r->found,
+                     q->failed || r->found_unnamed_temp);
+    } else if (c->readback.step == READBACK_LOOKUP) {
+        lookup_end(r->lookup, !q->failed);
+        r->lookup = NULL;
     }
-    c->check_pins = false;
-    return true;
+    end_question(c);
+    return READ_ON;
 }
 
 void
-settle_done(struct client *c)
+readback_on_timer(struct client *c)
 {
-    enum chore kind = c->chore.kind;
-    bool failed = c->chore.failed;
+    if (c->readback.step == READBACK_AWAIT_LOOKUP)
+        c->readback.step = READBACK_NONE;
+}
 
-    c->chore.kind = CHORE_NONE;
-    if (kind == CHORE_SETTINGS) {
-        if (failed || !c->chore.answered)
-            c->pins |= PIN_OPAQUE;
-        else
-            adopt_settings(c, c->chore.found);
-        settings_assign(&c->touched, NULL);
-    } else if (kind == CHORE_PINS) {
-        c->temp_unnamed |= failed;
-        if (!failed)
-            c->pins = (c->pins & ~(uint32_t)PROVABLE_PINS) | (uint32_t)c->chore.value;
-        settings_assign(&c->temp_names, c->chore.found);
-    } else if (kind == CHORE_LOOKUP) {
-        lookup_end(c->chore.lookup, !failed);
-        c->chore.lookup = NULL;
-    }
-    settings_assign(&c->chore.found, NULL);
-    if (kind == CHORE_LOGIN)
-        login_checked(c);
+void
+readback_explain(struct client *c, const struct sql_facts *facts)
+{
+    c->readback.explained = facts;
+    c->readback.explain_tried = true;
+}
+
+bool
+readback_take_explain_tried(struct client *c)
+{
+    bool tried = c->readback.explain_tried;
+
+    c->readback.explain_tried = false;
+    return tried;
 }
 
 void
 readback_abandon(struct client *c)
 {
+    struct readback *r = &c->readback;
     size_t count;
-    const struct sql_facts **missed = missed_facts(c, &count);
+    const struct sql_facts **unresolved = unresolved_facts(c, &count);
 
     for (size_t i = 0; i < count; i++)
-        sql_facts_unref(missed[i]);
-    buf_free(&c->missed);
-    sql_facts_unref(c->explained);
-    c->explained = NULL;
-    if (c->chore.lookup)
-        lookup_free(c->chore.lookup);
-    settings_unref(c->chore.found);
-    memset(&c->chore, 0, sizeof c->chore);
+        sql_facts_unref(unresolved[i]);
+    buf_free(&r->unresolved);
+    sql_facts_unref(r->explained);
+    r->explained = NULL;
+    end_question(c);
 }

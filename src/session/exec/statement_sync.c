@@ -4,12 +4,14 @@
  * A client's own Parse reaches a server under the client's own name, so errors and SQL's EXECUTE
  * need no translation. On a connection that lacks the statement it is parsed again, under an alias
  * if clients can share it. The client's message waits for the outcome, since a write must not run
- * if its result has changed shape.
+ * if its result type has changed.
  */
+#include "session/exec/statement_sync.h"
+
 #include <stdlib.h>
 
-#include "config/config.h"
 #include "session/client/client.h"
+#include "session/exec/sql_text.h"
 
 #define EXECUTE_DEPTH_LIMIT 32
 /* A placeholder that has the right text and types. */
@@ -30,29 +32,29 @@ static const char *const constant_settings[] = {
 };
 
 static bool
-is_clients_own(const struct client *c)
+keeps_connection(const struct client *c)
 {
-    return c->server == c->primary && (c->session_mode || client_pins(c));
+    return c->lease.server == c->lease.primary && (c->identity.session_mode || client_pins(c));
 }
 
 void
 statement_sync_evict(struct client *c, const char *name)
 {
-    pipeline_close(c, 'S', name, EFFECT_EVICT);
-    prepared_remove(&c->server->prepared, name);
+    pipeline_close(c, 'S', name, REPLY_EVICT);
+    prepared_remove(&c->lease.server->prepared, name);
 }
 
 void
 statement_sync_trim(struct client *c, unsigned room)
 {
-    struct prepared_set *set = &c->server->prepared;
+    struct prepared_set *set = &c->lease.server->prepared;
     unsigned limit = (unsigned)conf->max_prepared_statements;
     /* A client that keeps its connection has a bound of its own on its names there. */
-    bool only_aliases = is_clients_own(c);
+    bool only_aliases = keeps_connection(c);
 
     for (struct prepared *p = TAILQ_FIRST(&set->by_use), *next;
          p && limit && (only_aliases ? set->alias_count : set->count + room) > limit; p = next) {
-        const struct name *own = p->alias ? NULL : names_find(&c->names, p->name);
+        const struct name *own = p->alias ? NULL : names_find(&c->state.names, p->name);
 
         next = TAILQ_NEXT(p, link);
         /* A reply that is on its way would put the name back on record after its Close. */
@@ -68,11 +70,14 @@ needs_old_settings(const struct client *c, const struct statement *st)
     bool has_constants = kind == SQL_READ || kind == SQL_INSERT || kind == SQL_UPDATE ||
                          kind == SQL_DELETE || memchr(st->text, '\'', st->text_len);
 
-    return has_constants &&
-           (c->settings_moving || st->parsed_under != settings_for_parsing(c->settings));
+    return has_constants && (c->state.settings.inexact ||
+                             st->parsed_under != settings_for_parsing(c->state.settings.current));
 }
 
-/* The present values may be unknown here, so the server keeps them, in settings of our own. */
+/*
+ * Sets the values that the statement was first parsed under, or with back the present ones again.
+ * The proxy may not know those, so the server keeps them meanwhile as pgproxy.NAME.
+ */
 static void
 swap_settings(struct client *c, const struct statement *st, bool back)
 {
@@ -87,53 +92,55 @@ swap_settings(struct client *c, const struct statement *st, bool back)
         if (!back)
             put_set_config(&sql, name, settings_get(st->parsed_under, name), true);
     }
-    pipeline_run_own(c, buf_text(&sql), OWN_NAME, FATE_ASSIST, EFFECT_NONE);
+    pipeline_run_own(c, buf_text(&sql), OWN_NAME, FATE_ASSIST, REPLY_PASS);
     buf_free(&sql);
 }
 
 static void
-send_about(struct client *c, char kind, enum effect effect, const char *name, struct statement *st)
+expect_about(struct client *c, char kind, enum reply_action action, const char *name,
+             struct statement *st)
 {
     pipeline_expect(c, (struct pending){.kind = kind,
                                         .fate = FATE_ASSIST,
-                                        .effect = effect,
-                                        .subject = xstrdup(name),
-                                        .object = statement_ref(st)});
+                                        .action = action,
+                                        .reparsed = {xstrdup(name), statement_ref(st)}});
 }
 
 static void
 send_reparse(struct client *c, const char *name, struct statement *st)
 {
-    struct buf *out = &c->server->stream.out;
+    struct buf *out = &c->lease.server->stream.out;
     bool swap = needs_old_settings(c, st);
 
     if (name[0])
         statement_sync_evict(c, name);
     else
-        c->server->unnamed = PLACEHOLDER_ID;
+        c->lease.server->unnamed = PLACEHOLDER_ID;
     if (swap)
         swap_settings(c, st, false);
     put_parse(out, name, st->text, st->types, st->type_count);
-    send_about(c, 'P', EFFECT_REPARSE, name, st);
+    expect_about(c, 'P', REPLY_REPARSE, name, st);
     if (swap)
         swap_settings(c, st, true);
     if (st->result_type_len > 0) {
         put_target(out, 'D', 'S', name);
-        send_about(c, 'D', EFFECT_RECHECK, name, st);
+        expect_about(c, 'D', REPLY_CHECK_RESULT, name, st);
     }
-    c->barrier = true;
+    input_block(c);
 }
 
-/* Makes the name taken. With a statement it is also listed rightly, but it is not checked. */
+/*
+ * Parses a stand-in, so that the name is taken on the server as it is for the client. With st, the
+ * stand-in has its text and types, and so looks right in pg_prepared_statements. It is never run.
+ */
 static void
 send_placeholder(struct client *c, const char *name, const struct statement *st)
 {
     statement_sync_evict(c, name);
-    put_parse(&c->server->stream.out, name, st ? st->text : "", st ? st->types : NULL,
+    put_parse(&c->lease.server->stream.out, name, st ? st->text : "", st ? st->types : NULL,
               st ? st->type_count : 0);
-    send_about(c, 'P', EFFECT_REPARSE, name, NULL);
-    pending_tail(&c->server->pending)->amount = st != NULL;
-    c->barrier = true;
+    expect_about(c, 'P', st ? REPLY_LIST : REPLY_REPARSE, name, NULL);
+    input_block(c);
 }
 
 static void
@@ -148,21 +155,22 @@ record(struct server *s, const char *name, const struct statement *st, uint64_t 
 void
 statement_sync_reply(struct client *c, const struct pending *entry, const struct message *m)
 {
-    const struct statement *st = entry->object;
-    struct buf shape = {0};
+    const struct statement *st = entry->reparsed.statement;
+    struct buf result_type = {0};
 
-    if (entry->effect == EFFECT_REPARSE) {
-        uint64_t unchecked = entry->amount ? LISTED_ID : PLACEHOLDER_ID;
+    if (entry->action != REPLY_CHECK_RESULT) {
+        uint64_t unchecked = entry->action == REPLY_LIST ? LISTED_ID : PLACEHOLDER_ID;
 
-        record(c->server, entry->subject, st, st && st->result_type_len == 0 ? st->id : unchecked);
+        record(c->lease.server, entry->reparsed.name, st,
+               st && st->result_type_len == 0 ? st->id : unchecked);
         return;
     }
-    result_type_of(m, &shape);
-    if (statement_has_result_type(st, &shape))
-        record(c->server, entry->subject, st, st->id);
+    result_type_of(m, &result_type);
+    if (statement_has_result_type(st, &result_type))
+        record(c->lease.server, entry->reparsed.name, st, st->id);
     else
-        c->stale_result = true;
-    buf_free(&shape);
+        input_transition(c, INPUT_RESULT_CHANGED);
+    buf_free(&result_type);
 }
 
 /* A server describes the parameters before it finds out that the rest no longer holds. */
@@ -176,13 +184,14 @@ statement_sync_failed(struct client *c)
         r.m.type != 'D' || r.what != 'S')
         return;
 
-    const struct statement *st = names_view(&c->names, r.statement, c->unit).statement;
+    const struct statement *st =
+        names_view(&c->state.names, r.statement, c->pipeline.unit).statement;
     if (st && st->described) {
-        size_t mark = put_begin(&c->stream.out, 't');
+        size_t mark = put_begin(output_buffer(c), 't');
 
-        put_u16(&c->stream.out, st->type_count);
-        buf_append(&c->stream.out, st->types, (size_t)st->type_count * 4);
-        put_end(&c->stream.out, mark);
+        put_u16(output_buffer(c), st->type_count);
+        buf_append(output_buffer(c), st->types, (size_t)st->type_count * 4);
+        put_end(output_buffer(c), mark);
     }
 }
 
@@ -201,14 +210,14 @@ may_have_string(const char *text)
 static bool
 would_be_misread(const struct client *c, const struct prepared *p, const struct statement *st)
 {
-    return p->discards != c->server->prepared.discards && st->movable &&
-           needs_old_settings(c, st) && (!c->settings_moving || may_have_string(st->text));
+    return p->discards != c->lease.server->prepared.discards && st->movable &&
+           needs_old_settings(c, st) && (!c->state.settings.inexact || may_have_string(st->text));
 }
 
 static bool
-has(const struct client *c, const char *name, const struct statement *st)
+server_has(const struct client *c, const char *name, const struct statement *st)
 {
-    struct server *s = c->server;
+    struct server *s = c->lease.server;
     const struct prepared *p = name[0] ? prepared_find(&s->prepared, name) : NULL;
 
     return name[0] ? p && p->id == st->id && !would_be_misread(c, p, st) : s->unnamed == st->id;
@@ -219,19 +228,19 @@ static void
 check_values(struct client *c, const struct request *bind, const struct statement *st)
 {
     pipeline_bind_own(c, "", st, OWN_NAME, bind->rest.next, bind->rest.left);
-    pipeline_close(c, 'P', OWN_NAME, EFFECT_NONE);
+    pipeline_close(c, 'P', OWN_NAME, REPLY_PASS);
 }
 
-/* That complaint comes before any other, and needs no text. */
+/* For a Bind with the wrong number of values. The server says so before it looks at the text. */
 static void
 send_types_only(struct client *c, const char *name, const struct statement *st)
 {
     if (name[0])
         statement_sync_evict(c, name);
     else
-        c->server->unnamed = PLACEHOLDER_ID;
-    put_parse(&c->server->stream.out, name, "", st->types, st->type_count);
-    send_about(c, 'P', EFFECT_REPARSE, name, NULL);
+        c->lease.server->unnamed = PLACEHOLDER_ID;
+    put_parse(&c->lease.server->stream.out, name, "", st->types, st->type_count);
+    expect_about(c, 'P', REPLY_REPARSE, name, NULL);
 }
 
 static void
@@ -249,43 +258,43 @@ fail_immovable(struct client *c)
 }
 
 bool
-statement_sync_for_use(struct client *c, const struct client_message *o, const char **name)
+statement_sync_for_use(struct client *c, const struct client_message *msg, const char **name)
 {
-    struct statement *st = o->view.statement;
-    struct server *s = c->server;
+    struct statement *st = msg->view.statement;
+    struct server *s = c->lease.server;
 
-    *name = o->r.statement;
-    if (o->view.fresh)
+    *name = msg->r.statement;
+    if (msg->view.fresh)
         return true;
     if (!st) {
         if (!**name && s->unnamed) {
-            pipeline_close(c, 'S', "", EFFECT_NONE);
+            pipeline_close(c, 'S', "", REPLY_PASS);
             s->unnamed = PLACEHOLDER_ID;
         }
         return true;
     }
-    if (has(c, *name, st))
+    if (server_has(c, *name, st))
         return true;
 
     /* The server's complaint about a wrong number of values names the statement. */
-    bool fits = o->r.m.type == 'D' || (!o->r.streamed && o->r.count == st->type_count);
+    bool fits = msg->r.m.type == 'D' || (!msg->r.streamed && msg->r.count == st->type_count);
     bool lists = st->facts->flags & SQL_LISTS_STATEMENTS; /* and would show an alias */
 
-    if (**name && st->alias[0] && fits && !lists && !is_clients_own(c)) {
+    if (**name && st->alias[0] && fits && !lists && !keeps_connection(c)) {
         *name = st->alias;
-        if (has(c, *name, st))
+        if (server_has(c, *name, st))
             return true;
     }
     if (!st->movable) {
         fail_immovable(c);
         return false;
     }
-    if (!fits && !o->r.streamed && st->described) {
+    if (!fits && !msg->r.streamed && st->described) {
         send_types_only(c, *name, st);
         return true;
     }
-    if (o->r.m.type == 'B' && fits && st->type_count > 0)
-        check_values(c, &o->r, st);
+    if (msg->r.m.type == 'B' && fits && st->type_count > 0)
+        check_values(c, &msg->r, st);
     if (**name)
         statement_sync_trim(c, 1);
     send_reparse(c, *name, st);
@@ -293,21 +302,21 @@ statement_sync_for_use(struct client *c, const struct client_message *o, const c
 }
 
 bool
-statement_sync_for_parse(struct client *c, const struct client_message *o)
+statement_sync_for_parse(struct client *c, const struct client_message *msg)
 {
-    const char *name = o->r.statement;
+    const char *name = msg->r.statement;
 
-    if (!name[0] || o->view.fresh)
+    if (!name[0] || msg->view.fresh)
         return true;
 
-    bool taken = prepared_find(&c->server->prepared, name) != NULL;
-    if (o->view.statement && !taken) {
+    bool taken = prepared_find(&c->lease.server->prepared, name) != NULL;
+    if (msg->view.statement && !taken) {
         send_placeholder(c, name, NULL);
         return false;
     }
-    if (!o->view.statement && taken)
+    if (!msg->view.statement && taken)
         statement_sync_evict(c, name);
-    if (!o->view.statement)
+    if (!msg->view.statement)
         statement_sync_trim(c, 1);
     return true;
 }
@@ -330,7 +339,7 @@ unmet_step(struct client *c, const struct sql_facts *facts,
     for (uint32_t i = 0; i < facts->step_count && depth < EXECUTE_DEPTH_LIMIT; i++) {
         const struct sql_step *step = &facts->steps[i];
         const struct name *name =
-            names_a_statement(step) ? names_find(&c->names, step->name) : NULL;
+            names_a_statement(step) ? names_find(&c->state.names, step->name) : NULL;
 
         if (!name)
             continue;
@@ -343,8 +352,8 @@ unmet_step(struct client *c, const struct sql_facts *facts,
 
         if (inner)
             return inner;
-        if (runs ? !has(c, step->name, name->statement)
-                 : !prepared_find(&c->server->prepared, step->name))
+        if (runs ? !server_has(c, step->name, name->statement)
+                 : !prepared_find(&c->lease.server->prepared, step->name))
             return step;
     }
     return NULL;
@@ -353,7 +362,7 @@ unmet_step(struct client *c, const struct sql_facts *facts,
 static void
 send_for_step(struct client *c, const struct sql_step *step)
 {
-    struct statement *st = names_find(&c->names, step->name)->statement;
+    struct statement *st = names_find(&c->state.names, step->name)->statement;
 
     if (step->action == STEP_EXECUTE && st->movable)
         send_reparse(c, step->name, st);
@@ -365,8 +374,8 @@ send_for_step(struct client *c, const struct sql_step *step)
 static void
 send_all_names(struct client *c, bool only_from_sql)
 {
-    struct prepared_set *set = &c->server->prepared;
-    unsigned limit = is_clients_own(c) ? 0 : (unsigned)conf->max_prepared_statements;
+    struct prepared_set *set = &c->lease.server->prepared;
+    unsigned limit = keeps_connection(c) ? 0 : (unsigned)conf->max_prepared_statements;
 
     for (struct prepared *p = TAILQ_FIRST(&set->by_use), *next; p && !only_from_sql; p = next) {
         next = TAILQ_NEXT(p, link);
@@ -375,7 +384,7 @@ send_all_names(struct client *c, bool only_from_sql)
     }
 
     unsigned count = set->count;
-    for (struct name *name = c->names.table; name; name = name->hh.next) {
+    for (struct name *name = c->state.names.table; name; name = name->hh.next) {
         const struct statement *st = name->statement;
 
         if (limit && count >= limit)
@@ -392,25 +401,26 @@ bool
 statement_sync_for_sql(struct client *c, const struct sql_facts *facts, bool is_query)
 {
     bool lists = facts->flags & SQL_LISTS_STATEMENTS;
-    bool unread = facts->flags & SQL_UNPARSED && c->names.count > 0 && is_query;
+    bool unread = facts->flags & SQL_UNPARSED && c->state.names.count > 0 && is_query;
 
     if (!lists && !unread && !unmet_step(c, facts, 0))
         return true;
     if (!pipeline_drained(c))
         return false;
 
-    bool unit_open = c->server->unsynced && c->unit_started;
+    bool unit_open = c->lease.server->unsynced && c->pipeline.unit_started;
     if (lists || unread)
         send_all_names(c, !lists);
 
-    const struct sql_step *step = c->barrier ? NULL : unmet_step(c, facts, 0);
+    const struct sql_step *step = c->input.state != INPUT_OPEN ? NULL : unmet_step(c, facts, 0);
     if (step)
         send_for_step(c, step);
-    if (!c->barrier)
+    if (c->input.state == INPUT_OPEN)
         return true;
     /* The Query may begin with a statement that must be its transaction's first. */
     if (is_query && !unit_open)
-        pipeline_sync(c, EFFECT_NONE);
-    c->query_waits = is_query;
+        pipeline_sync(c);
+    if (is_query)
+        input_transition(c, INPUT_REPARSE_FOR_QUERY);
     return false;
 }

@@ -1,116 +1,273 @@
-/*
- * transaction.c - transactions that are held back
- *
- * Under READ COMMITTED each read has its own snapshot, so the reads at the start of a transaction
- * can run by themselves, anywhere. The real transaction opens when something could tell the
- * difference, and is first brought to the state that those reads would have left.
- */
-#include "config/config.h"
+/* transaction.c - the transaction's state machine, and deferring a BEGIN */
+#include "session/exec/transaction.h"
+
+#include "base/invariant.h"
 #include "session/client/client.h"
+#include "session/exec/route_unit.h"
+
+static enum transaction_state
+state_for(char status)
+{
+    return status == 'I' ? TRANSACTION_NONE : status == 'T' ? TRANSACTION_OPEN : TRANSACTION_FAILED;
+}
+
+static bool
+is_deferred_or_opening(enum transaction_state state)
+{
+    return state >= TRANSACTION_DEFERRED && state <= TRANSACTION_OPENING_FAILED;
+}
+
+enum transaction_state
+transaction_next(enum transaction_state state, enum transaction_event event, char status)
+{
+    switch (event) {
+    case ON_DEFER:
+        return state <= TRANSACTION_DEFERRED ? TRANSACTION_DEFERRED : TRANSACTION_IMPOSSIBLE;
+    case ON_SEND:
+        return state == TRANSACTION_DEFERRED          ? TRANSACTION_OPENING
+               : state == TRANSACTION_DEFERRED_FAILED ? TRANSACTION_OPENING_FAILED
+                                                      : TRANSACTION_IMPOSSIBLE;
+    case ON_TAKE_BACK:
+        return state == TRANSACTION_OPENING          ? TRANSACTION_DEFERRED
+               : state == TRANSACTION_OPENING_FAILED ? TRANSACTION_DEFERRED_FAILED
+                                                     : state;
+    case ON_END_DEFERRAL:
+        return is_deferred_or_opening(state) ? state_for(status) : state;
+    case ON_SERVER_STATUS:
+        return is_deferred_or_opening(state) || state == TRANSACTION_FAILED_ELSEWHERE
+                   ? state
+                   : state_for(status);
+    case ON_ERROR:
+        return state == TRANSACTION_DEFERRED ? TRANSACTION_DEFERRED_FAILED
+               : state == TRANSACTION_OPEN   ? TRANSACTION_FAILED_ELSEWHERE
+                                             : state;
+    case ON_ABORT_SENT:
+        return state == TRANSACTION_FAILED_ELSEWHERE ? state_for(status) : TRANSACTION_IMPOSSIBLE;
+    }
+    return TRANSACTION_IMPOSSIBLE;
+}
+
+char
+transaction_server_status(const struct client *c)
+{
+    if (c->lease.server && c->lease.run == RUN_SNAPSHOT)
+        return c->lease.server->status;
+    return c->lease.primary ? c->lease.primary->status : 'I';
+}
+
+/* The one place where the state changes. */
+static void
+transition(struct client *c, enum transaction_event event)
+{
+    static const char *const names[] = {
+        [TRANSACTION_NONE] = "none",
+        [TRANSACTION_DEFERRED] = "deferred",
+        [TRANSACTION_DEFERRED_FAILED] = "deferred and failed",
+        [TRANSACTION_OPENING] = "opening",
+        [TRANSACTION_OPENING_FAILED] = "opening and failed",
+        [TRANSACTION_OPEN] = "open",
+        [TRANSACTION_FAILED] = "failed",
+        [TRANSACTION_FAILED_ELSEWHERE] = "failed elsewhere",
+    };
+    struct transaction *t = &c->transaction;
+    enum transaction_state next = transaction_next(t->state, event, transaction_server_status(c));
+
+    invariant(next != TRANSACTION_IMPOSSIBLE);
+    if (next == t->state || next == TRANSACTION_IMPOSSIBLE)
+        return;
+    client_log_transition(c, "transaction", names[t->state], names[next]);
+    t->state = next;
+    if (!is_deferred_or_opening(next)) {
+        statement_assign(&t->begin, NULL);
+        t->has_read = t->begin_is_portal = false;
+    }
+}
 
 bool
-transaction_can_defer(struct client *c, const struct sql_facts *begin)
+transaction_is_opening(const struct client *c)
 {
-    enum isolation level = transaction_isolation(c, begin);
-    /* A server delivers no notification inside a transaction, and times an idle one. */
-    bool observable = c->pins & PIN_LISTEN ||
-                      settings_get(c->settings, "idle_in_transaction_session_timeout") ||
-                      settings_get(c->settings, "transaction_timeout");
-
-    if (c->early.read || route_unit_obstacle(c) != REASON_BALANCED || observable)
-        return false;
-    return level == ISOLATION_READ_COMMITTED ||
-           (level == ISOLATION_REPEATABLE_READ && begin->flags & SQL_READ_ONLY && !c->pins &&
-            !c->account->snapshots_need_primary);
+    return c->transaction.state == TRANSACTION_OPENING ||
+           c->transaction.state == TRANSACTION_OPENING_FAILED;
 }
 
 bool
 transaction_is_deferred(const struct client *c)
 {
-    return c->early.begin && !c->early.opening;
+    return c->transaction.begin && !transaction_is_opening(c);
+}
+
+bool
+transaction_deferral_failed(const struct client *c)
+{
+    return c->transaction.state == TRANSACTION_DEFERRED_FAILED ||
+           c->transaction.state == TRANSACTION_OPENING_FAILED;
+}
+
+bool
+transaction_is_on_primary(const struct client *c)
+{
+    return c->lease.primary && c->lease.primary->status != 'I';
+}
+
+char
+transaction_status(const struct client *c)
+{
+    switch (c->transaction.state) {
+    case TRANSACTION_NONE:
+        return 'I';
+    case TRANSACTION_DEFERRED:
+        return c->transaction.begin ? 'T' : 'I';
+    case TRANSACTION_OPEN:
+        return 'T';
+    case TRANSACTION_OPENING:
+    case TRANSACTION_OPENING_FAILED:
+        return transaction_server_status(c);
+    default:
+        return 'E';
+    }
+}
+
+enum isolation
+transaction_isolation(const struct client *c, const struct sql_facts *begin)
+{
+    uint32_t flags = begin ? begin->flags : 0;
+
+    if (flags & SQL_READ_COMMITTED)
+        return ISOLATION_READ_COMMITTED;
+    if (flags & SQL_REPEATABLE_READ)
+        return ISOLATION_REPEATABLE_READ;
+    return flags & SQL_SERIALIZABLE ? ISOLATION_SERIALIZABLE : c->state.settings.isolation;
+}
+
+void
+transaction_inform_router(struct client *c)
+{
+    c->route.in_transaction = c->transaction.begin || transaction_is_on_primary(c);
+}
+
+bool
+transaction_can_defer(struct client *c, const struct sql_facts *begin)
+{
+    const struct settings *settings = c->state.settings.current;
+    enum isolation level = transaction_isolation(c, begin);
+    /* A server delivers no notification inside a transaction, and times an idle one. */
+    bool observable = c->state.pins.held & PIN_LISTEN ||
+                      settings_get(settings, "idle_in_transaction_session_timeout") ||
+                      settings_get(settings, "transaction_timeout");
+
+    if (c->transaction.has_read || route_unit_obstacle(c) != REASON_BALANCED || observable)
+        return false;
+    return level == ISOLATION_READ_COMMITTED ||
+           (level == ISOLATION_REPEATABLE_READ && begin->flags & SQL_READ_ONLY &&
+            !c->state.pins.held && !c->identity.account->snapshots_need_primary);
+}
+
+void
+transaction_defer(struct client *c, struct statement *begin, bool is_portal)
+{
+    transition(c, ON_DEFER);
+    statement_assign(&c->transaction.begin, begin);
+    c->transaction.begin_is_portal = is_portal;
+}
+
+void
+transaction_note_standalone_read(struct client *c)
+{
+    if (transaction_is_on_primary(c))
+        return;
+    transition(c, ON_DEFER);
+    c->transaction.has_read = true;
+    c->transaction.begin_is_portal = false;
+}
+
+void
+transaction_note_portal_closed(struct client *c)
+{
+    c->transaction.begin_is_portal = false;
 }
 
 void
 transaction_open(struct client *c)
 {
-    struct early *e = &c->early;
+    struct transaction *t = &c->transaction;
 
-    if (!e->begin && !e->read)
+    if (!is_deferred_or_opening(t->state))
         return;
-    if (e->begin)
-        pipeline_run_own(c, e->begin->text, e->begin_is_portal ? "" : OWN_NAME, FATE_HIDE,
-                         EFFECT_PREAMBLE);
-    if (e->read)
-        pipeline_run_own(c, "SELECT", OWN_NAME, FATE_HIDE, EFFECT_PREAMBLE);
-    carry_end_preamble(c);
-    if (e->failed)
+    if (t->begin)
+        pipeline_run_own(c, t->begin->text, t->begin_is_portal ? "" : OWN_NAME, FATE_HIDE,
+                         REPLY_PREAMBLE);
+    /* After any query the server refuses SET TRANSACTION, as it would have after the client's. */
+    if (t->has_read)
+        pipeline_run_own(c, "SELECT", OWN_NAME, FATE_HIDE, REPLY_PREAMBLE);
+    pipeline_end_preamble(c);
+    if (t->state == TRANSACTION_DEFERRED_FAILED)
         pipeline_abort(c);
-    e->opening = true;
-    c->unit_started = !e->begin;
-    c->plain_transaction =
-        e->begin && transaction_isolation(c, e->begin->facts) == ISOLATION_READ_COMMITTED;
+    transition(c, ON_SEND);
+    pipeline_set_unit_started(c, !t->begin);
+    t->plain = t->begin && transaction_isolation(c, t->begin->facts) == ISOLATION_READ_COMMITTED;
+}
+
+void
+transaction_take_back(struct client *c)
+{
+    transition(c, ON_TAKE_BACK);
+}
+
+void
+transaction_confirm_opening(struct client *c)
+{
+    if (transaction_is_opening(c))
+        transition(c, ON_END_DEFERRAL);
 }
 
 void
 transaction_forget_deferred(struct client *c)
 {
-    statement_unref(c->early.begin);
-    c->early = (struct early){0};
+    if (c->transaction.state != TRANSACTION_NONE)
+        transition(c, ON_END_DEFERRAL);
+}
+
+void
+transaction_follow_server(struct client *c)
+{
+    transition(c, ON_SERVER_STATUS);
 }
 
 void
 transaction_fail(struct client *c)
 {
-    struct server *s = c->server;
+    const struct server *s = c->lease.server;
+    bool away_from_primary = c->lease.primary && s != c->lease.primary;
 
     detached_portal_forget(c);
-    if (transaction_is_deferred(c))
-        c->early.failed = true;
-    else if (!c->early.opening)
-        transaction_forget_deferred(c);
+    if (c->transaction.state == TRANSACTION_DEFERRED)
+        transition(c, c->transaction.begin ? ON_ERROR : ON_END_DEFERRAL);
+    /* If replies are owed, the error was the server's own. */
     if (s && !pending_head(&s->pending) && (s->unsynced || s->status == 'T')) {
         pipeline_abort(c);
-        c->unit_started = false;
+        pipeline_set_unit_started(c, false);
     }
-    if (s != c->primary && c->primary && c->primary->status == 'T') {
-        c->abort_due = true;
-        c->barrier = true;
-    }
-}
-
-void
-detached_portal_forget(struct client *c)
-{
-    if (c->ghost.statement) {
-        statement_assign(&c->ghost.statement, NULL);
-        buf_free(&c->ghost.bind);
+    if (away_from_primary && c->lease.primary->status == 'T') {
+        transition(c, ON_ERROR);
+        input_block(c);
     }
 }
 
 void
-detached_portal_note(struct client *c, const struct client_message *o)
+transaction_send_abort(struct client *c)
 {
-    bool may_end_transaction = o->facts && o->facts->kind != SQL_READ;
-
-    if (!o->r.portal[0] || may_end_transaction)
-        detached_portal_forget(c);
-    if (c->run != RUN_STANDALONE)
-        return;
-    c->ghost.statement = statement_ref(o->view.statement);
-    c->ghost.in_block = c->route.in_transaction;
-    buf_append(&c->ghost.bind, o->r.rest.next, o->r.rest.left);
+    transition(c, ON_ABORT_SENT);
+    pipeline_abort(c);
 }
 
-/* The client uses a portal that ran aside. Running its read again, unseen, leaves the same one. */
 void
-detached_portal_restore(struct client *c)
+transaction_end_plain(struct client *c)
 {
-    const struct statement *st = c->ghost.statement;
+    c->transaction.plain = false;
+}
 
-    if (!st || c->run == RUN_STANDALONE)
-        return;
-    pipeline_bind_own(c, st->text, st, "", buf_head(&c->ghost.bind), buf_len(&c->ghost.bind));
-    put_execute(&c->server->stream.out, "");
-    pipeline_expect(c, (struct pending){.kind = 'E', .fate = FATE_ASSIST});
-    detached_portal_forget(c);
+void
+transaction_free(struct client *c)
+{
+    statement_assign(&c->transaction.begin, NULL);
 }

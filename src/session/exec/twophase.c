@@ -25,10 +25,10 @@ size_for(uint32_t count)
 static void
 begin_prepare(const struct client *c, struct ledger_operation *op)
 {
-    const struct server *s = c->server;
+    const struct server *s = c->lease.server;
     struct node_details node;
     struct record r = {
-        .xact = {.client_port = c->port, .node = s->node, .prepared_at = ledger_clock()},
+        .xact = {.client_port = c->identity.port, .node = s->node, .prepared_at = ledger_clock()},
         .backend = server_pid(s),
     };
 
@@ -37,10 +37,10 @@ begin_prepare(const struct client *c, struct ledger_operation *op)
     r.flags |= c->route.writes.schema ? RECORD_CHANGES_SCHEMA : 0;
     r.flags |= role_commands_were_sent(c) ? RECORD_CHANGES_LOGINS : 0;
     copy_text(r.xact.gid, sizeof r.xact.gid, op->gid);
-    copy_text(r.xact.database, sizeof r.xact.database, c->account->key.database);
-    copy_text(r.xact.user, sizeof r.xact.user, c->account->key.user);
-    copy_text(r.xact.client, sizeof r.xact.client, c->host);
-    copy_text(r.xact.application, sizeof r.xact.application, c->application);
+    copy_text(r.xact.database, sizeof r.xact.database, c->identity.account->key.database);
+    copy_text(r.xact.user, sizeof r.xact.user, c->identity.account->key.user);
+    copy_text(r.xact.client, sizeof r.xact.client, c->identity.host);
+    copy_text(r.xact.application, sizeof r.xact.application, c->identity.application);
     ledger_begin_prepare(op, slots_own_child(), &r);
 }
 
@@ -51,14 +51,14 @@ twophase_judged_late(const struct client *c, const struct verdict *v)
                      (v->changes_logins ? RECORD_CHANGES_LOGINS : 0);
 
     if (flags)
-        ledger_add_flags(server_pid(c->server), flags);
+        ledger_add_flags(server_pid(c->lease.server), flags);
 }
 
 /* Another client's DDL takes effect with this one's COMMIT PREPARED, so it counts as this one's. */
 static void
 begin_finish(struct client *c, struct ledger_operation *op)
 {
-    uint32_t flags = ledger_begin_finish(op, slots_own_child(), server_pid(c->server));
+    uint32_t flags = ledger_begin_finish(op, slots_own_child(), server_pid(c->lease.server));
 
     if (op->success != LEDGER_COMMITTED)
         return;
@@ -78,7 +78,7 @@ twophase_send(struct client *c, const struct sql_facts *facts)
         return NULL;
 
     struct twophase *t = recycled_alloc(size_for(count));
-    *t = (struct twophase){.server = c->server};
+    *t = (struct twophase){.server = c->lease.server};
     for (const struct sql_step *step = facts->steps; t->count < count; step++) {
         if (!step_is_twophase(step))
             continue;
@@ -130,12 +130,10 @@ twophase_reply(struct twophase *t, uint32_t statement, const struct message *m)
 }
 
 void
-twophase_free(struct twophase *t)
+twophase_free(struct twophase *t, bool lost)
 {
     if (!t)
         return;
-    /* lease_drop() marks a connection whose replies nobody will read. Otherwise it skipped these.
-     */
-    end_rest(t, t->server->readies_owed > 0 ? OUTCOME_LOST : OUTCOME_FAILED);
+    end_rest(t, lost ? OUTCOME_LOST : OUTCOME_FAILED);
     recycled_free(t, size_for(t->count));
 }

@@ -19,4 +19,4 @@ void twophase_reply(struct twophase *t, uint32_t statement, const struct message
 /* A statement that ran before its names were known has been judged. Its transaction is over. */
 void twophase_judged_late(const struct client *c, const struct verdict *v);
 /* Settles the statements that got no reply. Accepts NULL. */
-void twophase_free(struct twophase *t);
+void twophase_free(struct twophase *t, bool lost);

@@ -4,10 +4,15 @@
  * To the server, RESET means its own default; to the client it means its startup value. So each
  * RESET is followed, in the same transaction, by a hidden statement that puts that value back.
  */
+#include "session/exec/utility_tracking.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
+#include "session/client/client.h"
+#include "session/exec/forward.h"
+#include "session/exec/sql_text.h"
 #include "session/exec/twophase.h"
 
 struct utility_run {
@@ -52,19 +57,20 @@ utility_run_new(struct client *c, struct statement *source)
     role_commands_send_steps(c, facts);
     p->twophase = twophase_send(c, facts);
     for (uint32_t i = 0; i < facts->step_count; i++)
-        c->barrier |= changes_reading(&facts->steps[i]);
+        if (changes_reading(&facts->steps[i]))
+            input_block(c);
     return p;
 }
 
 void
-utility_free(struct utility_run *progress)
+utility_free(struct utility_run *run, bool lost)
 {
-    if (!progress)
+    if (!run)
         return;
-    twophase_free(progress->twophase);
-    statement_unref(progress->source);
-    buf_free(&progress->bound);
-    free(progress);
+    twophase_free(run->twophase, lost);
+    statement_unref(run->source);
+    buf_free(&run->bound);
+    free(run);
 }
 
 static bool
@@ -76,7 +82,8 @@ survives_reset_all(const char *name)
 static void
 put_restore(const struct client *c, const struct sql_step *step, struct buf *sql)
 {
-    for (const char *name = NULL, *value = NULL; settings_next(c->startup, &name, &value);) {
+    for (const char *name = NULL, *value = NULL;
+         settings_next(c->state.settings.startup, &name, &value);) {
         if ((step->action == STEP_RESET_ALL && !survives_reset_all(name)) ||
             (step->action == STEP_RESET && step->name && strcasecmp(name, step->name) == 0))
             put_set_config(sql, name, value, step->local);
@@ -90,20 +97,20 @@ step_that_runs(struct client *c, const struct sql_step *step)
     const struct statement *st = NULL;
 
     if (step->action == STEP_EXECUTE)
-        st = names_view(&c->names, step->name, c->unit).statement;
+        st = names_view(&c->state.names, step->name, c->pipeline.unit).statement;
     return st && st->facts->step_count == 1 ? st->facts->steps : step;
 }
 
 struct utility_run *
-utility_send_query(struct client *c, const struct client_message *o)
+utility_send_query(struct client *c, const struct client_message *msg)
 {
-    struct utility_run *p = utility_run_new(c, forward_new_statement(c, o));
-    struct buf *out = &c->server->stream.out;
+    struct utility_run *p = utility_run_new(c, forward_new_statement(c, msg));
+    struct buf *out = &c->lease.server->stream.out;
     size_t mark = put_begin(out, 'Q');
     size_t done = 0;
 
-    for (uint32_t i = 0; i < o->facts->step_count; i++) {
-        const struct sql_step *step = &o->facts->steps[i];
+    for (uint32_t i = 0; i < msg->facts->step_count; i++) {
+        const struct sql_step *step = &msg->facts->steps[i];
         struct buf sql = {0};
 
         if (step->action == STEP_BEFORE_PLANS)
@@ -111,14 +118,14 @@ utility_send_query(struct client *c, const struct client_message *o)
         else
             put_restore(c, step_that_runs(c, step), &sql);
         if (buf_len(&sql) > 0) {
-            buf_append(out, o->r.text + done, step->end - done);
+            buf_append(out, msg->r.text + done, step->end - done);
             buf_printf(out, "\n;%s", buf_text(&sql));
             p->spliced[i] = (uint32_t)buf_len(&sql) + 2;
             done = step->end;
         }
         buf_free(&sql);
     }
-    put_string(out, o->r.text + done);
+    put_string(out, msg->r.text + done);
     put_end(out, mark);
     return p;
 }
@@ -136,7 +143,7 @@ utility_bind(struct client *c, const struct request *bind, struct portal *portal
         const uint8_t *name = request_value(bind, facts->steps[i].name_param, &len);
 
         if (bind->streamed || len > SETTINGS_LIMIT / 8)
-            c->pins |= PIN_OPAQUE;
+            pins_add(&c->state.pins, PIN_OPAQUE);
         else if (name)
             buf_append(&portal->bound, name, bounded_length((const char *)name, len));
         put_u8(&portal->bound, 0);
@@ -151,41 +158,40 @@ utility_send_execute(struct client *c, const struct portal *portal, const struct
     struct buf sql = {0};
 
     buf_append(&p->bound, buf_head(&portal->bound), buf_len(&portal->bound));
-    buf_append(&c->server->stream.out, execute->bytes, execute->size);
-    pipeline_expect(c, (struct pending){.kind = 'E', .effect = EFFECT_STEPS, .object = p});
+    buf_append(&c->lease.server->stream.out, execute->bytes, execute->size);
+    pipeline_expect(c,
+                    (struct pending){.kind = 'E', .action = REPLY_UTILITY_EXECUTE, .utility = p});
     for (uint32_t i = 0; i < facts->step_count; i++)
         put_restore(c, &facts->steps[i], &sql);
     if (buf_len(&sql) > 0)
-        pipeline_run_own(c, buf_text(&sql), OWN_NAME, FATE_ASSIST, EFFECT_NONE);
+        pipeline_run_own(c, buf_text(&sql), OWN_NAME, FATE_ASSIST, REPLY_PASS);
     buf_free(&sql);
 }
 
 void
 utility_deallocate_all(struct client *c)
 {
-    prepared_clear(&c->server->prepared);
-    names_drop(&c->names, 0);
+    prepared_clear(&c->lease.server->prepared);
+    names_drop(&c->state.names, 0);
 }
 
 void
 utility_discard_all(struct client *c)
 {
     utility_deallocate_all(c);
-    server_note_discard(c->server);
-    carry_set_settings(c, c->startup);
-    settings_assign(&c->touched, NULL);
-    settings_assign(&c->temp_names, NULL);
-    c->pins &= PIN_LASTING;
-    c->check_pins = c->temp_unnamed = false;
+    server_note_discard(c->lease.server);
+    session_settings_set_current(&c->state.settings, c->state.settings.startup);
+    session_settings_forget_change(&c->state.settings, NULL);
+    pins_discard_all(&c->state.pins);
 }
 
 static void
-touch_all(struct client *c, const struct settings *set)
+note_all_reset(struct client *c, const struct settings *set)
 {
     settings_ref(set);
     for (const char *name = NULL, *value = NULL; settings_next(set, &name, &value);) {
         if (!survives_reset_all(name))
-            effects_touch(c, name, true);
+            session_settings_note_change(&c->state.settings, &c->state.pins, name, true);
     }
     settings_unref(set);
 }
@@ -195,13 +201,13 @@ utility_prepared_facts(const struct client *c, const struct sql_step *prepare, c
 {
     size_t len = prepare->end - prepare->body_start;
     char *body = xstrndup(text + prepare->body_start, len);
-    const struct sql_facts *facts = sql_analyze(body, len, c->dialect);
+    const struct sql_facts *facts = sql_analyze(body, len, c->state.settings.dialect);
 
     free(body);
     return facts;
 }
 
-/* It cannot move until a chore has asked the server for its parameter types. */
+/* It cannot move until a read-back has asked the server for its parameter types. */
 static void
 add_prepared(struct client *c, const struct sql_step *step, const struct statement *from)
 {
@@ -210,12 +216,13 @@ add_prepared(struct client *c, const struct sql_step *step, const struct stateme
                                       .facts = utility_prepared_facts(c, step, from->text),
                                       .parsed_under = from->parsed_under,
                                       .generation = from->generation,
-                                      .unshared = c->settings_moving || from->unshared,
-                                      .from_sql = true};
+                                      .unshared = c->state.settings.inexact || from->unshared,
+                                      .from_sql = true,
+                                      .dialect = c->state.settings.dialect};
     struct statement *st = statement_new(&source);
 
-    reply_set_name(c, names_add(&c->names, step->name), st);
-    c->undescribed = true;
+    reply_set_name(c, names_add(&c->state.names, step->name), st);
+    names_set_undescribed(&c->state.names, true);
     sql_facts_unref(source.facts);
     statement_unref(st);
 }
@@ -235,17 +242,18 @@ apply(struct client *c, struct utility_run *p, const struct sql_step *step)
     case STEP_SET:
     case STEP_RESET:
         if (!step->local && name[0])
-            effects_touch(c, name, step->action == STEP_RESET);
+            session_settings_note_change(&c->state.settings, &c->state.pins, name,
+                                         step->action == STEP_RESET);
         break;
     case STEP_RESET_ALL:
-        touch_all(c, c->touched);
-        touch_all(c, c->settings);
+        note_all_reset(c, c->state.settings.changed);
+        note_all_reset(c, c->state.settings.current);
         break;
     case STEP_PREPARE:
         add_prepared(c, step, p->source);
         break;
     case STEP_DEALLOCATE:
-        reply_set_name(c, names_add(&c->names, name), NULL);
+        reply_set_name(c, names_add(&c->state.names, name), NULL);
         break;
     default: /* the two that drop everything are known by their tags, even in unread text */
         break;
@@ -287,19 +295,24 @@ put_shifted_error(struct buf *out, const struct message *m, uint32_t shift)
     put_end(out, mark);
 }
 
+struct utility_run *
+utility_of(const struct pending *entry)
+{
+    bool has_one = entry->action == REPLY_UTILITY_QUERY || entry->action == REPLY_UTILITY_EXECUTE;
+
+    return has_one ? entry->utility : NULL;
+}
+
 const struct sql_facts *
 utility_facts_of(const struct pending *entry)
 {
-    const struct utility_run *p = entry->object;
-
-    return p && (entry->effect == EFFECT_QUERY || entry->effect == EFFECT_STEPS) ? p->source->facts
-                                                                                 : NULL;
+    return utility_of(entry) ? entry->utility->source->facts : NULL;
 }
 
 bool
-utility_is_hiding(const struct utility_run *progress)
+utility_is_hiding(const struct utility_run *run)
 {
-    return progress->hiding > 0;
+    return run->hiding > 0;
 }
 
 bool
@@ -314,7 +327,7 @@ utility_reply(struct client *c, struct utility_run *p, const struct message *m)
     else if (m->type == 'C' || m->type == 's')
         complete_statement(c, p);
     if (m->type == 'E' && p->shift > 0 && m->have == m->size) {
-        put_shifted_error(&c->stream.out, m, p->shift);
+        put_shifted_error(output_buffer(c), m, p->shift);
         return false;
     }
     return !hidden;

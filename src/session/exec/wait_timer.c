@@ -1,9 +1,7 @@
-/*
- * wait_timer.c - waking the clients that have waited long for a connection
- *
- * Nearly all waits are shorter than WAIT_CHECK_PERIOD. They join one queue in the order of their
- * deadlines, so a thousand of them cost one timer.
- */
+/* wait_timer.c - one timer for all clients that wait in a pool */
+#include "session/exec/wait_timer.h"
+
+#include "pool/internal.h"
 #include "session/client/client.h"
 
 static TAILQ_HEAD(, client) queue = TAILQ_HEAD_INITIALIZER(queue);
@@ -12,9 +10,9 @@ static struct timer timer;
 void
 wait_timer_stop(struct client *c)
 {
-    if (c->wait.review_at)
-        TAILQ_REMOVE(&queue, c, wait.review_link);
-    c->wait.review_at = 0;
+    if (c->wait.timer.due)
+        TAILQ_REMOVE(&queue, c, wait.timer.link);
+    c->wait.timer.due = 0;
 }
 
 static void
@@ -23,21 +21,21 @@ on_due(struct timer *t)
     usec_t now = clock_now();
     struct client *c;
 
-    while ((c = TAILQ_FIRST(&queue)) && c->wait.review_at <= now) {
+    while ((c = TAILQ_FIRST(&queue)) && c->wait.timer.due <= now) {
         wait_timer_stop(c);
         client_wake_at(c, now);
     }
     if (c)
-        timer_start(t, c->wait.review_at - now, on_due);
+        timer_start(t, c->wait.timer.due - now, on_due);
 }
 
 void
 wait_timer_start(struct client *c)
 {
-    if (c->wait.review_at)
+    if (c->wait.timer.due)
         return;
-    c->wait.review_at = c->active_at + WAIT_CHECK_PERIOD;
-    TAILQ_INSERT_TAIL(&queue, c, wait.review_link);
+    c->wait.timer.due = c->active_at + ACQUIRE_CHECK_PERIOD;
+    TAILQ_INSERT_TAIL(&queue, c, wait.timer.link);
     if (TAILQ_FIRST(&queue) == c && !timer_running(&timer))
-        timer_start(&timer, WAIT_CHECK_PERIOD, on_due);
+        timer_start(&timer, ACQUIRE_CHECK_PERIOD, on_due);
 }

@@ -6,29 +6,10 @@
  * in the server connection's buffer. They go to the client if the hold ends in that server's
  * favour. Otherwise the client is told that the outcome is unknown.
  */
-#include "config/config.h"
+#include "session/exec/write_hold.h"
+
 #include "session/client/client.h"
 #include "shared/cluster.h"
-
-usec_t
-write_hold_deadline(usec_t since)
-{
-    usec_t wait = conf->query_wait_timeout, search = conf->search_primary_node_timeout;
-    usec_t limit = wait && search ? MIN(wait, search) : wait + search;
-
-    return limit ? since + limit : INT64_MAX;
-}
-
-void
-write_hold_describe(struct error *err)
-{
-    enum write_hold hold = cluster_write_hold();
-
-    error_set(err, SQLSTATE_CANNOT_CONNECT_NOW, "there is no primary to connect to");
-    if (hold != HOLD_NONE)
-        error_detail(err, "Writes are held: %s.", write_hold_text(hold));
-    error_hint(err, "SHOW POOL_ALARMS and the proxy's log say why.");
-}
 
 static COLD void
 await_end_of_hold(struct client *c, enum write_hold hold)
@@ -36,12 +17,12 @@ await_end_of_hold(struct client *c, enum write_hold hold)
     usec_t now = clock_now();
     struct error err;
 
-    if (now < write_hold_deadline(c->active_at)) {
-        client_wake_at(c, now + POLL_PERIOD);
+    if (now < primary_wait_deadline(c->active_at)) {
+        client_wake_at(c, now + ACQUIRE_POLL_PERIOD);
         return;
     }
     error_set(&err, SQLSTATE_CONNECTION_FAILURE, "gave up waiting for node %d: %s",
-              c->primary->node, write_hold_text(hold));
+              c->lease.primary->node, write_hold_text(hold));
     error_detail(&err, "The statement in flight may or may not have been committed.");
     client_fatal(c, &err);
 }
@@ -49,7 +30,7 @@ await_end_of_hold(struct client *c, enum write_hold hold)
 bool
 write_hold_blocks_reply(struct client *c, struct server *s)
 {
-    if (s != c->primary || c->only_reads)
+    if (s != c->lease.primary || c->pipeline.only_reads)
         return false;
 
     /* In this order: the monitor cuts a replaced primary off before it ends the hold. */

@@ -1,16 +1,19 @@
 /*
  * auto_prepare.c - which unnamed statements run as cached ones
  *
- * A statement is promoted after a few quick, ordinary runs, and stays so until its lifetime ends or
+ * A statement is cached after a few quick, ordinary runs, and stays so until its lifetime ends or
  * DDL is seen. One more ordinary run then renews it. Now and then an ordinary run is made anyway,
- * as a control: a statement that keeps losing to it has a bad generic plan, and is demoted.
+ * as a control: a statement that keeps losing to it has a bad generic plan, and is demoted:
+ * it runs the ordinary way for a while. The counters call the caching of one a promotion.
  */
+#include "session/fast/auto_prepare.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "config/config.h"
-#include "session/fast/fast_path.h"
+#include "pool/internal.h"
+#include "session/client/client.h"
 #include "shared/relcache.h"
 #include "shared/stats.h"
 #include "sql/scan.h"
@@ -31,7 +34,7 @@ struct auto_statement {
     const struct settings *settings; /* keeps the pointer in the key unique */
     char name[ALIAS_SIZE];
 
-    struct statement *statement; /* NULL unless it is promoted */
+    struct statement *statement; /* NULL unless it is cached */
     uint32_t generation;         /* of the relation cache, which DDL moves on */
     usec_t expires;
     unsigned trials, runs;
@@ -114,14 +117,14 @@ auto_prepare_find(struct client *c, const struct simple_unit *u)
 
     const struct message *parse = &u->first->r.m;
     /* Not only those for parsing: others shape the plan, its folded constants and the notices. */
-    const struct settings *settings = c->settings;
+    const struct settings *settings = c->state.settings.current;
     uintptr_t identity = (uintptr_t)settings;
     struct buf key = {0};
     struct auto_statement *p;
 
     buf_append(&key, &identity, sizeof identity);
-    put_string(&key, c->account->key.database);
-    put_string(&key, c->account->key.user);
+    put_string(&key, c->identity.account->key.database);
+    put_string(&key, c->identity.account->key.user);
     buf_append(&key, parse->bytes, parse->size);
     HASH_FIND(hh, table, buf_head(&key), buf_len(&key), p);
     if (p)
@@ -180,7 +183,7 @@ void
 auto_prepare_trial_done(struct auto_statement *p, const struct client *c, uint32_t generation,
                         usec_t began, usec_t now)
 {
-    struct statement *st = c->names.unnamed.statement;
+    struct statement *st = c->state.names.unnamed.statement;
     usec_t took = now - began;
 
     p->control = p->trials++ ? p->control + (took - p->control) / 4 : took;
@@ -189,7 +192,7 @@ auto_prepare_trial_done(struct auto_statement *p, const struct client *c, uint32
         !st->described)
         return;
     /* The facts cover only short literals, and an array or a row may have 'now' in it too. */
-    if (scan_has_clock_literal(st->text, st->text_len, c->dialect)) {
+    if (scan_has_clock_literal(st->text, st->text_len, c->state.settings.dialect)) {
         p->demoted_until = INT64_MAX;
         return;
     }

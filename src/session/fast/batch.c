@@ -1,11 +1,17 @@
 /*
  * batch.c - which reads share a connection, and with whom
  *
- * Nothing waits for a batch: a read joins a batch that is already running, or starts one. All that
+ * Nothing waits to fill a batch: a read joins one that is already running, or starts one. All that
  * join in one turn of the event loop reach the server in one write.
  */
-#include "config/config.h"
+#include "session/fast/batch.h"
+
+#include "session/client/client.h"
+#include "session/exec/forward.h"
+#include "session/exec/settings_sync.h"
+#include "session/exec/statement_log.h"
 #include "session/fast/batch_connection.h"
+#include "session/fast/read_cost.h"
 #include "shared/cluster.h"
 #include "shared/stats.h"
 
@@ -18,11 +24,11 @@
  */
 #define JOINING_TIME MSEC
 
-/* How a unit would ride. */
+/* How a unit would run in a batch. */
 struct item_plan {
     usec_t cost;
-    struct auto_statement *promotion;
-    struct statement *promoted;
+    struct auto_statement *auto_statement;
+    struct statement *cached;
 };
 
 static bool
@@ -33,15 +39,16 @@ is_shareable(const struct client *c, const struct simple_unit *u)
     if (u->is_query || u->parses)
         return true;
     return st->alias[0] && st->type_count == u->bind.count &&
-           st->parsed_under == settings_for_parsing(c->settings);
+           st->parsed_under == settings_for_parsing(c->state.settings.current);
 }
 
 static bool
-may_batch(const struct client *c, const struct client_message *o)
+may_batch(const struct client *c, const struct client_message *msg)
 {
-    return conf->read_batching && !c->session_mode && o->facts && o->facts->kind == SQL_READ &&
-           (!c->primary || c->primary == c->server) && !c->early.begin && !c->early.read &&
-           !c->retried;
+    return conf->read_batching && !c->identity.session_mode && msg->facts &&
+           msg->facts->kind == SQL_READ &&
+           (!c->lease.primary || c->lease.primary == c->lease.server) && !c->transaction.begin &&
+           !c->transaction.has_read && !c->attempt.next_on_primary;
 }
 
 static bool
@@ -51,20 +58,20 @@ plan_item(struct client *c, const struct simple_unit *u, struct item_plan *t)
     struct verdict v;
 
     t->cost = read_cost_of(c, facts->id);
-    if (!t->cost || !is_shareable(c, u) || stream_backlogged(&c->stream))
+    if (!t->cost || !is_shareable(c, u) || output_is_backlogged(c))
         return false;
     route_judge(&c->route, facts, u->text, u->text_len, &v);
-    /* A item may run twice, and a function can hide a write. */
+    /* An item may run twice, and a function can hide a write. */
     if (!v.read || v.user_function ||
         (v.reason != REASON_BALANCED && v.reason != REASON_BALANCING_OFF))
         return false;
-    t->promotion = auto_prepare_find(c, u);
-    t->promoted = auto_prepare_ready(t->promotion, c);
-    if (t->promotion && !t->promoted) {
-        bool on_trial = auto_prepare_wants_trial(t->promotion, c->active_at);
+    t->auto_statement = auto_prepare_find(c, u);
+    t->cached = auto_prepare_ready(t->auto_statement, c);
+    if (t->auto_statement && !t->cached) {
+        bool on_trial = auto_prepare_wants_trial(t->auto_statement, c->active_at);
 
-        auto_prepare_unref(t->promotion);
-        t->promotion = NULL;
+        auto_prepare_unref(t->auto_statement);
+        t->auto_statement = NULL;
         return !on_trial;
     }
     return true;
@@ -73,7 +80,7 @@ plan_item(struct client *c, const struct simple_unit *u, struct item_plan *t)
 static bool
 has_room(struct batch *batch, usec_t cost, usec_t now)
 {
-    /* However long a turn takes, its reads share the write that the first of them began. */
+    /* While its write has yet to be made, more reads can join that, however long the turn takes. */
     bool filling = batch->rescue || batch->server->stream.queued;
 
     if ((now - batch->opened_at > JOINING_TIME && !filling) || !server_is_current(batch->server))
@@ -110,9 +117,9 @@ write_statement(struct batch_item *item, struct statement *st)
     put_parse(&s->stream.out, st->alias, st->text, st->types, st->type_count);
     put_target(&s->stream.out, 'D', 'S', st->alias);
     prepared_put(&s->prepared, st->alias, PLACEHOLDER_ID, true);
-    batch_expect(item, 'C', FATE_HIDE, EFFECT_NONE, NULL);
-    batch_expect(item, 'P', FATE_HIDE, EFFECT_NONE, NULL);
-    batch_expect(item, 'D', FATE_HIDE, EFFECT_RECHECK, st);
+    batch_expect(item, 'C', FATE_HIDE, REPLY_PASS, NULL);
+    batch_expect(item, 'P', FATE_HIDE, REPLY_PASS, NULL);
+    batch_expect(item, 'D', FATE_HIDE, REPLY_CHECK_RESULT, st);
 }
 
 /* Returns the name that the Bind is to use. */
@@ -120,26 +127,26 @@ static const char *
 write_source(struct batch_item *item, const struct simple_unit *u, const struct item_plan *t)
 {
     struct server *s = item->batch->server;
-    const struct client_message *o = u->first;
+    const struct client_message *msg = u->first;
 
     if (!u->parses) {
-        write_statement(item, o->view.statement);
-        return o->view.statement->alias;
+        write_statement(item, msg->view.statement);
+        return msg->view.statement->alias;
     }
-    if (t->promoted) {
-        if (auto_prepare_put(t->promotion, s, &o->r)) {
-            batch_expect(item, 'C', FATE_HIDE, EFFECT_NONE, NULL);
-            batch_expect(item, 'P', FATE_HIDE, EFFECT_NONE, NULL);
+    if (t->cached) {
+        if (auto_prepare_put(t->auto_statement, s, &msg->r)) {
+            batch_expect(item, 'C', FATE_HIDE, REPLY_PASS, NULL);
+            batch_expect(item, 'P', FATE_HIDE, REPLY_PASS, NULL);
         }
-        put_empty(&item->client->stream.out, '1');
-        item->unnamed = statement_ref(t->promoted);
-        return auto_prepare_name(t->promotion);
+        put_empty(output_buffer(item->client), '1');
+        item->unnamed = statement_ref(t->cached);
+        return auto_prepare_name(t->auto_statement);
     }
-    item->unnamed = forward_new_statement(item->client, o);
-    buf_append(&s->stream.out, o->r.m.bytes, o->r.m.size);
+    item->unnamed = forward_new_statement(item->client, msg);
+    buf_append(&s->stream.out, msg->r.m.bytes, msg->r.m.size);
     put_target(&s->stream.out, 'D', 'S', "");
-    batch_expect(item, 'P', FATE_FORWARD, EFFECT_NONE, NULL);
-    batch_expect(item, 'D', FATE_HIDE, EFFECT_DESCRIBE, NULL);
+    batch_expect(item, 'P', FATE_FORWARD, REPLY_PASS, NULL);
+    batch_expect(item, 'D', FATE_HIDE, REPLY_DESCRIBE, NULL);
     return "";
 }
 
@@ -151,21 +158,21 @@ add_item(struct batch *batch, struct client *c, const struct simple_unit *u,
     struct buf *out = &batch->server->stream.out;
     const uint8_t *bytes = u->first->r.m.bytes;
 
-    item->promotion = t->promotion;
+    item->auto_statement = t->auto_statement;
     item->sets_unnamed = u->is_query || u->parses;
-    statement_log_sent(c, batch->server, u->first->facts, c->reason, u->text, u->text_len);
+    statement_log_sent(c, batch->server, u->first->facts, c->lease.reason, u->text, u->text_len);
     if (batch->item_count > 1)
         stats_count_event(STAT_BATCHED_READ);
     if (u->is_query) {
         buf_append(out, bytes, u->len);
-        batch_expect(item, 'Q', FATE_FORWARD, EFFECT_NONE, NULL);
+        batch_expect(item, 'Q', FATE_FORWARD, REPLY_PASS, NULL);
     } else {
         put_bind_values(out, "", write_source(item, u, t), u->bind.rest.next, u->bind.rest.left);
         buf_append(out, u->tail_bytes, u->tail.len);
         for (const char *kind = u->tail.describes ? "BDES" : "BES"; *kind; kind++)
-            batch_expect(item, *kind, FATE_FORWARD, EFFECT_NONE, NULL);
+            batch_expect(item, *kind, FATE_FORWARD, REPLY_PASS, NULL);
     }
-    /* The ordinary path evicts statements, so the connection has to pass through it. */
+    /* Only a client's own lease evicts statements, so a full connection goes back to the pool. */
     batch->closed |= conf->max_prepared_statements &&
                      batch->server->prepared.count > (unsigned)conf->max_prepared_statements;
     stream_send(&batch->server->stream);
@@ -174,14 +181,16 @@ add_item(struct batch *batch, struct client *c, const struct simple_unit *u,
 static bool
 fits(const struct client *c, const struct server *s)
 {
-    return s->settings == c->settings && !s->traits.settings_unknown &&
+    return s->settings == c->state.settings.current && !s->traits.settings_unknown &&
            !s->traits.statements_unknown && plan_cache_is_common(s);
 }
 
 static bool
 find_spare(struct client *c, struct batch_group *group)
 {
-    struct server *s = group->spare ? NULL : pool_take(c->account, group->node, 0, c->settings);
+    struct server *s =
+        group->spare ? NULL
+                     : pool_take(c->identity.account, group->node, 0, c->state.settings.current);
 
     if (s && fits(c, s))
         batch_new(c, s);
@@ -193,21 +202,22 @@ find_spare(struct client *c, struct batch_group *group)
 }
 
 bool
-batch_join(struct client *c, const struct client_message *o, int node)
+batch_join(struct client *c, const struct client_message *msg, int target)
 {
     struct batch_group *group;
     struct simple_unit u;
     struct item_plan t;
 
-    if (!may_batch(c, o))
+    if (!may_batch(c, msg))
         return false;
-    group = batch_group_find(c->account, node == NO_NODE ? cluster_primary() : node, c->settings);
-    if (!group || !simple_unit_read(c, o, &u) || !plan_item(c, &u, &t))
+    group = batch_group_find(c->identity.account, target < 0 ? cluster_primary() : target,
+                             c->state.settings.current);
+    if (!group || !simple_unit_read(c, msg, &u) || !plan_item(c, &u, &t))
         return false;
 
     struct batch *batch = batch_with_room(group, t.cost, c->active_at);
     if (!batch || (!batch->rescue && !find_spare(c, group))) {
-        auto_prepare_unref(t.promotion);
+        auto_prepare_unref(t.auto_statement);
         return false;
     }
     add_item(batch, c, &u, &t);
@@ -217,23 +227,24 @@ batch_join(struct client *c, const struct client_message *o, int node)
 bool
 batch_begin(struct client *c, const struct simple_unit *u)
 {
-    struct server *s = c->server;
+    struct server *s = c->lease.server;
     struct item_plan t;
 
-    if (!may_batch(c, u->first) || c->run == RUN_STANDALONE || pending_head(&s->pending) ||
+    if (!may_batch(c, u->first) || c->lease.run == RUN_STANDALONE || pending_head(&s->pending) ||
         !plan_item(c, u, &t))
         return false;
     /* This read runs alone, behind a preamble that makes the connection fit for the next batch. */
     if (!plan_cache_is_common(s)) {
-        auto_prepare_unref(t.promotion);
+        auto_prepare_unref(t.auto_statement);
         plan_cache_disown(s);
         settings_sync_connection(c);
         return false;
     }
     lease_drop(c, s);
-    recover_forget(c);
+    attempt_end_all(c);
 
-    struct batch_group *group = batch_group_find(c->account, s->node, c->settings);
+    struct batch_group *group =
+        batch_group_find(c->identity.account, s->node, c->state.settings.current);
     struct batch *batch = batch_with_room(group, t.cost, c->active_at);
 
     if (batch && group->spare) {

@@ -2,12 +2,16 @@
  * batch_connection.c - the replies on a shared connection, and what happens when one does not come
  *
  * A cancel sent to a server can strike two pipelined units. So one is sent only to a batch whose
- * items have all left, and a item that meets any error runs again by itself.
+ * items have all left, and an item that meets any error runs again by itself.
  */
 #include "session/fast/batch_connection.h"
 
 #include <stdlib.h>
 
+#include "backend/reader.h"
+#include "session/client/client.h"
+#include "session/exec/settings_sync.h"
+#include "session/fast/read_cost.h"
 #include "shared/cluster.h"
 #include "shared/stats.h"
 
@@ -19,6 +23,7 @@
 static LIST_HEAD(, batch_group) groups;
 static struct timer watch;
 
+static const struct reply_handler handler;
 static void on_server_event(struct stream *stream);
 static void on_watch(struct timer *t);
 
@@ -37,13 +42,15 @@ batch_group_find(const struct account *account, int node, const struct settings 
 struct batch *
 batch_new(const struct client *c, struct server *s)
 {
-    struct batch_group *group = batch_group_find(c->account, s->node, c->settings);
+    struct batch_group *group =
+        batch_group_find(c->identity.account, s->node, c->state.settings.current);
     struct batch *batch = recycled_alloc(sizeof *batch);
 
     if (!group) {
         group = recycled_alloc(sizeof *group);
-        *group = (struct batch_group){
-            .account = c->account, .node = s->node, .settings = settings_ref(c->settings)};
+        *group = (struct batch_group){.account = c->identity.account,
+                                      .node = s->node,
+                                      .settings = settings_ref(c->state.settings.current)};
         LIST_INSERT_HEAD(&groups, group, link);
         if (!timer_running(&watch))
             timer_start(&watch, WATCH_PERIOD, on_watch);
@@ -51,7 +58,8 @@ batch_new(const struct client *c, struct server *s)
     *batch = (struct batch){.group = group, .server = s};
     TAILQ_INIT(&batch->items);
     group->spare = batch;
-    s->borrower = batch;
+    s->borrower.batch = batch;
+    s->handler = &handler;
     s->stream.handler = on_server_event;
     s->unnamed = PLACEHOLDER_ID;
     plan_cache_share(s);
@@ -72,46 +80,57 @@ batch_add(struct batch *batch, struct client *c, const struct simple_unit *u, us
     struct batch_item *item = recycled_alloc(sizeof *item);
 
     *item = (struct batch_item){
-        .client = c, .batch = batch, .len = u->len, .shape = u->first->facts->id, .cost = cost};
+        .client = c, .batch = batch, .shape = u->first->facts->id, .cost = cost};
     if (batch->item_count++ == 0)
         batch->head_since = c->active_at;
     batch->backlog += cost;
     TAILQ_INSERT_TAIL(&batch->items, item, link);
-    c->item = item;
-    c->segment_left = 0;
-    reply_buffer_request(c);
-    recover_hold(c);
+    fast_path_set_item(c, item);
+    output_request(c);
+    attempt_begin(c, ATTEMPT_BATCHED);
     return item;
 }
 
 void
-batch_expect(struct batch_item *item, char kind, enum fate fate, enum effect effect,
+batch_expect(struct batch_item *item, char kind, enum fate fate, enum reply_action action,
              struct statement *st)
 {
-    pending_push(&item->batch->server->pending, (struct pending){.kind = kind,
-                                                                 .fate = fate,
-                                                                 .effect = effect,
-                                                                 .subject = item,
-                                                                 .object = statement_ref(st)});
+    backend_expect(item->batch->server, (struct pending){.kind = kind,
+                                                         .owner = OWNER_BATCH,
+                                                         .fate = fate,
+                                                         .action = action,
+                                                         .batched = {item, statement_ref(st)}});
+}
+
+const struct server *
+batch_server(const struct client *c)
+{
+    return c->fast.item ? c->fast.item->batch->server : NULL;
+}
+
+static void
+leave(struct client *c, enum rerun how)
+{
+    c->fast.item->client = NULL;
+    fast_path_set_item(c, NULL);
+    attempt_take_back(c, how);
 }
 
 void
 batch_leave(struct client *c)
 {
-    stream_take_back(&c->stream);
-    c->item->client = NULL;
-    c->item = NULL;
+    if (c->fast.item)
+        leave(c, RERUN_AS_BEFORE);
 }
 
 /* Its client will start the unit again. Returns that client, or NULL if it had already left. */
 static struct client *
-take_back(struct batch_item *item, bool alone)
+take_back(struct batch_item *item, enum rerun how)
 {
     struct client *c = item->client;
 
     if (c) {
-        batch_leave(c);
-        c->alone = alone;
+        leave(c, how);
         stats_count_event(STAT_BATCH_RERUN);
         client_advance_later(c);
     }
@@ -126,9 +145,9 @@ free_item(struct batch_item *item)
     TAILQ_REMOVE(&batch->items, item, link);
     batch->item_count--;
     batch->backlog -= item->cost;
-    auto_prepare_unref(item->promotion);
+    auto_prepare_unref(item->auto_statement);
     statement_unref(item->unnamed);
-    buf_free(&item->types);
+    buf_free(&item->parameter_types);
     recycled_free(item, sizeof *item);
 }
 
@@ -137,20 +156,18 @@ dispose(struct batch *batch, bool usable)
 {
     struct server *s = batch->server;
 
-    s->readies_owed = batch->item_count;
     for (struct batch_item *item; (item = TAILQ_FIRST(&batch->items));) {
-        take_back(item, true);
+        take_back(item, RERUN_ORDINARY);
         free_item(item);
     }
-    while (pending_head(&s->pending))
-        statement_unref(pending_pop(&s->pending).object);
+    for (size_t i = 0; i < pending_count(&s->pending); i++)
+        statement_unref(pending_head(&s->pending)[i].batched.statement);
+    pending_disown(&s->pending);
     recycled_free(batch, sizeof *batch);
-    if (usable) {
+    if (usable)
         server_release(s);
-    } else {
-        s->abandoned = WORK_READS;
-        server_close(s);
-    }
+    else
+        server_abandon(s, WORK_READS);
 }
 
 /* The spare is kept only while it could be needed, and the group only while it has a batch. */
@@ -193,7 +210,7 @@ stall(struct batch *batch, usec_t now)
         rescue->rescue = true;
     }
     for (struct batch_item *item = TAILQ_NEXT(head, link); item; item = TAILQ_NEXT(item, link)) {
-        struct client *c = take_back(item, false);
+        struct client *c = take_back(item, RERUN_AS_BEFORE);
 
         if (c)
             client_advance(c);
@@ -261,15 +278,14 @@ deliver(struct batch_item *item, usec_t now)
     struct client *c = item->client;
     usec_t began = item->batch->head_since;
 
-    c->active_at = now;
-    read_cost_record(c, item->shape, now - began, buf_len(&c->stream.out) - c->stream.hold_at);
-    if (item->promotion)
-        auto_prepare_ran(item->promotion, began, now);
+    client_note_activity(c, now);
+    read_cost_record(c, item->shape, now - began, output_held_length(c));
+    if (item->auto_statement)
+        auto_prepare_ran(item->auto_statement, began, now);
     if (item->sets_unnamed)
-        names_set(&c->names, &c->names.unnamed, item->unnamed);
-    buf_consume(&c->stream.in, item->len);
-    stream_release(&c->stream);
-    c->item = NULL;
+        names_set_unnamed(&c->state.names, item->unnamed);
+    fast_path_set_item(c, NULL);
+    attempt_end(c, ATTEMPT_BATCHED);
     client_advance_later(c);
 }
 
@@ -281,57 +297,45 @@ take_error(struct batch_item *item, const struct message *m)
     bool timed_out =
         strcmp(sqlstate, SQLSTATE_QUERY_CANCELED) == 0 || strcmp(sqlstate, "55P03") == 0;
 
-    if (item->promotion)
-        auto_prepare_failed(item->promotion, item->batch->server);
-    auto_prepare_unref(item->promotion);
-    item->promotion = NULL;
+    if (item->auto_statement)
+        auto_prepare_failed(item->auto_statement, item->batch->server);
+    auto_prepare_unref(item->auto_statement);
+    item->auto_statement = NULL;
     if (item->client && item->batch->stalled && timed_out)
-        buf_append(&item->client->stream.out, m->bytes, m->size);
+        buf_append(output_buffer(item->client), m->bytes, m->size);
     else
-        take_back(item, true);
+        take_back(item, RERUN_ORDINARY);
 }
 
-/* Returns false if the statement has changed shape, so that the batch cannot be trusted. */
+/* Returns false if the statement's result type has changed, so that the batch cannot be trusted. */
 static bool
 take_description(struct batch_item *item, const struct pending *entry, const struct message *m)
 {
-    const struct statement *st = entry->object;
-    struct buf shape = {0};
+    const struct statement *st = entry->batched.statement;
+    struct buf result_type = {0};
     bool same = true;
 
     if (m->type == 't') {
-        buf_append(&item->types, m->bytes + HEADER_SIZE, m->size - HEADER_SIZE);
+        buf_append(&item->parameter_types, m->bytes + HEADER_SIZE, m->size - HEADER_SIZE);
         return true;
     }
-    result_type_of(m, &shape);
+    result_type_of(m, &result_type);
     if (st) {
-        same = statement_has_result_type(st, &shape);
+        same = statement_has_result_type(st, &result_type);
         prepared_put(&item->batch->server->prepared, st->alias, same ? st->id : PLACEHOLDER_ID,
                      true);
     } else {
-        struct reader types = {buf_head(&item->types), buf_len(&item->types), false};
-        struct statement *described =
-            statement_described(item->unnamed, types, &shape, item->unnamed->parsed_under, false);
+        struct reader types = {buf_head(&item->parameter_types), buf_len(&item->parameter_types),
+                               false};
+        struct statement *described = statement_described(item->unnamed, types, &result_type,
+                                                          item->unnamed->parsed_under, false);
 
         same = described != NULL;
         statement_unref(item->unnamed);
         item->unnamed = described;
     }
-    buf_free(&shape);
+    buf_free(&result_type);
     return same;
-}
-
-static void
-skip_to_sync(struct server *s)
-{
-    while (pending_head(&s->pending)->kind != 'S') {
-        struct statement *st = pending_pop(&s->pending).object;
-
-        /* An earlier item may have put the alias on record, and this one has closed it. */
-        if (st)
-            prepared_put(&s->prepared, st->alias, PLACEHOLDER_ID, true);
-        statement_unref(st);
-    }
 }
 
 /* A reply past the cap is not waited for: its client runs it alone, and the batch is emptied. */
@@ -340,76 +344,94 @@ limit_reply(struct batch *batch, struct batch_item *head, size_t more)
 {
     struct client *c = head->client;
 
-    if (!c || buf_len(&c->stream.out) - c->stream.hold_at + more <= HELD_REPLY_LIMIT)
+    if (!c || output_held_length(c) + more <= HELD_REPLY_LIMIT)
         return;
     read_cost_ban(c, head->shape);
-    take_back(head, true);
+    take_back(head, RERUN_ORDINARY);
     batch->closed = true;
     batch->head_since = 0;
 }
 
-/* Returns false if the connection must be given up. */
-static bool
-take(struct batch *batch, const struct message *m, usec_t now)
+static enum read_step
+give_up(struct batch *batch)
 {
-    struct server *s = batch->server;
-    const struct pending *entry = pending_head(&s->pending);
-    enum match match = pending_match(entry ? entry->kind : '\0', m->type);
+    if (batch->server->stream.ended)
+        cluster_report_failure(batch->server->node);
+    end_batch(batch, false);
+    return READ_GONE;
+}
 
-    if (!entry || match == MATCH_VIOLATION || m->type == 'G' ||
-        (m->type == 'E' && error_is_fatal(m)) ||
-        (m->type == 'Z' && (m->size != 6 || m->bytes[HEADER_SIZE] != 'I')))
-        return false;
+static enum read_step
+inspect(struct server *s, const struct reply *reply)
+{
+    struct batch *batch = s->borrower.batch;
+    const struct pending *entry = reply->entry;
+    const struct message *m = &reply->m;
 
-    struct batch_item *item = entry->subject;
+    /* A read starts no COPY and leaves no transaction open, and a spare is sent nothing. */
+    if (!entry || m->type == 'G' || (m->type == 'Z' && m->bytes[HEADER_SIZE] != 'I'))
+        return give_up(batch);
+
+    struct batch_item *item = entry->batched.item;
     limit_reply(batch, item, m->size);
     /* The server's configuration may have been reloaded. */
-    if (m->type == 'Z' && item->client && item->client->run == RUN_PRIMARY)
+    if (m->type == 'Z' && item->client && item->client->lease.run == RUN_PRIMARY)
         settings_sync_parameters(item->client, s->reported);
-    if (m->type == 'S')
-        server_note_parameter(s, m);
-    else if (m->type == 'E')
+    if (m->type == 'E')
         take_error(item, m);
-    else if (entry->fate == FATE_FORWARD && item->client)
-        buf_append(&item->client->stream.out, m->bytes, m->size);
-    else if (entry->effect && match != MATCH_ASYNC && !take_description(item, entry, m))
-        return false;
+    else if (m->type != 'S' && entry->fate == FATE_FORWARD && item->client)
+        buf_append(output_buffer(item->client), m->bytes, m->size);
+    else if (entry->action && reply->match != MATCH_ASYNC && !take_description(item, entry, m))
+        return give_up(batch);
+    return READ_ON;
+}
 
-    if (match == MATCH_FAILED)
-        skip_to_sync(s);
-    else if (match == MATCH_DONE)
-        statement_unref(pending_pop(&s->pending).object);
+static enum read_step
+finish_entry(struct server *s, const struct pending *entry, enum entry_outcome outcome,
+             const struct message *m)
+{
+    struct batch *batch = s->borrower.batch;
+    struct batch_item *item = entry->batched.item;
+    struct statement *st = entry->batched.statement;
+
+    /* An earlier item may have put the alias on record, and this one has closed it. */
+    if (st && outcome != ENTRY_DONE)
+        prepared_put(&s->prepared, st->alias, PLACEHOLDER_ID, true);
+    statement_unref(st);
     if (m->type == 'Z') {
         if (item->client)
-            deliver(item, now);
+            deliver(item, batch->read_at);
         free_item(item);
-        batch->head_since = now;
+        batch->head_since = batch->read_at;
     }
-    return true;
+    return READ_ON;
 }
+
+static void
+lose(struct server *s, enum loss loss, const struct message *m)
+{
+    struct batch *batch = s->borrower.batch;
+
+    if (loss == LOSS_TOO_LONG && batch->item_count > 0)
+        limit_reply(batch, TAILQ_FIRST(&batch->items), m->size);
+    give_up(batch);
+}
+
+static const struct reply_handler handler = {
+    .owner = OWNER_BATCH,
+    .whole_limit = STREAM_INPUT_LIMIT,
+    .inspect = inspect,
+    .finished = finish_entry,
+    .lost = lose,
+};
 
 static void
 on_server_event(struct stream *stream)
 {
-    struct batch *batch = CONTAINER_OF(stream, struct server, stream)->borrower;
-    usec_t now = clock_now();
-    enum frame frame = FRAME_SHORT;
-    struct message m;
-    bool usable = true;
+    struct server *s = CONTAINER_OF(stream, struct server, stream);
+    struct batch *batch = s->borrower.batch;
 
-    while (usable && (frame = message_peek(&stream->in, &m)) == FRAME_WHOLE) {
-        usable = take(batch, &m, now);
-        buf_consume(&stream->in, m.size);
-    }
-    if (frame == FRAME_PART && m.size > STREAM_INPUT_LIMIT && batch->item_count > 0) {
-        limit_reply(batch, TAILQ_FIRST(&batch->items), m.size);
-        usable = false;
-    }
-    stream_consumed(stream);
-    if (stream->ended)
-        cluster_report_failure(batch->server->node);
-    if (!usable || frame == FRAME_BAD || stream->ended)
-        end_batch(batch, false);
-    else if (batch->item_count == 0 && batch != batch->group->spare)
+    batch->read_at = clock_now();
+    if (backend_read(s) && batch->item_count == 0 && batch != batch->group->spare)
         end_batch(batch, true);
 }

@@ -1,25 +1,24 @@
 /*
  * batch_connection.h - one server connection that carries several clients' reads
  *
- * Each read has its own Sync, and its pending entries name it as their subject. A item's bytes
- * stay in its client's input, and its reply is held in the client's output, until the reply is
- * whole. Until then it can be put off the batch at no cost, to run again from the start.
+ * Each read is an item, with its own Sync and its own pending entries. It is an attempt of its
+ * client's until its reply is whole, so until then it can be taken back at no cost.
  */
 #pragma once
 
-#include "session/fast/fast_path.h"
+#include "pool/pool.h"
+#include "session/fast/auto_prepare.h"
 
 struct batch_item {
     TAILQ_ENTRY(batch_item) link;
     struct client *client; /* NULL once nobody wants the reply */
     struct batch *batch;
-    uint32_t len;
     uint64_t shape;
     usec_t cost;
-    struct auto_statement *promotion; /* if it runs as a promoted statement */
+    struct auto_statement *auto_statement; /* if it runs as a cached statement */
     bool sets_unnamed;
     struct statement *unnamed; /* what the client's unnamed statement then becomes */
-    struct buf types;
+    struct buf parameter_types;
 };
 
 /* The batches of the clients who could share one: same pool, same settings. */
@@ -29,7 +28,7 @@ struct batch_group {
     int node;
     const struct settings *settings;
     LIST_HEAD(, batch) batches;
-    struct batch *spare; /* an empty one, kept for the items behind a stall */
+    struct batch *spare; /* an empty one, kept for the items behind a read that stalls */
 };
 
 struct batch {
@@ -41,18 +40,23 @@ struct batch {
     usec_t backlog; /* the sum of the items' costs */
     usec_t opened_at;
     usec_t head_since; /* when the first item reached the front, as near as is known */
+    usec_t read_at;    /* when the replies that are being read arrived */
     bool closed;       /* to new items */
-    bool stalled;
-    bool rescue; /* it is taking the items from a stalled batch, so needs no spare */
+    bool stalled; /* its first item has run for too long, and the others have been taken back */
+    bool rescue;  /* it is taking the items from a stalled batch, so needs no spare */
 };
 
 struct batch_group *batch_group_find(const struct account *account, int node,
                                      const struct settings *settings);
-/* Takes over a lent connection that has the client's settings. The batch starts as the spare. */
+/* Takes over a lent connection that has the client's settings. It becomes its group's spare. */
 struct batch *batch_new(const struct client *c, struct server *s);
+/* The spare begins to take items. */
 void batch_open(struct batch *batch, usec_t now);
-/* The caller then writes the unit. */
+/* Begins the client's attempt. The caller then writes the unit, whose bytes stay valid. */
 struct batch_item *batch_add(struct batch *batch, struct client *c, const struct simple_unit *u,
                              usec_t cost);
-void batch_expect(struct batch_item *item, char kind, enum fate fate, enum effect effect,
+/* Adds a pending entry. st is the statement that REPLY_CHECK_RESULT compares with, or NULL. */
+void batch_expect(struct batch_item *item, char kind, enum fate fate, enum reply_action action,
                   struct statement *st);
+/* The child is stopping. */
+void batch_stop(void);

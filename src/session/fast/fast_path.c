@@ -1,24 +1,31 @@
-/* fast_path.c - recognising a simple unit, timing it, and running it as a promoted statement */
+/* fast_path.c - recognising a simple unit, timing it, and running it as a cached statement */
 #include "session/fast/fast_path.h"
 
-#include "config/config.h"
+#include "session/client/client.h"
+#include "session/exec/forward.h"
+#include "session/exec/side_effects.h"
+#include "session/exec/statement_sync.h"
+#include "session/fast/auto_prepare.h"
+#include "session/fast/batch.h"
+#include "session/fast/read_cost.h"
 #include "shared/relcache.h"
 
 #define SIMPLE_UNIT_LIMIT (16 * 1024)
 
 bool
-simple_unit_read(const struct client *c, const struct client_message *o, struct simple_unit *u)
+simple_unit_read(const struct client *c, const struct client_message *msg, struct simple_unit *u)
 {
-    const struct request *r = &o->r;
+    const struct request *r = &msg->r;
     size_t len = buf_len(&c->stream.in);
     const uint8_t *end = r->m.bytes + len;
     struct error err;
 
-    if (!o->facts || r->malformed || len > SIMPLE_UNIT_LIMIT || r->streamed || c->alone ||
-        c->settings_moving || c->dedicated || client_pins(c))
+    if (!msg->facts || r->malformed || len > SIMPLE_UNIT_LIMIT || r->streamed ||
+        c->attempt.next_ordinary || c->state.settings.inexact || c->identity.dedicated ||
+        client_pins(c))
         return false;
     u->len = (uint32_t)len;
-    u->first = o;
+    u->first = msg;
     u->is_query = r->m.type == 'Q';
     u->parses = r->m.type == 'P';
     u->text = r->text;
@@ -27,8 +34,8 @@ simple_unit_read(const struct client *c, const struct client_message *o, struct 
         return r->m.size == len;
     if (r->m.type == 'B') {
         u->bind = *r;
-        u->text = o->view.statement->text;
-        u->text_len = o->view.statement->text_len;
+        u->text = msg->view.statement->text;
+        u->text_len = msg->view.statement->text_len;
     } else if (!u->parses || r->statement[0] ||
                request_read(r->m.bytes + r->m.size, len - r->m.size, &u->bind, &err) !=
                    REQUEST_READY ||
@@ -46,21 +53,19 @@ simple_unit_read(const struct client *c, const struct client_message *o, struct 
 static void
 send_auto_prepared(struct client *c, const struct simple_unit *u, struct statement *st)
 {
-    struct auto_statement *p = c->timing.promotion;
-    struct buf *out = &c->server->stream.out;
+    struct auto_statement *p = c->fast.statement;
+    struct buf *out = &c->lease.server->stream.out;
     struct client_message bind = {.r = u->bind, .facts = st->facts, .view.statement = st};
     struct request whole = {.m = u->first->r.m};
 
-    if (!c->retryable)
-        recover_hold(c);
-    c->timing.promoted = true;
-    if (auto_prepare_put(p, c->server, &u->first->r)) {
+    attempt_begin(c, ATTEMPT_AUTO_PREPARED);
+    if (auto_prepare_put(p, c->lease.server, &u->first->r)) {
         pipeline_expect(c, (struct pending){.kind = 'C', .fate = FATE_ASSIST});
         pipeline_expect(c, (struct pending){.kind = 'P', .fate = FATE_ASSIST});
         statement_sync_trim(c, 0);
     }
-    put_empty(&c->stream.out, '1');
-    names_set(&c->names, &c->names.unnamed, st);
+    put_empty(output_buffer(c), '1');
+    names_set_unnamed(&c->state.names, st);
     side_effects_note(c, st->facts, st->text, st->text_len);
     plan_cache_use(c, st->facts, false);
     detached_portal_note(c, &bind);
@@ -69,53 +74,70 @@ send_auto_prepared(struct client *c, const struct simple_unit *u, struct stateme
     forward_tail(c, u->tail_bytes, u->tail);
     whole.m.type = 'S';
     whole.m.size = u->len;
-    dispatch_consume(c, &whole, true);
-    c->barrier = true;
+    input_consume(c, &whole, true);
+    input_block(c);
 }
 
 bool
-fast_path_start(struct client *c, const struct client_message *o)
+fast_path_start(struct client *c, const struct client_message *msg)
 {
     struct simple_unit u = {0};
-    bool outside = c->run == RUN_STANDBY || c->run == RUN_STANDALONE ||
-                   (c->run == RUN_PRIMARY && c->server->status == 'I' && !c->early.opening);
-    bool simple = outside && simple_unit_read(c, o, &u);
+    bool outside = c->lease.run == RUN_STANDBY || c->lease.run == RUN_STANDALONE ||
+                   (c->lease.run == RUN_PRIMARY && c->lease.server->status == 'I' &&
+                    !transaction_is_opening(c));
+    bool simple = outside && simple_unit_read(c, msg, &u);
 
-    c->alone = false;
+    attempt_clear_rerun(c, RERUN_ORDINARY);
     if (!simple)
         return false;
     if (batch_begin(c, &u))
         return true;
-    c->timing.began = c->active_at;
-    c->timing.shape = o->facts->kind == SQL_READ ? o->facts->id : 0;
-    c->timing.reply_bytes = 0;
-    c->timing.generation = relcache_generation(c->route.database_key);
+    c->fast.began = c->active_at;
+    c->fast.shape = msg->facts->kind == SQL_READ ? msg->facts->id : 0;
+    c->fast.reply_bytes = 0;
+    c->fast.generation = relcache_generation(c->route.database_key);
     if (!u.parses)
         return false;
-    c->timing.promotion = auto_prepare_find(c, &u);
+    c->fast.statement = auto_prepare_find(c, &u);
 
-    struct statement *st = auto_prepare_ready(c->timing.promotion, c);
+    struct statement *st = auto_prepare_ready(c->fast.statement, c);
     if (st)
         send_auto_prepared(c, &u, st);
-    else if (c->timing.promotion)
-        auto_prepare_trial_sent(c->timing.promotion);
+    else if (c->fast.statement)
+        auto_prepare_trial_sent(c->fast.statement);
     return st != NULL;
+}
+
+void
+fast_path_note_reply(struct client *c, size_t len)
+{
+    c->fast.reply_bytes += len;
 }
 
 void
 fast_path_finish(struct client *c, bool clean)
 {
-    struct auto_statement *p = c->timing.promotion;
-    usec_t began = c->timing.began;
+    struct fast_path *f = &c->fast;
 
-    if (clean && c->timing.shape && conf->read_batching)
-        read_cost_record(c, c->timing.shape, c->active_at - began, c->timing.reply_bytes);
-    if (clean && p && c->timing.promoted)
-        auto_prepare_ran(p, began, c->active_at);
-    else if (clean && p)
-        auto_prepare_trial_done(p, c, c->timing.generation, began, c->active_at);
-    if (c->timing.promoted && !c->retryable && clean)
-        recover_forget(c);
-    auto_prepare_unref(p);
-    memset(&c->timing, 0, sizeof c->timing);
+    if (clean && f->shape && conf->read_batching)
+        read_cost_record(c, f->shape, c->active_at - f->began, f->reply_bytes);
+    if (clean && f->statement && attempt_has(c, ATTEMPT_AUTO_PREPARED))
+        auto_prepare_ran(f->statement, f->began, c->active_at);
+    else if (clean && f->statement)
+        auto_prepare_trial_done(f->statement, c, f->generation, f->began, c->active_at);
+    attempt_end(c, ATTEMPT_AUTO_PREPARED);
+    auto_prepare_unref(f->statement);
+    *f = (struct fast_path){.item = f->item};
+}
+
+void
+fast_path_failed(struct client *c)
+{
+    auto_prepare_failed(c->fast.statement, c->lease.server);
+}
+
+void
+fast_path_set_item(struct client *c, struct batch_item *item)
+{
+    c->fast.item = item;
 }

@@ -4,11 +4,14 @@
  * A fixed table, by shape and database. A shape that loses its slot merely has to prove itself
  * again.
  */
+#include "session/fast/read_cost.h"
+
 #include <stdlib.h>
 
-#include "session/fast/fast_path.h"
+#include "session/client/client.h"
 
 #define SLOTS 1024
+#define BATCHED_REPLY_LIMIT (16 * 1024)
 #define PROOF_RUNS 3
 #define COST_LIMIT (2 * MSEC)
 #define SLOW_RUN (20 * MSEC)

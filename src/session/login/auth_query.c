@@ -19,22 +19,21 @@ static struct {
     struct server *server;
     uint32_t generation; /* of the configuration that it was opened under */
     struct timer timer;
-    struct client_auth
-        *asker; /* the one inside the semaphore, which may have come after the question */
+    struct client_auth *asker; /* the one inside the semaphore. An earlier one may have asked. */
     bool busy;
 
     /* The question under way, or else the last one */
     char user[NAME_SIZE];
     usec_t asked_at; /* 0 if it went unanswered */
-    unsigned rows;
+    struct internal_query internal;
     struct credential secret;
     struct error failure; /* if it has a message */
 } query;
 
 void
-auth_query_abandon(const struct client_auth *t)
+auth_query_abandon(const struct client_auth *auth)
 {
-    if (query.asker == t)
+    if (query.asker == auth)
         query.asker = NULL;
 }
 
@@ -64,30 +63,29 @@ hang_up(void)
     struct server *s = query.server;
 
     s->on_gone = NULL;
-    s->readies_owed = query.busy;
     on_gone(s);
     server_close(s);
 }
 
 static void
-on_timer(struct timer *t)
+on_timer(struct timer *timer)
 {
-    (void)t;
+    (void)timer;
     hang_up();
 }
 
 static void
-take_row(struct reader r)
+take_row(struct internal_query *q, struct reader *row, unsigned columns)
 {
     const uint8_t *value = NULL;
     char text[PASSWORD_SIZE];
     size_t len = 0;
 
-    for (unsigned columns = read_u16(&r); columns > 0; columns--)
-        value = read_value(&r, &len);
-    if (++query.rows > 1)
+    while (columns-- > 0)
+        value = read_value(row, &len);
+    if (q->rows > 1)
         error_set(&query.failure, "", "auth_query gave more than one row");
-    if (!value || r.bad || len >= sizeof text)
+    if (!value || row->bad || len >= sizeof text)
         return;
     memcpy(text, value, len);
     text[len] = '\0';
@@ -99,60 +97,57 @@ take_row(struct reader r)
 }
 
 static void
-take_reply(const struct message *m)
+take_error(struct internal_query *q, const struct message *m)
 {
-    if (m->type == 'D') {
-        take_row(message_body(m));
-    } else if (m->type == 'E' && !error_is_fatal(m)) {
-        error_set(&query.failure, "", "auth_query failed: %s", error_field(m, 'M'));
-    } else if (m->type == 'Z') {
-        if (!query.failure.message[0])
-            keyring_store_secret(query.user, &query.secret, query.asked_at);
-        timer_start(&query.timer, IDLE_LIMIT, on_timer);
-        wake_asker();
-    }
+    (void)q;
+    error_set(&query.failure, "", "auth_query failed: %s", error_field(m, 'M'));
+}
+
+static enum read_step
+end_query(struct internal_query *q, struct server *s)
+{
+    (void)q;
+    (void)s;
+    if (!query.failure.message[0])
+        keyring_store_secret(query.user, &query.secret, query.asked_at);
+    timer_start(&query.timer, IDLE_LIMIT, on_timer);
+    wake_asker();
+    return READ_ON;
+}
+
+/* All else on the connection belongs to the internal query, so only notices come this way. */
+static enum read_step
+ignore(struct server *s, const struct reply *reply)
+{
+    (void)s;
+    (void)reply;
+    return READ_ON;
 }
 
 static void
-on_input(struct stream *stream)
+lose(struct server *s, enum loss loss, const struct message *m)
 {
-    struct message m = {0};
-    enum frame frame;
-
-    while ((frame = message_peek(&stream->in, &m)) == FRAME_WHOLE) {
-        if (query.busy)
-            take_reply(&m);
-        buf_consume(&stream->in, m.size);
-    }
-    stream_consumed(stream);
-    if (stream->ended || frame == FRAME_BAD || (frame == FRAME_PART && m.size > REPLY_LIMIT))
-        hang_up();
+    (void)s;
+    (void)loss;
+    (void)m;
+    hang_up();
 }
+
+static const struct reply_handler handler = {
+    .owner = OWNER_QUERY, .whole_limit = REPLY_LIMIT, .inspect = ignore, .lost = lose};
 
 static void
 send_query(const char *user)
 {
-    struct buf *out = &query.server->stream.out;
-
     copy_text(query.user, sizeof query.user, user);
     credential_wipe(&query.secret);
     query.failure.message[0] = '\0';
-    query.rows = 0;
     query.asked_at = clock_now();
     query.busy = true;
-    put_parse(out, "", conf->auth_query, NULL, 0);
-
-    size_t mark = put_begin(out, 'B');
-    put_string(out, "");
-    put_string(out, "");
-    put_u16(out, 0);
-    put_u16(out, 1);
-    put_u32(out, (uint32_t)strlen(user));
-    buf_append(out, user, strlen(user));
-    put_u16(out, 0);
-    put_end(out, mark);
-    put_execute(out, "");
-    put_empty(out, 'S');
+    query.internal =
+        (struct internal_query){.row = take_row, .error = take_error, .done = end_query};
+    internal_query_select_with(&query.internal, query.server, conf->auth_query, user);
+    internal_query_finish(&query.internal, query.server);
     stream_send(&query.server->stream);
     timer_start(&query.timer, QUERY_LIMIT, on_timer);
 }
@@ -165,28 +160,29 @@ fail(struct client *c, const struct error *cause, bool own_words)
 
     error_set(&err, SQLSTATE_CONNECTION_FAILURE, "the proxy could not look up the user's password");
     error_detail(&err, "%s", own_words ? cause->message : "The proxy's log says why.");
-    put_error(&c->stream.out, "FATAL", &err);
+    put_error(output_buffer(c), "FATAL", &err);
     error_detail(&err, "%s", cause->message);
     error_hint(&err, "Check auth_user, auth_password, auth_database and auth_query.");
-    log_failure(LEVEL_ERROR, &c->subject, &err);
+    log_failure(LEVEL_ERROR, &c->identity.subject, &err);
     client_close(c);
 }
 
 static void
 on_connection(struct waiter *w, struct server *s, const struct refusal *why)
 {
-    struct client_auth *t = auth_of(w);
+    struct client_auth *auth = auth_of(w);
 
     if (s) {
         query.server = s;
         query.generation = conf->generation;
-        s->stream.handler = on_input;
+        s->handler = &handler;
+        s->stream.handler = backend_on_input;
         s->on_gone = on_gone;
         timer_start(&query.timer, IDLE_LIMIT, on_timer);
-    } else if (!backend_auth_retries(t, why)) {
-        fail(t->client, &why->error, why->reply.size == 0);
+    } else if (!backend_auth_retries(auth, why)) {
+        fail(auth->client, &why->error, why->reply.size == 0);
     }
-    client_advance(t->client);
+    client_advance(auth->client);
 }
 
 static void
@@ -206,45 +202,46 @@ put_startup(struct buf *out)
 }
 
 static void
-connect_for(struct client_auth *t)
+connect_for(struct client_auth *auth)
 {
     static struct credential credential; /* a copy, since a reload frees the original */
     struct account *account = account_get(conf->auth_database, conf->auth_user);
 
     credential = conf->logins->lookup;
-    if (buf_len(&t->packet) == 0)
-        put_startup(&t->packet);
-    backend_auth_connect(t, account,
+    if (buf_len(&auth->packet) == 0)
+        put_startup(&auth->packet);
+    backend_auth_connect(auth, account,
                          &(struct waiter){.done = on_connection,
-                                          .startup = &t->packet,
-                                          .replication = true,
+                                          .startup = &auth->packet,
+                                          .exempt_from_limits = true,
+                                          .login_only = true,
                                           .credential = &credential});
     account_put(account);
 }
 
-/* Returns whether the trial has its answer. */
+/* Returns whether the login has its answer. */
 static bool
-ask_server(struct client_auth *t)
+ask_server(struct client_auth *auth)
 {
-    const char *user = t->client->subject.user;
+    const char *user = auth->client->identity.subject.user;
     struct error err;
 
-    query.asker = t;
+    query.asker = auth;
     if (query.busy)
         return false;
-    if (query.asked_at >= t->began && strcmp(query.user, user) == 0) {
-        t->secret = query.secret;
+    if (query.asked_at >= auth->began && strcmp(query.user, user) == 0) {
+        auth->secret = query.secret;
         if (query.failure.message[0])
-            fail(t->client, &query.failure, false);
+            fail(auth->client, &query.failure, false);
         return !query.failure.message[0];
     }
     if (query.server && (query.generation != conf->generation || server_is_cut_off(query.server)))
         hang_up();
     if (!query.server) {
-        connect_for(t);
-    } else if (++t->queries > MOST_ATTEMPTS) {
+        connect_for(auth);
+    } else if (++auth->queries > MOST_ATTEMPTS) {
         error_set(&err, "", "auth_query got no answer");
-        fail(t->client, &err, true);
+        fail(auth->client, &err, true);
     } else {
         send_query(user);
     }
@@ -252,19 +249,19 @@ ask_server(struct client_auth *t)
 }
 
 bool
-auth_query_find_secret(struct client_auth *t)
+auth_query_find_secret(struct client_auth *auth)
 {
-    const char *user = t->client->subject.user;
+    const char *user = auth->client->identity.subject.user;
 
-    if (!t->looked_up && !passwd_find(&conf->logins->passwd, user, &t->secret) &&
+    if (!auth->looked_up && !passwd_find(&conf->logins->passwd, user, &auth->secret) &&
         conf->auth_user[0]) {
-        t->looked_up =
-            (!t->client->wait.waiter.pool &&
-             keyring_find_secret(user, t->began - conf->login_check_interval, &t->secret)) ||
-            (backend_auth_enter(t, &semaphore, 1) && ask_server(t));
-        if (!t->looked_up)
+        auth->looked_up =
+            (!acquire_is_queued(&auth->acquisition) &&
+             keyring_find_secret(user, auth->began - conf->login_check_interval, &auth->secret)) ||
+            (backend_auth_enter(auth, &semaphore, 1) && ask_server(auth));
+        if (!auth->looked_up)
             return false;
     }
-    backend_auth_end(t);
+    backend_auth_end(auth);
     return true;
 }

@@ -5,21 +5,18 @@
  * a login is tried with it, on a connection that closes at once. A client with no stored secret
  * gets a connection of its own, and the server's questions are passed on to it.
  */
-#include <stdlib.h>
-
 #include "auth/keyring.h"
+#include "session/exec/admin_control.h"
 #include "session/login/login.h"
-#include "shared/cluster.h"
 
-#define POLL_PERIOD (10 * MSEC)
 #define PAUSE_PERIOD (50 * MSEC)
 /* Server logins that one child has under way for clients who have proved nothing yet. */
 #define UNVERIFIED_LIMIT 16
 #define CONFIRMATION_QUEUES 16
 
 static struct semaphore unverified;
-/* Clients with the same user and database share a batch, so one's answer serves the rest. */
-static struct semaphore batches[CONFIRMATION_QUEUES];
+/* Clients with the same user and database share a queue, so one's answer serves the rest. */
+static struct semaphore confirmations[CONFIRMATION_QUEUES];
 
 static void
 wake_first(struct semaphore *semaphore)
@@ -30,188 +27,150 @@ wake_first(struct semaphore *semaphore)
 
 /* A client that a pause holds gives up its place, since others may not be held. */
 static bool
-hold(struct client_auth *t)
+obey_pause(struct client_auth *auth)
 {
-    struct client *c = t->client;
+    struct client *c = auth->client;
 
-    c->active_at = clock_now(); /* a pause can run out while the client says nothing */
-    if (t->relaying || admin_is_admin_user(c) || !admin_paused_until(c, NO_NODE))
+    client_note_activity(c, clock_now()); /* a pause can run out while the client says nothing */
+    if (auth->relaying || identity_is_admin(c) || !admin_paused_until(c, CURRENT_PRIMARY))
         return false;
-    backend_auth_end(t);
-    t->held_until = c->active_at;
+    backend_auth_end(auth);
+    auth->held_until = c->active_at;
     client_wake_at(c, c->active_at + PAUSE_PERIOD);
     return true;
 }
 
 bool
-backend_auth_enter(struct client_auth *t, struct semaphore *semaphore, unsigned limit)
+backend_auth_enter(struct client_auth *auth, struct semaphore *semaphore, unsigned limit)
 {
-    if (hold(t))
+    if (obey_pause(auth))
         return false;
-    if (!t->semaphore) {
+    if (!auth->semaphore) {
         if (TAILQ_EMPTY(&semaphore->queue))
             TAILQ_INIT(&semaphore->queue);
-        t->semaphore = semaphore;
-        TAILQ_INSERT_TAIL(&semaphore->queue, t, link);
+        auth->semaphore = semaphore;
+        TAILQ_INSERT_TAIL(&semaphore->queue, auth, link);
     }
-    if (!t->inside && semaphore->inside < limit && TAILQ_FIRST(&semaphore->queue) == t) {
-        TAILQ_REMOVE(&semaphore->queue, t, link);
-        t->inside = true;
+    if (!auth->inside && semaphore->inside < limit && TAILQ_FIRST(&semaphore->queue) == auth) {
+        TAILQ_REMOVE(&semaphore->queue, auth, link);
+        auth->inside = true;
         if (++semaphore->inside < limit)
             wake_first(semaphore);
     }
-    return t->inside;
+    return auth->inside;
 }
 
 void
-backend_auth_end(struct client_auth *t)
+backend_auth_end(struct client_auth *auth)
 {
-    if (!t->semaphore)
+    if (!auth->semaphore)
         return;
-    pool_leave(&t->client->wait.waiter);
-    auth_query_abandon(t);
-    if (t->inside)
-        t->semaphore->inside--;
+    acquire_end(&auth->acquisition);
+    auth_query_abandon(auth);
+    if (auth->inside)
+        auth->semaphore->inside--;
     else
-        TAILQ_REMOVE(&t->semaphore->queue, t, link);
-    wake_first(t->semaphore);
-    buf_free(&t->packet);
-    free(t->last_failure);
-    t->last_failure = NULL;
-    t->semaphore = NULL;
-    t->inside = false;
-    t->attempts = 0;
-}
-
-/* A standby can answer for the primary, but cannot be a client's own connection. */
-static int
-node_to_ask(const struct client_auth *t)
-{
-    int primary = cluster_primary();
-    struct node_view view;
-
-    if (t->step == AUTH_OPEN_DEDICATED || (primary != NO_NODE && t->attempts % 2 == 0))
-        return primary;
-    for (int node = 0; node < cluster_node_count(); node++) {
-        cluster_node(node, &view);
-        if (node != primary && view.readable)
-            return node;
-    }
-    return primary;
-}
-
-static void
-time_out(struct client_auth *t)
-{
-    struct waiter *w = &t->client->wait.waiter;
-    struct error err;
-
-    if (t->last_failure)
-        err = *t->last_failure;
-    else if (w->pool)
-        pool_explain_wait(w, &err);
-    else
-        error_set(&err, SQLSTATE_CANNOT_CONNECT_NOW, "there is no primary to connect to");
-    client_fatal(t->client, &err);
+        TAILQ_REMOVE(&auth->semaphore->queue, auth, link);
+    wake_first(auth->semaphore);
+    buf_free(&auth->packet);
+    auth->semaphore = NULL;
+    auth->inside = false;
 }
 
 void
-backend_auth_connect(struct client_auth *t, struct account *account, const struct waiter *wish)
+backend_auth_connect(struct client_auth *auth, struct account *account,
+                     const struct waiter *request)
 {
-    struct client *c = t->client;
-    struct waiter *w = &c->wait.waiter;
+    struct client *c = auth->client;
+    struct acquisition *a = &auth->acquisition;
     usec_t now = clock_now();
-    int node = node_to_ask(t);
     struct error err;
 
-    if (t->relaying)
+    if (auth->relaying)
         return;
     if (conf->query_wait_timeout &&
-        now - MAX(t->began, t->held_until) >= conf->query_wait_timeout) {
-        time_out(t);
+        now - MAX(auth->began, auth->held_until) >= conf->query_wait_timeout) {
+        acquire_describe_timeout(a, account, &err);
+        client_fatal(c, &err);
         return;
     }
-    if (w->pool && node != c->wait.asked)
-        pool_leave(w);
-    if (!w->pool && node != NO_NODE && now >= t->retry_at) {
-        *w = *wish;
-        w->since = t->asked_at = now;
-        w->session_mode = c->session_mode;
-        c->wait.asked = node;
-        if (!pool_wait(account, node, w, &err)) {
+    if (acquire_is_queued(a) && acquire_node(a, account) != a->node)
+        acquire_leave(a);
+    if (!acquire_is_queued(a)) {
+        struct waiter waiter = *request;
+
+        waiter.since = auth->asked_at = now;
+        waiter.session_mode = c->identity.session_mode;
+        /* A standby can answer for the primary, but cannot be a client's own connection. */
+        acquire_request(a, auth->step == AUTH_OPEN_DEDICATED ? CURRENT_PRIMARY : ANY_NODE, &waiter);
+        if (acquire_try(a, account, now, &err) == ACQUIRE_REFUSED) {
             client_fatal(c, &err);
             return;
         }
     }
-    client_wake_at(c, now + (w->pool ? WAIT_CHECK_PERIOD : POLL_PERIOD));
+    client_wake_at(c, now + (acquire_is_queued(a) ? ACQUIRE_CHECK_PERIOD : ACQUIRE_POLL_PERIOD));
 }
 
 bool
-backend_auth_retries(struct client_auth *t, const struct refusal *why)
+backend_auth_retries(struct client_auth *auth, const struct refusal *why)
 {
-    if (!why->unreachable || t->relaying)
-        return false;
-    if (!t->last_failure)
-        t->last_failure = xmalloc(sizeof *t->last_failure);
-    *t->last_failure = why->error;
-    t->attempts++;
-    t->retry_at = clock_now() + POLL_PERIOD;
-    return true;
+    return !auth->relaying && acquire_retries(&auth->acquisition, why, clock_now());
 }
 
 /* Whether the client may come in, given that a server has let its connection in. */
 static bool
-is_enough(const struct client_auth *t, bool server_checked)
+is_enough(const struct client_auth *auth, bool server_checked)
 {
-    return t->verified || server_checked || t->method == HBA_TRUST;
+    return auth->verified || server_checked || auth->method == HBA_TRUST;
 }
 
 static void
-fail_unchecked(struct client_auth *t)
+fail_unchecked(struct client_auth *auth)
 {
     client_auth_defer_failure(
-        t, "the client needs a password, but no secret is stored for the user, and the "
-           "server does not ask for one by as strong a method");
+        auth, "the client needs a password, but no secret is stored for the user, and the "
+              "server does not ask for one by as strong a method");
 }
 
 static void
-take_refusal(struct client_auth *t, const struct refusal *why)
+take_refusal(struct client_auth *auth, const struct refusal *why)
 {
-    if (backend_auth_retries(t, why))
+    if (backend_auth_retries(auth, why))
         return;
-    backend_auth_end(t);
+    backend_auth_end(auth);
     if (strcmp(why->error.sqlstate, SQLSTATE_INVALID_PASSWORD) == 0) {
-        client_auth_deny(t, why->reply.size ? "the server has refused the password"
-                                            : why->error.message);
-    } else if (t->deferred_failure || (why->authenticated && !is_enough(t, why->challenged))) {
-        fail_unchecked(t);
+        client_auth_deny(auth, why->reply.size ? "the server has refused the password"
+                                               : why->error.message);
+    } else if (auth->deferred_failure ||
+               (why->authenticated && !is_enough(auth, why->challenged))) {
+        fail_unchecked(auth);
     } else {
-        t->verdict = why->authenticated ? LOGIN_DIRECT : LOGIN_UNDECIDED;
-        login_refused(t->client, why);
+        auth->result = why->authenticated ? LOGIN_DIRECT : LOGIN_UNDECIDED;
+        login_refused(auth->client, why);
     }
 }
 
 static void
-confirmed(struct client_auth *t, bool server_checked)
+confirmed(struct client_auth *auth, bool server_checked)
 {
-    struct client *c = t->client;
+    struct client *c = auth->client;
 
-    backend_auth_end(t);
-    if (t->verified || server_checked) {
-        c->account->credential = t->secret;
+    backend_auth_end(auth);
+    if (auth->verified || server_checked) {
+        c->identity.account->credential = auth->secret;
         login_enter(c, LOGIN_PROVEN);
-    } else if (is_enough(t, false)) {
-        t->step = AUTH_OPEN_DEDICATED;
+    } else if (is_enough(auth, false)) {
+        auth->step = AUTH_OPEN_DEDICATED;
     } else {
-        fail_unchecked(t);
+        fail_unchecked(auth);
     }
 }
 
 static void
 on_confirmation(struct waiter *w, struct server *s, const struct refusal *why)
 {
-    struct client_auth *t = auth_of(w);
-    struct client *c = t->client;
+    struct client_auth *auth = auth_of(w);
+    struct client *c = auth->client;
     bool checked = s ? s->traits.with_password : why->challenged;
 
     /* A role's limit on connections is applied after its password, and the pool may be warm. */
@@ -220,89 +179,96 @@ on_confirmation(struct waiter *w, struct server *s, const struct refusal *why)
          strcmp(why->error.sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) == 0)) {
         if (s)
             server_close(s);
-        keyring_store_login(c->subject.database, c->subject.user, &t->secret, checked, t->asked_at);
-        confirmed(t, checked);
+        keyring_store_login(c->identity.subject.database, c->identity.subject.user, &auth->secret,
+                            checked, auth->asked_at);
+        confirmed(auth, checked);
     } else {
-        take_refusal(t, why);
+        take_refusal(auth, why);
     }
     client_advance(c);
 }
 
 void
-backend_auth_confirm(struct client_auth *t)
+backend_auth_confirm(struct client_auth *auth)
 {
-    struct client *c = t->client;
-    const struct account_key *key = &c->account->key;
+    struct client *c = auth->client;
+    const struct account_key *key = &c->identity.account->key;
     bool checked;
 
-    if (!c->wait.waiter.pool &&
-        keyring_find_login(key->database, key->user, &t->secret,
-                           t->began - conf->login_check_interval, &checked)) {
-        confirmed(t, checked);
+    if (!acquire_is_queued(&auth->acquisition) &&
+        keyring_find_login(key->database, key->user, &auth->secret,
+                           auth->began - conf->login_check_interval, &checked)) {
+        confirmed(auth, checked);
         return;
     }
-    if (t->verified ? !backend_auth_enter(
-                          t, &batches[hash_bytes(key, sizeof *key) % CONFIRMATION_QUEUES], 1)
-                    : !backend_auth_enter(t, &unverified, UNVERIFIED_LIMIT))
+    if (auth->verified
+            ? !backend_auth_enter(
+                  auth, &confirmations[hash_bytes(key, sizeof *key) % CONFIRMATION_QUEUES], 1)
+            : !backend_auth_enter(auth, &unverified, UNVERIFIED_LIMIT))
         return;
-    if (buf_len(&t->packet) == 0)
-        startup_put(&t->packet, key->user, key->database);
-    backend_auth_connect(t, c->account,
+    if (buf_len(&auth->packet) == 0)
+        startup_put(&auth->packet, key->user, key->database);
+    backend_auth_connect(auth, c->identity.account,
                          &(struct waiter){.done = on_confirmation,
-                                          .startup = &t->packet,
-                                          .replication = true,
-                                          .credential = &t->secret});
+                                          .startup = &auth->packet,
+                                          .exempt_from_limits = true,
+                                          .login_only = true,
+                                          .credential = &auth->secret});
 }
 
 /* A client can bind to the server only if the proxy has shown it the server's own certificate. */
 static void
-relay_offer(struct client_auth *t, const struct server *s, struct reader mechanisms)
+relay_offer(struct client_auth *auth, const struct server *s, struct reader mechanisms)
 {
     uint8_t near[TLS_DIGEST_LIMIT], far[TLS_DIGEST_LIMIT];
-    size_t len = tls_binding(t->client->stream.tls, near);
+    size_t len = tls_binding(auth->client->stream.tls, near);
     bool offered = sasl_is_offered(mechanisms, SCRAM_PLUS);
     bool same = len > 0 && tls_binding(s->stream.tls, far) == len && memcmp(near, far, len) == 0;
 
-    t->binding_lost = offered && !same;
-    put_sasl_offer(&t->client->stream.out, offered && same);
+    auth->binding_lost = offered && !same;
+    put_sasl_offer(output_buffer(auth->client), offered && same);
 }
 
 static bool
-is_strong_enough(const struct client_auth *t, uint32_t code)
+is_strong_enough(const struct client_auth *auth, uint32_t code)
 {
-    if (!t->by_rule || t->method == HBA_TRUST)
+    if (!auth->by_rule || auth->method == HBA_TRUST)
         return true;
-    return code >= ASK_SASL || (code == ASK_MD5 && t->method == HBA_MD5);
+    return code >= ASK_SASL || (code == ASK_MD5 && auth->method == HBA_MD5);
 }
 
 static bool
 on_question(struct waiter *w, const struct message *m, struct error *err)
 {
-    struct client_auth *t = auth_of(w);
-    struct client *c = t->client;
+    struct client_auth *auth = auth_of(w);
+    struct client *c = auth->client;
     struct reader r = message_body(m);
     uint32_t code = read_u32(&r);
 
     if (code != ASK_CLEAR_TEXT && code != ASK_MD5 && (code < ASK_SASL || code > ASK_SASL_FINAL))
         return error_set(err, SQLSTATE_INVALID_AUTHORIZATION,
                          "asks for a login method that the proxy lacks, such as GSSAPI");
-    if (!is_strong_enough(t, code)) {
-        t->deferred_failure = "";
+    if (!is_strong_enough(auth, code)) {
+        auth->deferred_failure = "";
         return error_set(err, SQLSTATE_INVALID_AUTHORIZATION, "asks for too weak a method");
     }
-    if (!t->relaying && !c->replication)
-        keyring_store_demand(c->subject.database, c->subject.user, t->asked_at);
-    t->relaying = true;
-    t->answer_due = code != ASK_SASL_FINAL;
+    if (!auth->relaying && !c->identity.replication)
+        keyring_store_demand(c->identity.subject.database, c->identity.subject.user,
+                             auth->asked_at);
+    auth->relaying = true;
+    auth->answer_due = code != ASK_SASL_FINAL;
     if (code == ASK_SASL)
-        relay_offer(t, w->opening, r);
+        relay_offer(auth, w->opening, r);
     else
-        buf_append(&c->stream.out, m->bytes, m->size);
+        buf_append(output_buffer(c), m->bytes, m->size);
     client_advance_later(c);
     return true;
 }
 
-/* Its 'y' says that it would have bound, which a server that offered to takes for an attack. */
+/*
+ * SCRAM's flag 'y' means that the client could bind to the channel, but was not offered that. The
+ * server did offer it, and so would take this for an attack.
+ */
 static bool
 misses_binding(const struct message *initial)
 {
@@ -314,16 +280,16 @@ misses_binding(const struct message *initial)
 }
 
 static void
-relay_answer(struct client_auth *t)
+relay_answer(struct client_auth *auth)
 {
-    struct client *c = t->client;
-    struct server *s = c->wait.waiter.opening;
+    struct client *c = auth->client;
+    struct server *s = auth->acquisition.waiter.opening;
     struct message m = {0};
     struct error err;
 
-    if (!s || !client_auth_next_message(t, &m))
+    if (!s || !client_auth_next_message(auth, &m))
         return;
-    if (t->binding_lost && misses_binding(&m)) {
+    if (auth->binding_lost && misses_binding(&m)) {
         error_set(
             &err, SQLSTATE_INVALID_AUTHORIZATION,
             "SCRAM cannot be relayed between two TLS connections with different certificates");
@@ -332,36 +298,35 @@ relay_answer(struct client_auth *t)
         client_fatal(c, &err);
         return;
     }
-    t->answer_due = t->binding_lost = false;
+    auth->answer_due = auth->binding_lost = false;
     buf_append(&s->stream.out, m.bytes, m.size);
     buf_consume(&c->stream.in, m.size);
     stream_send(&s->stream);
 }
 
-/* A pause has come between the server's greeting and the client's, and the server has left. */
+/* A pause keeps the client from logging in, and meanwhile its server has spoken, so has left. */
 static void
 on_early_input(struct stream *stream)
 {
-    login_try_again(CONTAINER_OF(stream, struct server, stream)->borrower);
+    login_lost(CONTAINER_OF(stream, struct server, stream)->borrower.client);
 }
 
 static void
 on_own_connection(struct waiter *w, struct server *s, const struct refusal *why)
 {
-    struct client_auth *t = auth_of(w);
-    struct client *c = t->client;
+    struct client_auth *auth = auth_of(w);
+    struct client *c = auth->client;
 
     if (!s) {
-        take_refusal(t, why);
-    } else if (!is_enough(t, s->traits.with_password)) {
+        take_refusal(auth, why);
+    } else if (!is_enough(auth, s->traits.with_password)) {
         server_close(s);
-        backend_auth_end(t);
-        fail_unchecked(t);
+        backend_auth_end(auth);
+        fail_unchecked(auth);
     } else {
-        backend_auth_end(t);
-        c->dedicated = true;
-        c->primary = s;
-        s->borrower = c;
+        backend_auth_end(auth);
+        identity_dedicate(c);
+        lease_keep(c, s);
         s->stream.handler = on_early_input;
         login_enter(c, LOGIN_DIRECT);
     }
@@ -369,18 +334,19 @@ on_own_connection(struct waiter *w, struct server *s, const struct refusal *why)
 }
 
 void
-backend_auth_direct(struct client_auth *t)
+backend_auth_direct(struct client_auth *auth)
 {
-    struct client *c = t->client;
+    struct client *c = auth->client;
 
-    if (t->answer_due)
-        relay_answer(t);
-    else if (backend_auth_enter(t, &unverified, UNVERIFIED_LIMIT))
-        backend_auth_connect(t, c->account,
+    if (auth->answer_due)
+        relay_answer(auth);
+    else if (backend_auth_enter(auth, &unverified, UNVERIFIED_LIMIT))
+        backend_auth_connect(auth, c->identity.account,
                              &(struct waiter){.done = on_own_connection,
                                               .keeps = true,
-                                              .startup = &c->startup_packet,
-                                              .replication = c->replication,
-                                              .credential = &t->secret,
-                                              .relay = t->collecting ? NULL : on_question});
+                                              .startup = &c->identity.startup_packet,
+                                              .exempt_from_limits = c->identity.replication,
+                                              .login_only = c->identity.replication,
+                                              .credential = &auth->secret,
+                                              .relay = auth->collecting ? NULL : on_question});
 }

@@ -1,32 +1,33 @@
 /*
- * login.c - from the gate's verdict to the first ReadyForQuery
+ * login.c - from authentication to the first ReadyForQuery
  *
- * A login is good once a server has accepted its user, database and settings. recall.c keeps
+ * A login is good once a server has accepted its user, database and settings. login_cache.c keeps
  * that answer, so most logins need no round trip. Whatever a pooled connection cannot
  * take on is left to a connection of the client's own, where the server gives its own verdict.
  */
+#include "session/login/login.h"
+
 #include <ctype.h>
 #include <openssl/rand.h>
 #include <stdlib.h>
 
-#include "config/config.h"
-#include "session/login/login.h"
+#include "session/exec/settings_sync.h"
 #include "shared/clients.h"
-#include "shared/cluster.h"
+#include "shared/control.h"
 
 #define STARTUP_SETTINGS_LIMIT 256
 /* Above any real process id. */
 #define MADE_UP_PID 0x40000000U
 
-/* The only place that says it. */
+/* The only place that sends AuthenticationOk. */
 static MUST_CHECK bool
 put_authentication_ok(struct client *c)
 {
-    const struct client_auth *t = c->login->auth;
+    const struct client_auth *auth = c->startup.login->auth;
 
-    if (!t || t->verdict == LOGIN_UNDECIDED)
+    if (!auth || auth->result == LOGIN_UNDECIDED)
         return false;
-    put_auth_request(&c->stream.out, ASK_NOTHING, NULL, 0);
+    put_auth_request(output_buffer(c), ASK_NOTHING, NULL, 0);
     return true;
 }
 
@@ -50,74 +51,128 @@ draw_random(void *out, size_t len)
 static void
 put_cancel_key(struct client *c)
 {
-    struct client_entry *entry = client_entry(c->entry);
+    struct client_entry *entry = client_entry(c->identity.entry);
     uint32_t random_pid;
 
-    entry->key_len = c->minor >= 2 ? CLIENT_KEY_SIZE : 4;
+    entry->key_len = c->identity.minor >= 2 ? CLIENT_KEY_SIZE : 4;
     draw_random(entry->key, entry->key_len);
     draw_random(&random_pid, sizeof random_pid);
-    entry->pid = c->primary && (c->session_mode || c->dedicated)
-                     ? server_pid(c->primary)
+    entry->pid = c->lease.primary && (c->identity.session_mode || c->identity.dedicated)
+                     ? server_pid(c->lease.primary)
                      : MADE_UP_PID | random_pid % MADE_UP_PID;
 
-    size_t mark = put_begin(&c->stream.out, 'K');
-    put_u32(&c->stream.out, entry->pid);
-    buf_append(&c->stream.out, entry->key, entry->key_len);
-    put_end(&c->stream.out, mark);
+    size_t mark = put_begin(output_buffer(c), 'K');
+    put_u32(output_buffer(c), entry->pid);
+    buf_append(output_buffer(c), entry->key, entry->key_len);
+    put_end(output_buffer(c), mark);
+}
+
+static void
+await_connection(struct client *c)
+{
+    /* Reads go on while there is no primary, so a standby may vouch for a login. */
+    connection_wait_begin(c, PURPOSE_LOGIN, c->identity.dedicated ? CURRENT_PRIMARY : ANY_NODE);
 }
 
 static void
 finish(struct client *c)
 {
-    carry_set_settings(c, c->settings);
     if (!put_authentication_ok(c)) {
         client_end(c);
         return;
     }
     client_auth_free(c);
-    if (c->dedicated && c->primary) /* it will never borrow from the pool */
+    if (c->identity.dedicated && c->lease.primary) /* it will never borrow from the pool */
         client_auth_leave_guests(c);
-    settings_sync_parameters(c, c->login_report);
+    settings_sync_parameters(c, c->state.settings.login_parameters);
     put_cancel_key(c);
-    put_ready(&c->stream.out, 'I');
-    stream_send(&c->stream);
-    buf_free(&c->startup_packet);
-    c->phase = c->replication ? PHASE_RELAY : PHASE_READY;
-    c->logged_in = true;
-    if (conf->log_connections)
-        log_about(LEVEL_LOG, &c->subject, "connection authorized: user=%s database=%s host=%s",
-                  c->subject.user, c->subject.database, c->host);
+    put_ready(output_buffer(c), 'I');
+    output_send(c);
+    client_set_phase(c, c->identity.replication ? PHASE_RELAY : PHASE_READY);
+    identity_logged_in(c);
 }
 
+/* Lets the client in with what s has reported, as the primary would have. */
 static void
-take_report(struct client *c, const struct server *s)
+finish_as(struct client *c, const struct server *s)
 {
-    c->default_isolation = s->traits.default_isolation;
-    settings_assign(&c->login_report, s->reported);
-    if (s != c->primary && settings_get(s->reported, "in_hot_standby"))
-        settings_change(&c->login_report, "in_hot_standby", "off");
-    if (s == c->primary && !c->dedicated)
+    const struct settings *parameters = settings_ref(s->reported);
+
+    if (s != c->lease.primary && settings_get(parameters, "in_hot_standby"))
+        settings_change(&parameters, "in_hot_standby", "off");
+    session_settings_logged_in(&c->state.settings, parameters, s->traits.default_isolation);
+    settings_unref(parameters);
+    if (s == c->lease.primary && !c->identity.dedicated)
         login_cache_store(c);
+    finish(c);
 }
 
+void
+login_vouched(struct client *c, const struct server *s)
+{
+    finish_as(c, s);
+}
+
+/* Whether the server has accepted the user and database since this login began. */
 static bool
 is_fresh(const struct client *c, const struct server *s)
 {
-    return s->traits.born >= c->login_began;
+    return s->traits.born >= c->startup.login->began;
+}
+
+static void
+take_digest(struct internal_query *q, struct reader *row, unsigned columns)
+{
+    char text[24] = "";
+    size_t len = 0;
+    const uint8_t *value = columns > 0 ? read_value(row, &len) : NULL;
+
+    if (value)
+        memcpy(text, value, MIN(len, sizeof text - 1));
+    CONTAINER_OF(q, struct login, check)->digest = (uint64_t)strtoll(text, NULL, 10);
+}
+
+static enum read_step
+end_check(struct internal_query *q, struct server *s)
+{
+    const struct login *login = CONTAINER_OF(q, struct login, check);
+    struct client *c = login->client;
+    bool unchanged =
+        s->traits.login_digest && !q->failed && login->digest == s->traits.login_digest;
+
+    /* The role or database may have changed since the connection was made: let the server judge. */
+    if (!is_fresh(c, s) && !unchanged) {
+        server_retire_pool(s);
+        login_lost(c);
+    } else {
+        finish_as(c, s);
+    }
+    return READ_GONE;
+}
+
+/* Behind the preamble, whose failure would show that the server refuses the client's settings. */
+static void
+begin_check(struct client *c, struct server *s)
+{
+    struct login *login = c->startup.login;
+
+    login->digest = 0;
+    login->check = (struct internal_query){.row = take_digest, .done = end_check};
+    if (!is_fresh(c, s) && s->traits.login_digest)
+        internal_query_select(&login->check, s, login_digest_query);
+    internal_query_finish(&login->check, s);
 }
 
 void
 login_granted(struct client *c)
 {
-    struct server *s = c->server;
+    struct server *s = c->lease.server;
 
-    c->run = s == c->primary ? RUN_PRIMARY : RUN_STANDBY;
-    c->only_reads = true;
-    if (c->dedicated) {
-        if (s == c->primary && !c->replication)
+    lease_set_route(c, s == c->lease.primary ? RUN_PRIMARY : RUN_STANDBY, c->lease.reason);
+    if (c->identity.dedicated) {
+        if (s == c->lease.primary && !c->identity.replication)
             login_trigger_note(c, s);
-        take_report(c, s);
-        finish(c);
+        finish_as(c, s);
         return;
     }
     if (login_trigger_note(c, s)) {
@@ -128,71 +183,49 @@ login_granted(struct client *c)
     }
     settings_sync_connection(c);
     /* In a burst of logins, one that was ahead in the queue has had the answer by now. */
-    if (c->login_report || (s == c->primary && login_cache_find(c))) {
-        /* Its settings are known to be good, so they can be applied behind its back. */
+    if (c->state.settings.login_parameters || (s == c->lease.primary && login_cache_find(c))) {
+        /* Its settings are known to be good, so it need not wait for the preamble's replies. */
         if (s->unsynced)
-            pipeline_sync(c, EFFECT_NONE);
+            pipeline_sync(c);
         finish(c);
         return;
     }
-    settle_begin(c, CHORE_LOGIN);
-    if (!is_fresh(c, s) && s->traits.login_digest)
-        pipeline_run_own(c, login_digest_query, OWN_NAME, FATE_HIDE, EFFECT_CHORE);
-    pipeline_sync(c, EFFECT_CHORE);
+    begin_check(c, s);
 }
 
 void
-login_try_again(struct client *c)
+login_lost(struct client *c)
 {
-    struct server *s = c->server ? c->server : c->primary;
+    struct server *s = c->lease.server ? c->lease.server : c->lease.primary;
     struct error err;
 
-    /* What the server admitted was that connection, and not the client. */
-    if (c->login->auth->verdict == LOGIN_DIRECT) {
+    /* The client proved itself only to that backend, so no other connection may be given to it. */
+    if (c->startup.login->auth->result == LOGIN_DIRECT) {
         error_set(&err, SQLSTATE_CONNECTION_FAILURE, "node %d went down during the login", s->node);
         client_fatal(c, &err);
         return;
     }
-    readback_abandon(c);
     lease_drop(c, s);
     server_close(s);
-    recover_forget(c);
-    lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
-}
-
-void
-login_checked(struct client *c)
-{
-    struct server *s = c->server;
-    bool unchanged =
-        s->traits.login_digest && !c->chore.failed && c->chore.value == s->traits.login_digest;
-
-    /* The role or database may have changed since the connection was made: let the server judge. */
-    if (!is_fresh(c, s) && !unchanged) {
-        server_retire_pool(s);
-        login_try_again(c);
-        return;
-    }
-    take_report(c, s);
-    finish(c);
+    attempt_end_all(c);
+    await_connection(c);
 }
 
 void
 login_go_dedicated(struct client *c)
 {
-    readback_abandon(c);
-    c->dedicated = true;
-    settings_assign(&c->startup, NULL);
-    settings_assign(&c->settings, NULL);
-    lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
+    identity_dedicate(c);
+    /* The server applies the startup packet itself, so RESET needs no help either. */
+    session_settings_start(&c->state.settings, NULL);
+    await_connection(c);
 }
 
 const struct credential *
 login_credential(const struct client *c)
 {
-    const struct client_auth *t = c->login->auth;
+    const struct client_auth *auth = c->startup.login->auth;
 
-    return t->verdict == LOGIN_PROVEN ? &t->secret : NULL;
+    return auth->result == LOGIN_PROVEN ? &auth->secret : NULL;
 }
 
 void
@@ -200,14 +233,15 @@ login_refused(struct client *c, const struct refusal *why)
 {
     bool unanswered = why->challenged && why->reply.size == 0 && !why->unreachable;
 
-    if (unanswered && c->login->is_guest) {
-        client_auth_challenge(c, c->wait.asked);
+    if (unanswered && c->startup.login->is_guest) {
+        client_auth_challenge(c, c->wait.acquisition.node);
         return;
     }
     /* The pool uses no password while it has guests. */
-    bool needs_own = unanswered ? !LIST_EMPTY(&c->account->guests) : login_trigger_refused(why);
+    bool needs_own =
+        unanswered ? !LIST_EMPTY(&c->identity.account->guests) : login_trigger_refused(why);
 
-    if (needs_own && c->phase == PHASE_LOGIN && !c->dedicated) {
+    if (needs_own && c->phase == PHASE_LOGIN && !c->identity.dedicated) {
         login_go_dedicated(c);
         return;
     }
@@ -215,8 +249,8 @@ login_refused(struct client *c, const struct refusal *why)
         client_fatal(c, &why->error);
         return;
     }
-    buf_append(&c->stream.out, why->reply.bytes, why->reply.size);
-    log_failure(LEVEL_INFO, &c->subject, &why->error);
+    buf_append(output_buffer(c), why->reply.bytes, why->reply.size);
+    log_failure(LEVEL_INFO, &c->identity.subject, &why->error);
     client_close(c);
 }
 
@@ -265,49 +299,52 @@ requested_by(const struct startup *startup)
 void
 login_identify(struct client *c, const struct startup *startup)
 {
+    uint16_t minor = startup_negotiate(startup, output_buffer(c));
     const struct requested_settings *requested = requested_by(startup);
     const char *application = settings_get(requested->settings, "application_name");
 
-    settings_assign(&c->startup, requested->settings);
-    c->replication = startup->replication;
-    c->dedicated |= c->replication || requested->dedicated;
-    c->account = account_get(startup->database, startup->user);
-    copy_text(c->application, sizeof c->application, application ? application : "");
-    c->subject =
-        (struct log_subject){c->account->key.user, c->account->key.database, c->application};
-    c->route.database = c->subject.database;
-    c->route.user = c->subject.user;
-    c->route.application = c->application;
-    c->session_mode =
-        config_pool_mode(c->route.database, c->route.user, c->application) == POOL_SESSION;
-    route_client_refresh(&c->route);
-    settings_assign(&c->settings, c->startup);
-    startup_copy(startup, &c->startup_packet);
+    session_settings_start(&c->state.settings, requested->settings);
+    identity_take_startup(c, startup, application ? application : "", minor);
+    if (requested->dedicated)
+        identity_dedicate(c);
+}
+
+/* Returns false if it has ended the client. */
+static bool
+admit(struct client *c)
+{
+    struct error err;
+
+    if (control_stopping()) {
+        error_set(&err, SQLSTATE_CANNOT_CONNECT_NOW, "the database system is shutting down");
+    } else if (identity_admit(c)) {
+        activity_open(c);
+        return true;
+    } else {
+        error_set(&err, SQLSTATE_TOO_MANY_CONNECTIONS, "sorry, too many clients already");
+        error_detail(&err, "The proxy's max_client_conn is %d.", conf->max_client_conn);
+    }
+    client_fatal(c, &err);
+    return false;
 }
 
 void
-login_enter(struct client *c, enum auth_result verdict)
+login_enter(struct client *c, enum auth_result result)
 {
-    struct client_auth *t = c->login->auth;
-    struct error err;
+    struct login *login = c->startup.login;
 
-    t->verdict = verdict;
-    t->step = AUTH_DONE;
-    if (c->entry < 0 && !client_admit(c)) {
-        error_set(&err, SQLSTATE_TOO_MANY_CONNECTIONS, "sorry, too many clients already");
-        error_detail(&err, "The proxy's max_client_conn is %d.", conf->max_client_conn);
-        client_fatal(c, &err);
+    login->auth->result = result;
+    login->auth->step = AUTH_DONE;
+    if (c->identity.entry < 0 && !admit(c))
         return;
-    }
-    c->phase = PHASE_LOGIN;
-    c->login_began = c->active_at;
-    c->stream.input_limit = STREAM_INPUT_LIMIT;
+    client_set_phase(c, PHASE_LOGIN);
+    login->began = c->active_at;
 
-    bool recalled = !c->dedicated && login_cache_find(c);
-    if (c->dedicated || (!recalled && login_trigger_is_known(c)))
+    bool cached = !c->identity.dedicated && login_cache_find(c);
+    if (c->identity.dedicated || (!cached && login_trigger_is_known(c)))
         login_go_dedicated(c);
-    else if (recalled && !c->session_mode)
+    else if (cached && !c->identity.session_mode)
         finish(c);
     else
-        lease_acquire(c, PURPOSE_LOGIN, NO_NODE);
+        await_connection(c);
 }

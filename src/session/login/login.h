@@ -1,33 +1,35 @@
 /*
- * login.h - a client from its first byte until it is let in
+ * login.h - a client from its startup packet until it is let in
  *
- * greeting.c reads the first packets, gate.c decides what must be proved, secret.c finds what to
- * check it against, and errand.c asks the server. All that happens in PHASE_STARTUP, within
- * authentication_timeout. It ends with a verdict, without which login.c says no AuthenticationOk.
+ * client_auth.c decides what it must prove, auth_query.c finds the secret to check that against,
+ * and backend_auth_check.c asks a server. All that happens in PHASE_STARTUP, within
+ * authentication_timeout. It ends with a result, without which login.c says no AuthenticationOk.
+ * These files share the two structures here, and nothing outside this directory sees them.
  */
 #pragma once
 
 #include "auth/exchange.h"
 #include "auth/hba.h"
+#include "backend/internal_query.h"
 #include "session/client/client.h"
 #include "wire/startup.h"
 
 enum auth_result {
     LOGIN_UNDECIDED,
     LOGIN_GUEST,  /* it has shown no password, and gets only connections that needed none */
-    LOGIN_PROVEN, /* it knows the trial's secret */
+    LOGIN_PROVEN, /* it knows the secret */
     LOGIN_DIRECT, /* the server has admitted it, on a connection of its own */
 };
 
 enum auth_step {
-    AUTH_FIND_SECRET,    /* finding the user's stored secret */
-    AUTH_ASK_CLIENT,     /* asking the client */
-    AUTH_ASK_SERVER,     /* asking a server whether it takes the client's password */
-    AUTH_OPEN_DEDICATED, /* opening the client's own connection */
+    AUTH_FIND_SECRET,    /* the user's stored one */
+    AUTH_ASK_CLIENT,     /* for its proof */
+    AUTH_ASK_SERVER,     /* whether it takes the client's password */
+    AUTH_OPEN_DEDICATED, /* the client's own connection, on which the server examines it */
     AUTH_DONE,
 };
 
-/* Lets so many trials at a time use a server. The others wait in order. */
+/* Lets so many logins at a time use a server. The others wait in order. */
 struct semaphore {
     TAILQ_HEAD(, client_auth) queue;
     unsigned inside;
@@ -36,17 +38,19 @@ struct semaphore {
 struct client_auth {
     struct client *client;
     enum auth_step step;
-    enum auth_result verdict;
+    enum auth_result result;
     usec_t began;
 
     enum hba_method method; /* the least that it must prove; HBA_TRUST if nothing */
     bool by_rule;           /* pool_hba.conf has chosen the method */
     bool challenged;        /* the server wants a password, so the client cannot be a guest */
     struct credential secret;
-    bool looked_up;               /* the secret, or its absence, is auth_query's word */
-    bool collecting;              /* a clear-text password, for the server to check */
-    bool verified;                /* the client has proved the stored secret */
-    const char *deferred_failure; /* why it must fail whatever it says; for the log */
+    bool looked_up;  /* the secret, or its absence, is auth_query's word */
+    bool collecting; /* a clear-text password, for the server to check */
+    bool verified;   /* the client has proved the stored secret */
+    /* Why it must fail whatever it says, for the log. It learns that only after a whole exchange.
+     */
+    const char *deferred_failure;
     struct examiner examiner;
     struct paced examination;
 
@@ -54,11 +58,14 @@ struct client_auth {
     struct semaphore *semaphore;
     TAILQ_ENTRY(client_auth) link;
     bool inside;
+    struct acquisition acquisition;
     struct buf packet;
-    usec_t asked_at, retry_at, held_until;
-    unsigned attempts, queries;
-    struct error *last_failure;
-    bool relaying, answer_due, binding_lost;
+    usec_t asked_at, held_until;
+    unsigned queries;
+    /* In AUTH_OPEN_DEDICATED */
+    bool relaying;     /* the server's requests are being passed to the client */
+    bool answer_due;   /* and it has yet to answer the last */
+    bool binding_lost; /* the server offered channel binding, which cannot be passed on */
 };
 
 struct login {
@@ -66,15 +73,20 @@ struct login {
     struct client_auth *auth; /* until the first ReadyForQuery */
     struct guest guest;
     bool is_guest;
-    struct stream *cancel_done; /* ends when a cancel request that came by TLS has been served */
+    usec_t began; /* PHASE_LOGIN */
+    /* Asks a pooled connection whether the role or the database has changed since it was opened. */
+    struct internal_query check;
+    uint64_t digest;
 };
 
 /* login.c */
+/* Takes the client's identity and startup parameters from its packet. */
 void login_identify(struct client *c, const struct startup *startup);
-void login_enter(struct client *c, enum auth_result verdict);
+/* Authentication is over: enters PHASE_LOGIN. It may let the client in at once, or end it. */
+void login_enter(struct client *c, enum auth_result result);
 
-/* recall.c */
-/* Sets the client's login_report and default_isolation, if a recent login has shown them. */
+/* login_cache.c */
+/* Gives the session its login parameters, if a recent login of the same kind has shown them. */
 bool login_cache_find(struct client *c);
 void login_cache_store(const struct client *c);
 /* Whether a server has asked for the account's password at or after oldest. */
@@ -87,37 +99,41 @@ bool login_trigger_note(const struct client *c, const struct server *s);
 /* Whether a trigger refused a login that had none of the client's startup parameters. */
 bool login_trigger_refused(const struct refusal *why);
 
-/* gate.c */
+/* client_auth.c */
+void client_auth_create(void); /* before forking */
 void client_auth_begin(struct client *c, bool physical_replication);
 void client_auth_advance(struct client *c);
-void client_auth_free(struct client *c);         /* frees the trial */
-void client_auth_leave_guests(struct client *c); /* it is no longer a guest */
+void client_auth_free(struct client *c);
+void client_auth_leave_guests(struct client *c);
+/* The node wants a password from a guest, which goes back to PHASE_STARTUP to give one. */
 void client_auth_challenge(struct client *c, int node);
 /* The one answer to a wrong password and to an unknown user. The reason goes to the log. */
-void client_auth_deny(struct client_auth *t, const char *reason);
+void client_auth_deny(struct client_auth *auth, const char *reason);
 /* The same, after an exchange like any other if the client has not had one. */
-void client_auth_defer_failure(struct client_auth *t, const char *reason);
+void client_auth_defer_failure(struct client_auth *auth, const char *reason);
 /* The client's next whole password message. May end the client. */
-bool client_auth_next_message(struct client_auth *t, struct message *m);
+bool client_auth_next_message(struct client_auth *auth, struct message *m);
 
-/* secret.c */
-bool auth_query_find_secret(
-    struct client_auth *t); /* false while it waits, or if it has ended the client */
-void auth_query_abandon(const struct client_auth *t);
+/* auth_query.c */
+/* Fills in auth->secret. False while it waits, or if it has ended the client. */
+bool auth_query_find_secret(struct client_auth *auth);
+void auth_query_abandon(const struct client_auth *auth);
 
-/* errand.c */
-void backend_auth_confirm(struct client_auth *t);
-void backend_auth_direct(struct client_auth *t);
-bool backend_auth_enter(struct client_auth *t, struct semaphore *semaphore, unsigned limit);
-/* Seeks a dedicated connection through the client's waiter. Call it until wish->done has run. */
-void backend_auth_connect(struct client_auth *t, struct account *account,
-                          const struct waiter *wish);
+/* backend_auth_check.c */
+void backend_auth_confirm(struct client_auth *auth); /* AUTH_ASK_SERVER */
+void backend_auth_direct(struct client_auth *auth);  /* AUTH_OPEN_DEDICATED */
+/* Returns whether it is among the first `limit` that want the semaphore. Call it until it is. */
+bool backend_auth_enter(struct client_auth *auth, struct semaphore *semaphore, unsigned limit);
+/* Seeks a dedicated connection. Call it until request->done has run. */
+void backend_auth_connect(struct client_auth *auth, struct account *account,
+                          const struct waiter *request);
 /* Whether the refusal is one to wait out. */
-bool backend_auth_retries(struct client_auth *t, const struct refusal *why);
-void backend_auth_end(struct client_auth *t);
+bool backend_auth_retries(struct client_auth *auth, const struct refusal *why);
+/* Leaves the semaphore, and stops waiting for a connection. */
+void backend_auth_end(struct client_auth *auth);
 
 static inline struct client_auth *
 auth_of(struct waiter *w)
 {
-    return CONTAINER_OF(w, struct client, wait.waiter)->login->auth;
+    return CONTAINER_OF(w, struct client_auth, acquisition.waiter);
 }

@@ -5,7 +5,6 @@
  * also remembers the last one that it found there, which stands only until that cache changes.
  */
 #include "auth/keyring.h"
-#include "config/config.h"
 #include "session/login/login.h"
 #include "shared/cluster.h"
 #include "shared/logins.h"
@@ -25,10 +24,11 @@ static void
 put_cache_key(const struct client *c, uint32_t cluster, struct buf *key)
 {
     put_u32(key, cluster);
-    put_u8(key, c->login->is_guest);
-    put_string(key, c->account->key.database);
-    put_string(key, c->account->key.user);
-    for (const char *name = NULL, *value = NULL; settings_next(c->startup, &name, &value);) {
+    put_u8(key, c->startup.login->is_guest);
+    put_string(key, c->identity.account->key.database);
+    put_string(key, c->identity.account->key.user);
+    for (const char *name = NULL, *value = NULL;
+         settings_next(c->state.settings.startup, &name, &value);) {
         bool any = strcmp(name, "application_name") == 0 && is_plain_application(value);
 
         put_string(key, name);
@@ -58,10 +58,11 @@ ask_cache(const struct client *c, usec_t oldest, struct last_login *last)
 
     last->cache_version = logins_version();
     last->cluster_version = cluster_version();
-    last->as_guest = c->login->is_guest;
-    settings_assign(&last->startup, c->startup);
+    last->as_guest = c->startup.login->is_guest;
+    settings_assign(&last->startup, c->state.settings.startup);
     put_cache_key(c, last->cluster_version, &key);
-    oldest = logins_valid_since(c->account->key.database, c->account->key.user, oldest);
+    oldest = logins_valid_since(c->identity.account->key.database, c->identity.account->key.user,
+                                oldest);
     last->checked_at = logins_find(&key, oldest, &value);
     if (last->checked_at)
         load_report(last, &value);
@@ -72,23 +73,23 @@ ask_cache(const struct client *c, usec_t oldest, struct last_login *last)
 static bool
 still_answers(const struct last_login *last, const struct client *c, usec_t oldest)
 {
-    return last->checked_at && last->checked_at >= oldest && last->startup == c->startup &&
-           last->as_guest == c->login->is_guest && last->cache_version == logins_version() &&
-           last->cluster_version == cluster_version();
+    return last->checked_at && last->checked_at >= oldest &&
+           last->startup == c->state.settings.startup &&
+           last->as_guest == c->startup.login->is_guest &&
+           last->cache_version == logins_version() && last->cluster_version == cluster_version();
 }
 
 bool
 login_cache_find(struct client *c)
 {
-    struct last_login *last = &c->account->last_login;
+    struct last_login *last = &c->identity.account->last_login;
     usec_t oldest = c->active_at - conf->login_check_interval;
 
     if (!still_answers(last, c, oldest))
         ask_cache(c, oldest, last);
     if (!last->checked_at)
         return false;
-    c->default_isolation = last->isolation;
-    settings_assign(&c->login_report, last->report);
+    session_settings_logged_in(&c->state.settings, last->report, last->isolation);
     return true;
 }
 
@@ -98,9 +99,9 @@ login_cache_store(const struct client *c)
     struct buf key = {0}, value = {0};
 
     put_cache_key(c, cluster_version(), &key);
-    put_u8(&value, (uint8_t)c->default_isolation);
-    settings_save(c->login_report, &value);
-    logins_store(&key, &value, c->login_began);
+    put_u8(&value, (uint8_t)c->state.settings.default_isolation);
+    settings_save(c->state.settings.login_parameters, &value);
+    logins_store(&key, &value, c->startup.login->began);
     buf_free(&key);
     buf_free(&value);
 }

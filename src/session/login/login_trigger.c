@@ -6,19 +6,19 @@
  * What is remembered here only spares the pooled connection that would show this again.
  */
 #include "auth/keyring.h"
-#include "config/config.h"
 #include "session/login/login.h"
 
 bool
 login_trigger_is_known(const struct client *c)
 {
-    return !conf->ignore_login_triggers && keyring_has_login_trigger(c->account->key.database);
+    return !conf->ignore_login_triggers &&
+           keyring_has_login_trigger(c->identity.account->key.database);
 }
 
 bool
 login_trigger_note(const struct client *c, const struct server *s)
 {
-    const char *database = c->account->key.database;
+    const char *database = c->identity.account->key.database;
     bool present = s->traits.login_trigger && !conf->ignore_login_triggers;
     struct error err;
 

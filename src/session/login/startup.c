@@ -1,19 +1,13 @@
 /* startup.c - a client's first packets: encryption, then a cancel request or a login */
+#include "session/login/startup.h"
+
 #include <stdlib.h>
 
-#include "config/config.h"
 #include "net/tls_config.h"
+#include "session/exec/cancel.h"
 #include "session/login/login.h"
 
 #define TLS_HANDSHAKE_RECORD 0x16
-
-static struct login *
-begin_login_state(struct client *c)
-{
-    c->login = recycled_zeroed(sizeof *c->login);
-    c->login->client = c;
-    return c->login;
-}
 
 static void
 answer_encryption(struct client *c, const struct startup *startup, bool *asked, bool accept)
@@ -32,28 +26,30 @@ answer_encryption(struct client *c, const struct startup *startup, bool *asked, 
         return;
     }
     *asked = true;
-    put_u8(&c->stream.out, accept ? 'S' : 'N');
+    put_u8(output_buffer(c), accept ? 'S' : 'N');
     if (accept) {
-        c->declined_gss = true;
+        c->startup.gss_negotiated = true;
         stream_encrypt(&c->stream, tls_accept());
     }
 }
 
 /* Returns whether packets can be read. TLS that no request has announced needs ALPN. */
 static bool
-mind_direct_tls(struct client *c)
+accept_direct_tls(struct client *c)
 {
     const struct tls *tls = c->stream.tls;
 
-    if (!tls && !c->declined_tls && !c->declined_gss && conf->tls->for_clients &&
-        buf_len(&c->stream.in) > 0 && buf_head(&c->stream.in)[0] == TLS_HANDSHAKE_RECORD)
+    if (!tls && !c->startup.tls_negotiated && !c->startup.gss_negotiated &&
+        conf->tls->for_clients && buf_len(&c->stream.in) > 0 &&
+        buf_head(&c->stream.in)[0] == TLS_HANDSHAKE_RECORD)
         stream_encrypt(&c->stream, tls_accept());
-    if (!tls || !tls->established || c->declined_tls)
+    if (!tls || !tls->established || c->startup.tls_negotiated)
         return true;
-    c->declined_tls = c->declined_gss = true;
+    c->startup.tls_negotiated = c->startup.gss_negotiated = true;
     if (tls_has_alpn(tls))
         return true;
-    log_at(LEVEL_LOG, "host %s began TLS directly without the ALPN name \"" TLS_ALPN "\"", c->host);
+    log_at(LEVEL_LOG, "host %s began TLS directly without the ALPN name \"" TLS_ALPN "\"",
+           c->identity.host);
     client_end(c);
     return false;
 }
@@ -69,7 +65,10 @@ on_cancel_done(struct stream *stream)
     client_end(CONTAINER_OF(stream, struct cancel_watch, stream)->client);
 }
 
-/* TLS cannot travel to another child, so a socket pair stands in for the requester. */
+/*
+ * The requester waits for its socket to close. A TLS connection cannot be passed to another child,
+ * so one end of a socket pair is, and the requester is closed when that has been.
+ */
 static void
 cancel_by_tls(struct client *c, const struct startup *startup)
 {
@@ -85,7 +84,7 @@ cancel_by_tls(struct client *c, const struct startup *startup)
     struct cancel_watch *watch = xcalloc(1, sizeof *watch);
     watch->client = c;
     stream_open(&watch->stream, pair[0], on_cancel_done);
-    begin_login_state(c)->cancel_done = &watch->stream;
+    c->startup.cancel_watch = watch;
     stream_open(&stand_in, pair[1], NULL);
     cancel_request(&stand_in, startup->pid, startup->key, startup->key_len);
     stream_close(&stand_in);
@@ -96,10 +95,10 @@ begin_login(struct client *c, const struct startup *startup)
 {
     bool physical = startup->replication && !startup->logical;
 
-    c->minor = startup_negotiate(startup, &c->stream.out);
     login_identify(c, startup);
     buf_consume(&c->stream.in, startup->size);
-    begin_login_state(c);
+    c->startup.login = recycled_zeroed(sizeof *c->startup.login);
+    c->startup.login->client = c;
     client_auth_begin(c, physical);
 }
 
@@ -113,7 +112,8 @@ take_packet(struct client *c)
     switch (startup_read(buf_head(&c->stream.in), buf_len(&c->stream.in), &startup, &err)) {
     case STARTUP_INCOMPLETE:
         if (c->stream.tls && c->stream.tls->failure)
-            log_at(LEVEL_LOG, "could not accept host %s: %s", c->host, stream_failure(&c->stream));
+            log_at(LEVEL_LOG, "could not accept host %s: %s", c->identity.host,
+                   stream_failure(&c->stream));
         if (c->stream.ended)
             client_end(c);
         return false;
@@ -121,11 +121,12 @@ take_packet(struct client *c)
         client_fatal(c, &err);
         break;
     case STARTUP_TLS:
-        answer_encryption(c, &startup, &c->declined_tls,
-                          conf->tls->for_clients && c->port != 0); /* not on a Unix socket */
+        answer_encryption(c, &startup, &c->startup.tls_negotiated,
+                          conf->tls->for_clients &&
+                              c->identity.port != 0); /* not on a Unix socket */
         break;
     case STARTUP_GSS:
-        answer_encryption(c, &startup, &c->declined_gss, false);
+        answer_encryption(c, &startup, &c->startup.gss_negotiated, false);
         break;
     case STARTUP_CANCEL:
         if (c->stream.tls) {
@@ -144,26 +145,35 @@ take_packet(struct client *c)
 void
 startup_advance(struct client *c)
 {
-    while (c->phase == PHASE_STARTUP && !c->login && mind_direct_tls(c) && take_packet(c))
+    struct startup_state *state = &c->startup;
+
+    state->has_spoken |= buf_len(&c->stream.in) > 0;
+    while (c->phase == PHASE_STARTUP && !state->login && !state->cancel_watch &&
+           accept_direct_tls(c) && take_packet(c))
         continue;
-    if (c->phase == PHASE_STARTUP && c->login && c->login->auth)
+    if (c->phase == PHASE_STARTUP && state->login)
         client_auth_advance(c);
 }
 
 void
-login_free(struct client *c)
+startup_withdraw(struct client *c)
 {
-    struct login *h = c->login;
+    if (c->startup.login && c->startup.login->auth)
+        acquire_leave(&c->startup.login->auth->acquisition);
+}
 
-    buf_free(&c->startup_packet);
-    if (!h)
-        return;
-    if (h->cancel_done) {
-        stream_close(h->cancel_done);
-        free(CONTAINER_OF(h->cancel_done, struct cancel_watch, stream));
+void
+startup_free(struct client *c)
+{
+    struct startup_state *state = &c->startup;
+
+    if (state->cancel_watch) {
+        stream_close(&state->cancel_watch->stream);
+        free(state->cancel_watch);
     }
-    client_auth_free(c);
-    client_auth_leave_guests(c);
-    recycled_free(h, sizeof *h);
-    c->login = NULL;
+    if (state->login) {
+        client_auth_free(c);
+        client_auth_leave_guests(c);
+        recycled_free(state->login, sizeof *state->login);
+    }
 }

@@ -1,6 +1,7 @@
 /* overrides.c - the proxy's settings as one session sees them: PGPOOL SHOW, SET and RESET */
+#include "session/state/overrides.h"
+
 #include "config/settings.h"
-#include "session/client/client.h"
 
 #define SQLSTATE_UNDEFINED_OBJECT "42704"
 #define SQLSTATE_CANT_CHANGE "55P02"
@@ -11,7 +12,7 @@ static const struct override {
 } overrides[] = {
 #define X(type, name)                                                                              \
     {#name, offsetof(struct overrides, name), offsetof(struct overrides, has_##name), sizeof(type)},
-    SESSION_SETTINGS(X)
+    OVERRIDABLE_SETTINGS(X)
 #undef X
 };
 
@@ -34,7 +35,7 @@ setting_of(const struct override *o)
 }
 
 struct search {
-    const struct client *c;
+    const struct overrides *values;
     const char *name;
     struct table *result; /* NULL only looks */
     bool exact, grouped;
@@ -59,7 +60,7 @@ static void
 add_value(const struct search *search, const char *name, const char *general)
 {
     const struct override *o = find_override(name);
-    const char *own = (const char *)&search->c->overrides;
+    const char *own = (const char *)search->values;
     struct buf value = {0};
 
     if (o && own[o->given]) {
@@ -98,10 +99,10 @@ look_for(struct search *search, struct error *err)
 }
 
 bool
-overrides_show(const struct client *c, const char *name, bool execute, struct table *result,
+overrides_show(const struct overrides *values, const char *name, bool execute, struct table *result,
                struct error *err)
 {
-    struct search search = {.c = c, .name = name};
+    struct search search = {.values = values, .name = name};
 
     if (!look_for(&search, err))
         return false;
@@ -113,11 +114,11 @@ overrides_show(const struct client *c, const char *name, bool execute, struct ta
 }
 
 static bool
-refuse(const struct client *c, const char *name, struct error *err)
+refuse(const struct overrides *values, const char *name, struct error *err)
 {
     struct buf names = {0};
 
-    if (!look_for(&(struct search){.c = c, .name = name}, err))
+    if (!look_for(&(struct search){.values = values, .name = name}, err))
         return false;
     for (size_t i = 0; i < ARRAY_LEN(overrides); i++)
         buf_printf(&names, "%s%s", i ? ", " : "", overrides[i].name);
@@ -128,17 +129,17 @@ refuse(const struct client *c, const char *name, struct error *err)
 }
 
 bool
-overrides_set(struct client *c, const char *name, const char *value, struct error *err)
+overrides_set(struct overrides *values, const char *name, const char *value, struct error *err)
 {
     const struct override *o = find_override(name);
-    char *own = (char *)&c->overrides;
+    char *own = (char *)values;
 
     if (!value && strcmp(name, "all") == 0) {
-        c->overrides = (struct overrides){0};
+        *values = (struct overrides){0};
         return true;
     }
     if (!o)
-        return refuse(c, name, err);
+        return refuse(values, name, err);
     /* Times and booleans need no arena. */
     if (value && !setting_parse(setting_of(o), value, &scratch, NULL, "", err)) {
         struct error cause = *err;
@@ -149,4 +150,28 @@ overrides_set(struct client *c, const char *name, const char *value, struct erro
     memcpy(own + o->value, (char *)&scratch + setting_of(o)->offset, o->size);
     own[o->given] = (char)(value != NULL);
     return true;
+}
+
+void
+overrides_save(const struct overrides *values, struct buf *out)
+{
+#define X(type, name)                                                                              \
+    put_u8(out, values->has_##name);                                                               \
+    put_u32(out, (uint32_t)((uint64_t)values->name >> 32));                                        \
+    put_u32(out, (uint32_t)values->name);
+    OVERRIDABLE_SETTINGS(X)
+#undef X
+}
+
+void
+overrides_load(struct overrides *values, struct reader *r)
+{
+    uint64_t high;
+
+#define X(type, name)                                                                              \
+    values->has_##name = read_u8(r);                                                               \
+    high = read_u32(r);                                                                            \
+    values->name = (type)(high << 32 | read_u32(r));
+    OVERRIDABLE_SETTINGS(X)
+#undef X
 }

@@ -1,14 +1,14 @@
 /* portal.c - the few portals that the proxy must recognise when they run */
-#include <stdlib.h>
+#include "session/state/portal.h"
 
-#include "session/client/client.h"
+#include <stdlib.h>
 
 #define PORTAL_LIMIT 256
 
 static struct portal **
-link_to(struct client *c, const char *name)
+link_to(struct portals *portals, const char *name)
 {
-    struct portal **link = &c->portals;
+    struct portal **link = &portals->first;
 
     while (*link && strncmp((*link)->name, name, NAME_SIZE - 1) != 0)
         link = &(*link)->next;
@@ -16,28 +16,28 @@ link_to(struct client *c, const char *name)
 }
 
 struct portal *
-portal_find(struct client *c, const char *name)
+portal_find(struct portals *portals, const char *name)
 {
-    return *link_to(c, name);
+    return *link_to(portals, name);
 }
 
 struct portal *
-portal_add(struct client *c, const char *name, struct statement *st)
+portal_add(struct portals *portals, const char *name, struct statement *st)
 {
     struct portal *portal = xcalloc(1, sizeof *portal);
 
-    portal_remove(c, name);
+    portal_remove(portals, name);
     copy_text(portal->name, sizeof portal->name, name);
     portal->statement = statement_ref(st);
-    portal->next = c->portals;
-    c->portals = portal;
+    portal->next = portals->first;
+    portals->first = portal;
     return portal;
 }
 
 void
-portal_remove(struct client *c, const char *name)
+portal_remove(struct portals *portals, const char *name)
 {
-    struct portal **link = link_to(c, name);
+    struct portal **link = link_to(portals, name);
     struct portal *portal = *link;
 
     if (!portal)
@@ -50,18 +50,18 @@ portal_remove(struct client *c, const char *name)
 }
 
 void
-portals_clear(struct client *c)
+portals_clear(struct portals *portals)
 {
-    while (c->portals)
-        portal_remove(c, c->portals->name);
+    while (portals->first)
+        portal_remove(portals, portals->first->name);
 }
 
 bool
-portals_full(const struct client *c)
+portals_full(const struct portals *portals)
 {
     unsigned count = 0;
 
-    for (const struct portal *portal = c->portals; portal; portal = portal->next)
+    for (const struct portal *portal = portals->first; portal; portal = portal->next)
         count++;
     return count >= PORTAL_LIMIT;
 }

@@ -27,7 +27,7 @@ add_to_key(struct statement *st, const void *bytes, size_t len)
 }
 
 static struct statement *
-build(const struct statement_source *from, const uint8_t *shape, size_t result_type_len)
+build(const struct statement_source *from, const uint8_t *result_type, size_t result_type_len)
 {
     uintptr_t settings = (uintptr_t)from->parsed_under;
     size_t types_len = (size_t)from->type_count * 4;
@@ -44,6 +44,7 @@ build(const struct statement_source *from, const uint8_t *shape, size_t result_t
         .movable = from->movable,
         .unshared = from->unshared,
         .from_sql = from->from_sql,
+        .dialect = from->dialect,
         .type_count = from->type_count,
         .text_len = (uint32_t)from->text_len,
         .result_type_len = (uint32_t)result_type_len,
@@ -54,7 +55,7 @@ build(const struct statement_source *from, const uint8_t *shape, size_t result_t
     add_to_key(st, "", 1);
     add_to_key(st, &from->type_count, sizeof from->type_count);
     st->types = add_to_key(st, from->types, types_len);
-    st->result_type = add_to_key(st, shape, result_type_len);
+    st->result_type = add_to_key(st, result_type, result_type_len);
     return st;
 }
 
@@ -65,7 +66,7 @@ statement_new(const struct statement_source *source)
 }
 
 struct statement *
-statement_described(const struct statement *st, struct reader types, const struct buf *shape,
+statement_described(const struct statement *st, struct reader types, const struct buf *result_type,
                     const struct settings *parsed_under, bool share)
 {
     struct statement_source source = {.text = st->text,
@@ -75,23 +76,24 @@ statement_described(const struct statement *st, struct reader types, const struc
                                       .generation = st->generation,
                                       .movable = true,
                                       .unshared = st->unshared,
-                                      .from_sql = st->from_sql};
+                                      .from_sql = st->from_sql,
+                                      .dialect = st->dialect};
 
     source.type_count = read_u16(&types);
     source.types = read_bytes(&types, (size_t)source.type_count * 4);
     if (types.bad)
         return NULL;
 
-    struct statement *made = build(&source, buf_head(shape), buf_len(shape));
-    struct statement *twin;
+    struct statement *made = build(&source, buf_head(result_type), buf_len(result_type));
+    struct statement *equal;
 
     made->described = true;
     if (!share || made->unshared)
         return made;
-    HASH_FIND(hh, shared_statements, made->key, made->key_len, twin);
-    if (twin) {
+    HASH_FIND(hh, shared_statements, made->key, made->key_len, equal);
+    if (equal) {
         statement_unref(made);
-        return statement_ref(twin);
+        return statement_ref(equal);
     }
     snprintf(made->alias, sizeof made->alias, "pgproxy:%" PRIu64, made->id);
     HASH_ADD_KEYPTR(hh, shared_statements, made->key, made->key_len, made);
@@ -127,29 +129,42 @@ statement_assign(struct statement **holder, struct statement *st)
 }
 
 void
-result_type_of(const struct message *description, struct buf *shape)
+result_type_of(const struct message *description, struct buf *result_type)
 {
     struct reader r = message_body(description);
 
     if (description->type != 'T')
         return;
-    put_u8(shape, 'T');
+    put_u8(result_type, 'T');
     for (unsigned columns = read_u16(&r); columns > 0 && !r.bad; columns--) {
-        put_string(shape, read_string(&r, NULL));
+        put_string(result_type, read_string(&r, NULL));
         read_bytes(&r, 6); /* the table and column that it comes from */
-        put_u32(shape, read_u32(&r));
+        put_u32(result_type, read_u32(&r));
         read_u16(&r);
-        put_u32(shape, read_u32(&r));
+        put_u32(result_type, read_u32(&r));
         read_u16(&r);
     }
 }
 
 bool
-statement_has_result_type(const struct statement *st, const struct buf *shape)
+statement_has_result_type(const struct statement *st, const struct buf *result_type)
 {
-    return buf_len(shape) == st->result_type_len &&
+    return buf_len(result_type) == st->result_type_len &&
            (st->result_type_len == 0 ||
-            memcmp(buf_head(shape), st->result_type, st->result_type_len) == 0);
+            memcmp(buf_head(result_type), st->result_type, st->result_type_len) == 0);
+}
+
+void
+names_init(struct names *names)
+{
+    names->mark = unique_id();
+}
+
+void
+names_free(struct names *names)
+{
+    names_drop(names, 0);
+    names_set_unnamed(names, NULL);
 }
 
 struct name *
@@ -223,6 +238,13 @@ name_send(struct name *name, struct statement *next, uint32_t unit)
 }
 
 void
+name_note_attempt(struct name *name, uint32_t attempt)
+{
+    if (!name->statement)
+        name->attempt = attempt;
+}
+
+void
 name_answer(struct name *name)
 {
     if (--name->in_flight == 0)
@@ -242,4 +264,91 @@ names_view(struct names *names, const char *text, uint32_t unit)
     if (name->unit == unit)
         return (struct name_view){.statement = name->next, .fresh = true};
     return (struct name_view){.busy = true};
+}
+
+bool
+names_are_at_rest(const struct names *names)
+{
+    for (const struct name *name = names->table; name; name = name->hh.next)
+        if (name->in_flight)
+            return false;
+    return !names->unnamed.in_flight && !names->has_undescribed;
+}
+
+static void
+put_value(struct buf *out, const void *bytes, size_t len)
+{
+    put_u32(out, (uint32_t)len);
+    buf_append(out, bytes, len);
+}
+
+static void
+save_name(const struct name *name, struct buf *out)
+{
+    const struct statement *st = name->statement;
+
+    put_string(out, name->text);
+    put_string(out, st->text);
+    put_u8(out, st->movable);
+    put_u8(out, st->described);
+    put_u8(out, st->from_sql);
+    put_u8(out, st->dialect.backslash_escapes);
+    put_u8(out, st->dialect.encoding);
+    put_u16(out, st->type_count);
+    buf_append(out, st->types, (size_t)st->type_count * 4);
+    put_value(out, st->result_type, st->result_type_len);
+    settings_save(st->parsed_under, out);
+}
+
+void
+names_save(const struct names *names, struct buf *out)
+{
+    put_u8(out, names->unnamed_unbound);
+    put_u32(out, (uint32_t)names->count + (names->unnamed.statement != NULL));
+    if (names->unnamed.statement)
+        save_name(&names->unnamed, out);
+    for (const struct name *name = names->table; name; name = name->hh.next)
+        save_name(name, out);
+}
+
+static void
+load_name(struct names *names, struct reader *r)
+{
+    struct statement_source source = {.unshared = true};
+    const char *name = read_string(r, NULL);
+    size_t result_type_len;
+
+    source.text = read_string(r, &source.text_len);
+    source.movable = read_u8(r);
+
+    bool described = read_u8(r);
+    source.from_sql = read_u8(r);
+    source.dialect.backslash_escapes = read_u8(r);
+    source.dialect.encoding = read_u8(r);
+    source.type_count = read_u16(r);
+    source.types = read_bytes(r, (size_t)source.type_count * 4);
+
+    const uint8_t *result_type = read_value(r, &result_type_len);
+    source.parsed_under = settings_load(r);
+    if (!r->bad) {
+        /* Of a statement that was too long to keep, the text is only a note saying so. */
+        source.facts = source.movable || source.from_sql
+                           ? sql_analyze(source.text, source.text_len, source.dialect)
+                           : sql_facts_unknown();
+
+        struct statement *st = build(&source, result_type, result_type_len);
+        st->described = described;
+        names_set(names, names_add(names, name), st);
+        statement_unref(st);
+        sql_facts_unref(source.facts);
+    }
+    settings_unref(source.parsed_under);
+}
+
+void
+names_load(struct names *names, struct reader *r)
+{
+    names->unnamed_unbound = read_u8(r);
+    for (uint32_t left = read_u32(r); left > 0 && !r->bad; left--)
+        load_name(names, r);
 }

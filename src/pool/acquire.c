@@ -1,0 +1,127 @@
+/* acquire.c - which node's pool to wait in, for how long, and what to say when that fails */
+#include "pool/acquire.h"
+
+#include <stdlib.h>
+
+#include "config/config.h"
+#include "shared/cluster.h"
+
+void
+acquire_request(struct acquisition *a, int target, const struct waiter *request)
+{
+    a->target = target;
+    a->waiter = *request;
+}
+
+static bool
+is_readable(int node)
+{
+    struct node_view view;
+
+    cluster_node(node, &view);
+    return view.readable;
+}
+
+int
+acquire_node(const struct acquisition *a, const struct account *account)
+{
+    int primary = cluster_primary();
+
+    (void)account;
+    if (a->target >= 0)
+        return a->target;
+    /* While the primary is unreachable, it and a standby are tried in turn. */
+    if (a->target == CURRENT_PRIMARY || (primary != NO_NODE && a->failures % 2 == 0))
+        return primary;
+    for (int node = 0; node < cluster_node_count(); node++)
+        if (node != primary && is_readable(node))
+            return node;
+    return primary;
+}
+
+enum acquire_result
+acquire_try(struct acquisition *a, struct account *account, usec_t now, struct error *err)
+{
+    int node = acquire_node(a, account);
+
+    if (node == NO_NODE || now < a->retry_at)
+        return ACQUIRE_LATER;
+    a->node = node;
+    return pool_wait(account, node, &a->waiter, err) ? ACQUIRE_QUEUED : ACQUIRE_REFUSED;
+}
+
+bool
+acquire_wants(const struct acquisition *a, const struct account *account, int node)
+{
+    (void)account;
+    if (a->target < 0 && node == cluster_primary())
+        return true;
+    return (a->target == node || a->target == ANY_NODE) && is_readable(node);
+}
+
+bool
+acquire_retries(struct acquisition *a, const struct refusal *why, usec_t now)
+{
+    if (!why->unreachable)
+        return false;
+    if (!a->last_failure)
+        a->last_failure = xmalloc(sizeof *a->last_failure);
+    *a->last_failure = why->error;
+    a->failures++;
+    a->retry_at = now + ACQUIRE_POLL_PERIOD;
+    return true;
+}
+
+void
+acquire_leave(struct acquisition *a)
+{
+    pool_leave(&a->waiter);
+}
+
+void
+acquire_end(struct acquisition *a)
+{
+    pool_leave(&a->waiter);
+    a->failures = 0;
+    a->retry_at = 0;
+    if (a->last_failure) {
+        free(a->last_failure);
+        a->last_failure = NULL;
+    }
+}
+
+usec_t
+primary_wait_deadline(usec_t since)
+{
+    usec_t wait = conf->query_wait_timeout, search = conf->search_primary_node_timeout;
+    usec_t limit = wait && search ? MIN(wait, search) : wait + search;
+
+    return limit ? since + limit : INT64_MAX;
+}
+
+usec_t
+acquire_deadline(const struct acquisition *a)
+{
+    if (!acquire_is_queued(a) || a->last_failure)
+        return primary_wait_deadline(a->waiter.since);
+    return conf->query_wait_timeout ? a->waiter.since + conf->query_wait_timeout : INT64_MAX;
+}
+
+void
+acquire_describe_timeout(const struct acquisition *a, const struct account *account,
+                         struct error *err)
+{
+    enum write_hold hold = cluster_write_hold();
+
+    (void)account;
+    if (a->last_failure) {
+        *err = *a->last_failure;
+    } else if (acquire_is_queued(a)) {
+        pool_explain_wait(&a->waiter, err);
+    } else {
+        error_set(err, SQLSTATE_CANNOT_CONNECT_NOW, "there is no primary to connect to");
+        if (hold != HOLD_NONE)
+            error_detail(err, "Writes are held: %s.", write_hold_text(hold));
+        error_hint(err, "SHOW POOL_ALARMS and the proxy's log say why.");
+    }
+}

@@ -1,0 +1,52 @@
+/*
+ * callbacks.h - the only calls that go up the session's layers
+ *
+ * The layers are, from the bottom: state, client, exec, fast, login, and the files beside this one.
+ * Each calls freely into those below it. test/lint/session_layers.py checks that it calls nothing
+ * above it but the functions here.
+ */
+#pragma once
+
+#include "pool/pool.h"
+
+struct client;
+struct client_message;
+
+/* loop.c */
+/* Does all that can be done for the client now. Call it after anything that may unblock one. */
+void client_advance(struct client *c);
+void client_on_timer(struct client *c);
+/* The client is closing: gives up all that it has but its socket and its output. */
+void client_withdraw(struct client *c);
+/* At the end of that turn of the loop. */
+void client_free_parts(struct client *c);
+
+/* session.c */
+void client_on_departure(void);
+
+/* login/login.c: what became of a connection for PURPOSE_LOGIN */
+void login_granted(struct client *c);
+/* An admin user's own startup packet was accepted on s, which the caller then closes. */
+void login_vouched(struct client *c, const struct server *s);
+COLD void login_refused(struct client *c, const struct refusal *why);
+COLD void login_lost(struct client *c);
+/* Its startup parameters cannot be applied to a pooled connection. */
+void login_go_dedicated(struct client *c);
+const struct credential *login_credential(const struct client *c); /* what it has proved, or NULL */
+
+/* fast/fast_path.c */
+/* With a connection in hand and nothing sent. Returns true if it has taken the unit. */
+bool fast_path_start(struct client *c, const struct client_message *msg);
+void fast_path_note_reply(struct client *c, size_t len);
+/* Ends the timing of a unit that fast_path_start() has seen. */
+void fast_path_finish(struct client *c, bool clean);
+/* The unit ran as an auto-prepared statement and has failed, perhaps because that is out of date.
+ */
+COLD void fast_path_failed(struct client *c);
+
+/* fast/batch.c and fast/batch_connection.c */
+/* Before any connection is asked for. Returns true if the unit has joined others' reads. */
+bool batch_join(struct client *c, const struct client_message *msg, int target);
+/* If the client is in a batch, takes it out. Its unit is then at the head of its input again. */
+void batch_leave(struct client *c);
+const struct server *batch_server(const struct client *c); /* NULL unless it is in a batch */

@@ -1,0 +1,135 @@
+/* identity.c - who a client is, and its entry in the table that all children share */
+#include "session/client/identity.h"
+
+#include "session/client/client.h"
+#include "shared/clients.h"
+#include "shared/slots.h"
+#include "wire/startup.h"
+
+static struct client **by_entry;
+
+void
+identities_start(void)
+{
+    by_entry = xcalloc((size_t)client_entry_count(), sizeof(void *));
+}
+
+struct client *
+client_by_entry(int entry)
+{
+    return by_entry[entry];
+}
+
+void
+identity_init(struct client *c, const struct sockaddr *peer)
+{
+    struct client_identity *id = &c->identity;
+
+    id->entry = -1;
+    id->is_local = address_is_local(peer);
+    id->port = address_text(peer, id->host);
+}
+
+void
+identity_take_startup(struct client *c, const struct startup *startup, const char *application,
+                      uint16_t minor)
+{
+    struct client_identity *id = &c->identity;
+
+    id->minor = minor;
+    id->dedicated = id->replication = startup->replication;
+    id->account = account_get(startup->database, startup->user);
+    copy_text(id->application, sizeof id->application, application);
+    id->subject =
+        (struct log_subject){id->account->key.user, id->account->key.database, id->application};
+    id->session_mode =
+        config_pool_mode(id->subject.database, id->subject.user, id->application) == POOL_SESSION;
+    c->route.database = id->subject.database;
+    c->route.user = id->subject.user;
+    c->route.application = id->application;
+    route_client_refresh(&c->route);
+    startup_copy(startup, &id->startup_packet);
+}
+
+void
+identity_set_application(struct client *c, const char *application)
+{
+    if (strcmp(application, c->identity.application) == 0)
+        return;
+    copy_text(c->identity.application, sizeof c->identity.application, application);
+    route_client_refresh(&c->route);
+}
+
+void
+identity_dedicate(struct client *c)
+{
+    c->identity.dedicated = true;
+}
+
+bool
+identity_admit(struct client *c)
+{
+    int entry = client_entry_take(slots_own_child(), ADMIN_ENTRIES + conf->reserved_connections);
+
+    if (entry < 0 && identity_is_admin(c))
+        entry = client_entry_take(slots_own_child(), 0);
+    if (entry < 0)
+        return false;
+    c->identity.entry = entry;
+    by_entry[entry] = c;
+    return true;
+}
+
+void
+identity_logged_in(struct client *c)
+{
+    struct client_identity *id = &c->identity;
+
+    id->logged_in = true;
+    buf_free(&id->startup_packet);
+    if (conf->log_connections)
+        log_about(LEVEL_LOG, &id->subject, "connection authorized: user=%s database=%s host=%s",
+                  id->subject.user, id->subject.database, id->host);
+}
+
+const struct buf *
+identity_startup_packet(struct client *c)
+{
+    struct client_identity *id = &c->identity;
+
+    if (buf_len(&id->startup_packet) == 0)
+        startup_put(&id->startup_packet, id->account->key.user, id->account->key.database);
+    return &id->startup_packet;
+}
+
+bool
+identity_is_admin(const struct client *c)
+{
+    for (size_t i = 0; i < conf->admin_users.count; i++)
+        if (strcmp(conf->admin_users.items[i], c->identity.account->key.user) == 0)
+            return true;
+    return false;
+}
+
+void
+identity_withdraw(struct client *c)
+{
+    const struct client_identity *id = &c->identity;
+
+    if (id->entry >= 0) {
+        by_entry[id->entry] = NULL;
+        client_entry_free(id->entry);
+    }
+    if (id->logged_in && conf->log_disconnections)
+        log_about(LEVEL_LOG, &id->subject,
+                  "disconnection: session time: %.3f s user=%s database=%s host=%s",
+                  (double)(clock_now() - c->connected_at) / SECOND, id->subject.user,
+                  id->subject.database, id->host);
+}
+
+void
+identity_free(struct client *c)
+{
+    buf_free(&c->identity.startup_packet);
+    account_put(c->identity.account);
+}

@@ -1,0 +1,45 @@
+/* identity.h - who a client is, and how it may be served. Little of it changes after the login. */
+#pragma once
+
+#include "base/log.h"
+#include "net/socket.h"
+#include "pool/pool.h"
+
+struct client;
+struct startup;
+
+struct client_identity {
+    char host[ADDRESS_TEXT_SIZE];
+    int port;       /* 0 on a Unix socket */
+    int entry;      /* in shared/clients.h's table, or -1 until it is admitted */
+    uint16_t minor; /* of the protocol's version */
+    bool is_local;
+    bool logged_in;
+    bool session_mode; /* it keeps its connection to the primary */
+    bool dedicated; /* that connection was opened with its own startup packet, and is not reused */
+    bool replication;        /* it is dedicated, and speaks the replication protocol */
+    struct account *account; /* NULL until its startup packet has come */
+    char application[NAME_SIZE];
+    struct log_subject subject;
+    struct buf startup_packet; /* while a dedicated connection may be needed */
+};
+
+/* Once in each child. */
+void identities_start(void);
+/* The client of this child that has the entry, or NULL. */
+struct client *client_by_entry(int entry);
+
+void identity_init(struct client *c, const struct sockaddr *peer);
+void identity_take_startup(struct client *c, const struct startup *startup, const char *application,
+                           uint16_t minor);
+void identity_set_application(struct client *c, const char *application);
+void identity_dedicate(struct client *c);
+/* Takes an entry, within max_client_conn. */
+MUST_CHECK bool identity_admit(struct client *c);
+void identity_logged_in(struct client *c);
+/* A startup packet for its user and database. After the login it has no other parameters. */
+const struct buf *identity_startup_packet(struct client *c);
+bool identity_is_admin(const struct client *c);
+/* Gives the entry back. */
+void identity_withdraw(struct client *c);
+void identity_free(struct client *c);

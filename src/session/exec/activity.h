@@ -1,0 +1,25 @@
+/*
+ * activity.h - what operators see of a client
+ *
+ * On the path of a query these make plain loads and stores, and take the time from active_at.
+ */
+#pragma once
+
+#include "backend/backend.h"
+#include "shared/activity.h"
+
+struct client;
+
+struct activity_link {
+    struct card *card; /* in shared memory. NULL unless the client has an entry. */
+    /* Only compared: the application name can change only if these do. */
+    const struct settings *parameters;
+    uint32_t answered; /* its units, when the record was last written */
+};
+
+void activity_open(struct client *c);
+/* After each step of the loop. It also feeds the histograms of wait and query times. */
+void activity_update(struct client *c);
+void activity_close(struct client *c);
+void activity_note_statement(struct client *c, const char *text, size_t len);
+void activity_note_loan(const struct server *s);

@@ -1,0 +1,42 @@
+/* detached_portal.c - keeping, and making again, a portal that no server has any more */
+#include "session/exec/detached_portal.h"
+
+#include "session/client/client.h"
+
+void
+detached_portal_forget(struct client *c)
+{
+    if (c->detached_portal.statement) {
+        statement_assign(&c->detached_portal.statement, NULL);
+        buf_free(&c->detached_portal.values);
+    }
+}
+
+void
+detached_portal_note(struct client *c, const struct client_message *bind)
+{
+    bool may_end_transaction = bind->facts && bind->facts->kind != SQL_READ;
+
+    if (!bind->r.portal[0] || may_end_transaction)
+        detached_portal_forget(c);
+    if (c->lease.run != RUN_STANDALONE)
+        return;
+    c->detached_portal.statement = statement_ref(bind->view.statement);
+    c->detached_portal.in_block = c->route.in_transaction;
+    buf_append(&c->detached_portal.values, bind->r.rest.next, bind->r.rest.left);
+}
+
+/* The portal had run to its end. Running its read again, with the rows hidden, leaves it so. */
+void
+detached_portal_restore(struct client *c)
+{
+    const struct statement *st = c->detached_portal.statement;
+    const struct buf *values = &c->detached_portal.values;
+
+    if (!st || c->lease.run == RUN_STANDALONE)
+        return;
+    pipeline_bind_own(c, st->text, st, "", buf_head(values), buf_len(values));
+    put_execute(&c->lease.server->stream.out, "");
+    pipeline_expect(c, (struct pending){.kind = 'E', .fate = FATE_ASSIST});
+    detached_portal_forget(c);
+}

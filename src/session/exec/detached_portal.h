@@ -1,0 +1,24 @@
+/*
+ * detached_portal.h - the unnamed portal of a read that ran standalone
+ *
+ * The read's own Sync has destroyed that portal on the server, but to the client it lasts until its
+ * transaction ends. Its Bind is kept, so that it can be made again if the client uses it.
+ */
+#pragma once
+
+#include "session/state/statement.h"
+
+struct client;
+struct client_message;
+
+struct detached_portal {
+    struct statement *statement; /* NULL if there is none */
+    struct buf values;           /* all of the Bind after its names */
+    bool in_block;               /* inside BEGIN, so it outlives a Sync */
+};
+
+/* Call for each Bind that is sent. */
+void detached_portal_note(struct client *c, const struct client_message *bind);
+/* Before a Describe or Execute of the unnamed portal is sent. */
+void detached_portal_restore(struct client *c);
+void detached_portal_forget(struct client *c);
