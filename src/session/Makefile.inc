@@ -62,3 +62,5 @@ libpgproxy_a_SOURCES += \
 
 check_PROGRAMS += test/unit/test_statement
 test_unit_test_statement_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_client
+test_unit_test_client_LDADD = $(UNIT_LIBS)

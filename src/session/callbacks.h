@@ -2,7 +2,7 @@
  * callbacks.h - the only calls that go up the session's layers
  *
  * The layers are, from the bottom: state, client, exec, fast, login, and the files beside this one.
- * Each calls freely into those below it. test/lint/session_layers.py checks that it calls nothing
+ * Each calls freely into those below it. test/lint/session_rules.py checks that it calls nothing
  * above it but the functions here.
  */
 #pragma once

@@ -3,6 +3,13 @@
 #include "session/client/client.h"
 #include "session/loop.h"
 
+/* Only the fuzzer affords a check whose cost grows with a client's prepared statements. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define FUZZING 1
+#else
+#define FUZZING 0
+#endif
+
 static void
 check_connection(const struct client *c, const struct server *s)
 {
@@ -92,6 +99,27 @@ check_input(const struct client *c)
         invariant(c->lease.server);
 }
 
+/* Between transactions, the state is the same after it has been written out and read back. */
+static void
+check_saved_state(const struct client *c)
+{
+    struct session_state copy = {0};
+    struct buf saved = {0}, again = {0};
+
+    session_state_save(&c->state, &saved);
+
+    struct reader r = {buf_head(&saved), buf_len(&saved), false};
+    bool loaded = session_state_load(&copy, &r);
+    invariant(loaded && read_finished(&r));
+    invariant(session_state_pins(&copy) == client_pins(c));
+    session_state_save(&copy, &again);
+    invariant(buf_len(&again) == buf_len(&saved) &&
+              memcmp(buf_head(&again), buf_head(&saved), buf_len(&saved)) == 0);
+    session_state_free(&copy);
+    buf_free(&saved);
+    buf_free(&again);
+}
+
 void
 client_check_invariants(const struct client *c)
 {
@@ -101,4 +129,6 @@ client_check_invariants(const struct client *c)
     check_transaction(c);
     check_attempt(c);
     check_input(c);
+    if (FUZZING && c->phase == PHASE_READY && session_state_is_at_rest(&c->state))
+        check_saved_state(c);
 }
