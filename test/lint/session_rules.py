@@ -69,7 +69,8 @@ def matcher(part, module, parts):
             unaryOperator(hasAnyOperatorName("++", "--"), hasUnaryOperand({field})),
             unaryOperator(hasOperatorName("&"), hasUnaryOperand({plain}), unless({read_only})),
             implicitCastExpr(hasCastKind("CK_ArrayToPointerDecay"), hasSourceExpression({field}),
-                             hasParent(callExpr()), unless({read_only}))))""".replace("\n", " ")
+                             hasParent(callExpr(unless(callee(functionDecl(isVariadic()))))),
+                             unless({read_only}))))""".replace("\n", " ")
 
 
 def foreign_writes(build, flags):
