@@ -26,6 +26,8 @@ include src/sql/Makefile.inc
 include src/net/Makefile.inc
 include src/shared/Makefile.inc
 include src/ipc/Makefile.inc
+include src/cluster/Makefile.inc
+include src/changes/Makefile.inc
 include src/route/Makefile.inc
 include src/report/Makefile.inc
 include src/auth/Makefile.inc

@@ -9,6 +9,7 @@
 
 #include "auth/credential.h"
 #include "base/clock.h"
+#include "cluster/database.h"
 
 /* The result of auth_query. A user with no secret has a credential of no kind. */
 void keyring_store_secret(const char *user, const struct credential *secret, usec_t when);
@@ -16,17 +17,18 @@ bool keyring_find_secret(const char *user, usec_t oldest, struct credential *sec
 void keyring_doubt_secret(const char *user);
 
 /* A server has let this credential in; checked says whether it looked at it. */
-void keyring_store_login(const char *database, const char *user,
+void keyring_store_login(const struct database *database, const char *user,
                          const struct credential *credential, bool checked, usec_t when);
-bool keyring_find_login(const char *database, const char *user, const struct credential *credential,
-                        usec_t oldest, bool *checked);
+bool keyring_find_login(const struct database *database, const char *user,
+                        const struct credential *credential, usec_t oldest, bool *checked);
 /* The last credential that a server accepted for the database. Otherwise out is left as it was. */
-bool keyring_find_latest(const char *database, const char *user, struct credential *out);
+bool keyring_find_latest(const struct database *database, const char *user, struct credential *out);
 
 /* A server has asked for this user's password. */
-void keyring_store_demand(const char *database, const char *user, usec_t when);
-usec_t keyring_latest_demand(const char *database, const char *user); /* 0 if there is none */
+void keyring_store_demand(const struct database *database, const char *user, usec_t when);
+usec_t keyring_latest_demand(const struct database *database,
+                             const char *user); /* 0 if there is none */
 
 /* Whether the database had a login event trigger at the last look, however long ago that was. */
-void keyring_store_login_trigger(const char *database, bool present);
-bool keyring_has_login_trigger(const char *database);
+void keyring_store_login_trigger(const struct database *database, bool present);
+bool keyring_has_login_trigger(const struct database *database);

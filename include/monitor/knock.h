@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "cluster/cluster.h"
 #include "net/loop.h"
-#include "shared/cluster.h"
 
 /* A zeroed one is idle. */
 struct knock {

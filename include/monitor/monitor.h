@@ -1,17 +1,17 @@
 /*
- * monitor.h - the process that watches the nodes and writes shared/cluster.h
+ * monitor.h - the process that watches the nodes and writes cluster/cluster.h
  *
  * It may be killed at any instruction: its successor carries on from shared memory.
  */
 #pragma once
 
-#include "base/util.h"
+#include "cluster/cluster.h"
 
 /*
- * In the supervisor, after cluster_create() and before forking. Reads the status file, or removes
+ * In the supervisor, after clusters_create() and before forking. Reads the status file, or removes
  * it. Opens a pipe that the supervisor and each monitor must keep open.
  */
-void monitor_create(bool discard_status);
+void monitor_create(struct cluster *cluster, bool discard_status);
 
 /* In the monitor process, after loop_init(). It reaps its own commands: leave SIGCHLD alone. */
 void monitor_start(void);

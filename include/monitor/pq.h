@@ -3,8 +3,8 @@
 
 #include <libpq-fe.h>
 
+#include "cluster/cluster.h"
 #include "net/loop.h"
-#include "shared/cluster.h"
 
 struct pq;
 

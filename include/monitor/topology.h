@@ -8,8 +8,8 @@
 
 #include <sys/types.h>
 
+#include "cluster/cluster.h"
 #include "config/config.h"
-#include "shared/cluster.h"
 
 #define MAX_JOBS (4 * MAX_NODES)
 

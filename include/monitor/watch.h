@@ -78,6 +78,7 @@ struct watch {
     enum standing announced;
 };
 
+extern struct cluster *monitored_cluster;
 extern struct topology topology;
 /* NULL for a node that is not configured. */
 extern struct watch *watches[MAX_NODES];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "auth/credential.h"
+#include "cluster/database.h"
 #include "pool/server.h"
 
 /* A client that has shown no password. password.c keeps it from connections that needed one. */
@@ -25,8 +26,10 @@ struct last_login {
 struct account {
     UT_hash_handle hh;
     struct account_key {
-        char database[NAME_SIZE], user[NAME_SIZE];
+        const struct cluster *cluster;
+        char database[NAME_SIZE], user[NAME_SIZE]; /* as the servers know them */
     } key;
+    struct database *database; /* a reference */
     unsigned refs;
     bool snapshots_need_primary; /* a standby has refused one of its READ ONLY transactions */
     usec_t no_standby_before;    /* a standby has refused its password */
@@ -41,7 +44,9 @@ struct account {
     struct credential credential; /* what a client of this child has proved, if any has */
 };
 
-struct account *account_get(const char *database, const char *user);
+/* Each returns a reference. account_get() resolves the name that a client gave for the database. */
+struct account *account_get(const char *database_name, const char *user);
+struct account *account_in(struct database *database, const char *user);
 void account_put(struct account *account);
 /* A guest leaves by LIST_REMOVE. */
 MUST_CHECK bool account_admit_guest(struct account *account, struct guest *guest);

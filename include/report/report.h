@@ -31,6 +31,9 @@ struct viewer {
 
 extern const struct viewer operator_view;
 
+/* The cluster that an operator's command is about. */
+struct cluster *operator_cluster(void);
+
 /* Exactly one of fill, parts and action is set. */
 struct verb {
     const char *name;

@@ -1,9 +1,9 @@
 /* views.h - the functions behind the table's views, and what they share */
 #pragma once
 
+#include "cluster/cluster.h"
 #include "report/report.h"
 #include "shared/activity.h"
-#include "shared/cluster.h"
 #include "shared/pauses.h"
 
 typedef void view_filler(const struct viewer *viewer, struct table *t);

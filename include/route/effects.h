@@ -1,8 +1,8 @@
 /* effects.h - inside src/route: from catalog rows to an entry of the relation cache */
 #pragma once
 
+#include "changes/relcache.h"
 #include "route/route.h"
-#include "shared/relcache.h"
 
 /* The flags of struct effects. */
 enum effect {
@@ -48,10 +48,11 @@ struct catalog_row {
 };
 
 void effects_add_builtin(struct relcache_entry *entry, const char *name, struct builtin builtin);
-void effects_add_row(struct relcache_entry *entry, uint32_t database,
+void effects_add_row(struct relcache_entry *entry, const struct database *database,
                      const struct catalog_row *row);
 /* Once all rows are in. */
-void effects_finish(struct relcache_entry *entry, const struct relcache_key *key, bool found);
+void effects_finish(struct relcache_entry *entry, const struct database *database,
+                    const struct relcache_key *key, bool found);
 /* Makes the entry say that its name can do anything. Leaves the pins alone. */
 void effects_assume_worst(struct relcache_entry *entry, const char *name);
 

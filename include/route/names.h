@@ -53,16 +53,17 @@ bool name_is_ascii(const char *name);
 #define NON_ASCII_FUNCTIONS "\xff"
 
 /* Sets the key and returns true, or sets the entry where the spelling says all there is to know. */
-MUST_CHECK bool name_needs_cache(const char *database, const struct sql_facts *facts, size_t index,
-                                 struct relcache_key *key, struct relcache_entry *entry);
+MUST_CHECK bool name_needs_cache(const struct database *database, const struct sql_facts *facts,
+                                 size_t index, struct relcache_key *key,
+                                 struct relcache_entry *entry);
 
 /* For NAME_KNOWN, *until is when to ask again. Times are by clock_coarse(). */
 enum name_state name_resolve(const struct relcache_key *key, uint32_t generation, usec_t now,
                              struct relcache_entry *entry, usec_t *until);
 /* Whether a look-up would tell anything new. */
 bool name_wants_lookup(const struct relcache_key *key, uint32_t generation, usec_t now);
-void name_learn(const struct relcache_key *key, const struct relcache_entry *entry,
-                enum lookup_outcome outcome);
+void name_learn(const struct database *database, const struct relcache_key *key,
+                const struct relcache_entry *entry, enum lookup_outcome outcome);
 
 /* Drops this process's own answers. */
 void names_reset(void);

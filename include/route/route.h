@@ -3,7 +3,7 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
-#include "shared/commits.h"
+#include "changes/commits.h"
 #include "sql/facts.h"
 
 /* Why a statement ran where it did. */
@@ -76,27 +76,56 @@ struct doubts {
     struct provisional_commit commit;
 };
 
-/* Routing's part of one client. Start from zero and set the three names, which it borrows. */
+/* Routing's part of one client. Its fields are private to src/route. */
 struct route_client {
-    const char *database, *user, *application;
-    bool in_transaction; /* inside BEGIN, real or held back; the caller keeps it current */
+    struct database *database;
+    const char *user, *application;
+    bool in_transaction;
     struct write_set writes;
-
-    /* The rest is private to src/route. */
     bool schema_in_doubt; /* its own DDL may have made the relation cache wrong for it */
     bool wrote, wrote_in_transaction;
     bool statement_rules; /* a rule for this client looks at the statement's text */
     int target;           /* as in struct verdict, for statements that no such rule matches */
     uint32_t config_generation;
-    uint32_t database_key, role_key;
-    uint32_t draw;        /* the random number behind its per-session node */
-    uint64_t database_id; /* stands for the name within this process */
+    uint32_t role_key;
+    uint32_t draw; /* the random number behind its per-session node */
     struct own_commits commits;
     struct doubts doubts;
 };
 
-/* Call at login, and again when the application name or the configuration changes. */
+/* At login. Borrows all three arguments for the client's life; the application's text may change.
+ */
+void route_client_init(struct route_client *client, struct database *database, const char *user,
+                       const char *application);
+/* Call when the application name or the configuration has changed. */
 void route_client_refresh(struct route_client *client);
+
+/* Whether the client is inside BEGIN, real or deferred. Set it before classifying a statement. */
+static inline void
+route_set_in_transaction(struct route_client *client, bool in_transaction)
+{
+    client->in_transaction = in_transaction;
+}
+
+static inline bool
+route_in_transaction(const struct route_client *client)
+{
+    return client->in_transaction;
+}
+
+/* Adds DDL that no statement shows to the write set, as for COMMIT PREPARED. */
+static inline void
+route_note_schema_change(struct route_client *client)
+{
+    client->writes.schema = true;
+}
+
+/* Whether the write set has DDL in it. */
+static inline bool
+route_changed_schema(const struct route_client *client)
+{
+    return client->writes.schema;
+}
 
 /* What one statement needs, whatever the state of the session. */
 struct verdict {

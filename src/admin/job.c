@@ -71,7 +71,7 @@ await_monitor(struct job *job)
         [ACTION_ATTACH] = "attached", [ACTION_DETACH] = "detached", [ACTION_PROMOTE] = "promoted"};
     const struct petition *p = &job->petition;
 
-    switch (cluster_request_outcome(job->ticket, &job->err)) {
+    switch (cluster_request_outcome(operator_cluster(), job->ticket, &job->err)) {
     case REQUEST_PENDING:
         break;
     case REQUEST_DONE:
@@ -93,7 +93,7 @@ ask_monitor(struct job *job)
         request.kind = REQUEST_DETACH;
     else if (p->verb->action == ACTION_PROMOTE)
         request.kind = p->switchover ? REQUEST_SWITCHOVER : REQUEST_PROMOTE;
-    job->ticket = cluster_request(&request, &job->err);
+    job->ticket = cluster_request(operator_cluster(), &request, &job->err);
     go_to(job, job->ticket ? await_monitor : NULL, REQUEST_LIFETIME);
 }
 
@@ -263,7 +263,9 @@ begin(struct job *job)
     case ACTION_DETACH:
     case ACTION_PROMOTE:
         if (p->gracefully)
-            start_drain(job, p->verb->action == ACTION_DETACH ? p->node : cluster_primary());
+            start_drain(job, p->verb->action == ACTION_DETACH
+                                 ? p->node
+                                 : cluster_primary(operator_cluster()));
         else
             ask_monitor(job);
         break;

@@ -1,9 +1,9 @@
 /* pausing.c - setting and lifting pauses, and keeping failover suspended while they last */
 #include "admin/job.h"
 
+#include "cluster/cluster.h"
 #include "net/loop.h"
 #include "shared/children.h"
-#include "shared/cluster.h"
 
 /* After a pause, the monitor gets this long to see that a restarted server is back. */
 #define FAILOVER_GRACE (3 * SECOND)
@@ -32,7 +32,8 @@ static void
 tell_monitor(struct timer *timer)
 {
     struct error err;
-    enum request_outcome outcome = ticket ? cluster_request_outcome(ticket, &err) : REQUEST_DONE;
+    enum request_outcome outcome =
+        ticket ? cluster_request_outcome(operator_cluster(), ticket, &err) : REQUEST_DONE;
 
     if (outcome != REQUEST_PENDING) {
         struct cluster_request request = {REQUEST_SUSPEND, NO_NODE, suspension_left()};
@@ -40,7 +41,7 @@ tell_monitor(struct timer *timer)
         ticket = 0;
         if (!monitor_behind && outcome == REQUEST_DONE)
             return;
-        ticket = cluster_request(&request, &err);
+        ticket = cluster_request(operator_cluster(), &request, &err);
         monitor_behind = ticket == 0;
     }
     timer_start(timer, MONITOR_POLL, tell_monitor);

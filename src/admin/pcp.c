@@ -3,9 +3,9 @@
 
 #include "auth/crypto.h"
 #include "base/text.h"
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "shared/children.h"
-#include "shared/cluster.h"
 #include "wire/message.h"
 
 #define REQUEST_LIMIT 1024

@@ -86,7 +86,8 @@ clients_know_delay_unit(void)
 static void
 put_node(struct buf *out, int node)
 {
-    bool configured = conf->nodes[node].configured, primary = node == cluster_primary();
+    bool configured = conf->nodes[node].configured,
+         primary = node == cluster_primary(cluster_of_node(node));
     bool by_time = clients_know_delay_unit() && conf->delay_threshold_by_time && !primary;
     struct node_view view;
     struct node_details details;

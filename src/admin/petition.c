@@ -5,8 +5,8 @@
 #include <signal.h>
 
 #include "auth/crypto.h"
+#include "cluster/cluster.h"
 #include "config/settings.h"
-#include "shared/cluster.h"
 
 #define DEFAULT_TIMEOUT (30 * SECOND)
 #define DEFAULT_HOLD (120 * SECOND)

@@ -10,7 +10,8 @@
 
 struct subject {
     char kind;
-    const char *database, *user;
+    const struct database *database; /* NULL if the fact is about the user alone */
+    const char *user;
     const struct credential *credential;
 };
 
@@ -19,7 +20,8 @@ put_key(struct buf *key, struct subject subject)
 {
     put_u32(key, KEY_PREFIX);
     put_u8(key, (uint8_t)subject.kind);
-    put_string(key, subject.database);
+    put_u8(key, subject.database ? subject.database->cluster_id : 0);
+    put_string(key, subject.database ? subject.database->name : "");
     put_string(key, subject.user);
     if (subject.credential) {
         credential_fingerprint(subject.credential, buf_reserve(key, KEY_SIZE));
@@ -60,25 +62,25 @@ find(struct subject subject, usec_t oldest, void *bytes, size_t len)
 void
 keyring_store_secret(const char *user, const struct credential *secret, usec_t when)
 {
-    store((struct subject){'S', "", user, NULL}, secret, sizeof *secret, when);
+    store((struct subject){'S', NULL, user, NULL}, secret, sizeof *secret, when);
 }
 
 bool
 keyring_find_secret(const char *user, usec_t oldest, struct credential *secret)
 {
     oldest = logins_valid_since(NULL, user, oldest);
-    return find((struct subject){'S', "", user, NULL}, oldest, secret, sizeof *secret);
+    return find((struct subject){'S', NULL, user, NULL}, oldest, secret, sizeof *secret);
 }
 
 void
 keyring_doubt_secret(const char *user)
 {
-    store((struct subject){'S', "", user, NULL}, "", 1, LONG_AGO);
+    store((struct subject){'S', NULL, user, NULL}, "", 1, LONG_AGO);
 }
 
 void
-keyring_store_login(const char *database, const char *user, const struct credential *credential,
-                    bool checked, usec_t when)
+keyring_store_login(const struct database *database, const char *user,
+                    const struct credential *credential, bool checked, usec_t when)
 {
     store((struct subject){'L', database, user, credential}, &checked, sizeof checked, when);
     if (checked)
@@ -86,43 +88,43 @@ keyring_store_login(const char *database, const char *user, const struct credent
 }
 
 bool
-keyring_find_login(const char *database, const char *user, const struct credential *credential,
-                   usec_t oldest, bool *checked)
+keyring_find_login(const struct database *database, const char *user,
+                   const struct credential *credential, usec_t oldest, bool *checked)
 {
-    oldest = logins_valid_since(database, user, oldest);
+    oldest = logins_valid_since(database->name, user, oldest);
     return find((struct subject){'L', database, user, credential}, oldest, checked,
                 sizeof *checked);
 }
 
 bool
-keyring_find_latest(const char *database, const char *user, struct credential *out)
+keyring_find_latest(const struct database *database, const char *user, struct credential *out)
 {
     return find((struct subject){'K', database, user, NULL}, 0, out, sizeof *out);
 }
 
 void
-keyring_store_demand(const char *database, const char *user, usec_t when)
+keyring_store_demand(const struct database *database, const char *user, usec_t when)
 {
     store((struct subject){'D', database, user, NULL}, "", 1, when);
 }
 
 usec_t
-keyring_latest_demand(const char *database, const char *user)
+keyring_latest_demand(const struct database *database, const char *user)
 {
-    usec_t oldest = logins_valid_since(database, user, 0);
+    usec_t oldest = logins_valid_since(database->name, user, 0);
     char nothing;
 
     return find((struct subject){'D', database, user, NULL}, oldest, &nothing, 1);
 }
 
 void
-keyring_store_login_trigger(const char *database, bool present)
+keyring_store_login_trigger(const struct database *database, bool present)
 {
     store((struct subject){'T', database, "", NULL}, &present, sizeof present, clock_now());
 }
 
 bool
-keyring_has_login_trigger(const char *database)
+keyring_has_login_trigger(const struct database *database)
 {
     bool present;
 

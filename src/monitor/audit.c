@@ -127,7 +127,7 @@ on_result(struct pq *from, const PGresult *result)
         give_up_for_now(message ? message : "the answer has the wrong shape");
     } else if (PQntuples(result) == 0 || !kind_is(result, 0, "limit")) {
         give_up_for_now("it is in recovery");
-    } else if (node != cluster_primary()) {
+    } else if (node != cluster_primary(monitored_cluster)) {
         wanted = true;
     } else {
         plan_next_look(take_rows(result));
@@ -156,7 +156,7 @@ on_closed(struct pq *from, const struct error *err)
 static struct watch *
 primary_with_session(void)
 {
-    int primary = cluster_primary();
+    int primary = cluster_primary(monitored_cluster);
     struct watch *w = primary == NO_NODE ? NULL : watches[primary];
 
     if (!w || !w->link.opened || w->state->contact != CONTACT_SURVEYED ||

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#include "cluster/cluster_writer.h"
 #include "monitor/background.h"
 #include "monitor/bookkeeper.h"
 #include "monitor/command.h"
@@ -16,7 +17,6 @@
 #include "monitor/patroni.h"
 #include "monitor/status_file.h"
 #include "monitor/watch.h"
-#include "shared/cluster_writer.h"
 #include "shared/latch.h"
 #include "shared/segment.h"
 
@@ -24,6 +24,7 @@
 #define URGENT_TICK (50 * MSEC)
 #define STOP_PATIENCE_MS 2000
 
+struct cluster *monitored_cluster;
 struct topology topology;
 struct watch *watches[MAX_NODES];
 
@@ -47,8 +48,9 @@ monitor_checkpoint(void)
 }
 
 void
-monitor_create(bool discard_status)
+monitor_create(struct cluster *cluster, bool discard_status)
 {
+    monitored_cluster = cluster;
     checkpoint = shared_alloc(sizeof *checkpoint);
     commands_create();
     topology_init(&topology);
@@ -58,7 +60,7 @@ monitor_create(bool discard_status)
     else
         status_file_load(&topology);
     monitor_checkpoint();
-    cluster_set_node_count(conf->node_count);
+    cluster_set_node_count(monitored_cluster, conf->node_count);
     ledger_file_load();
 }
 
@@ -78,13 +80,14 @@ take_requests(usec_t now)
     struct error err;
     uint64_t ticket = 0;
 
-    while (granted_count < MAX_REQUESTS && (ticket = cluster_next_request(ticket, &request))) {
+    while (granted_count < MAX_REQUESTS &&
+           (ticket = cluster_next_request(monitored_cluster, ticket, &request))) {
         if (already_granted(ticket))
             continue;
         if (topology_request(&topology, &request, conf, now, &err))
             granted[granted_count++] = ticket;
         else
-            cluster_answer(ticket, &err);
+            cluster_answer(monitored_cluster, ticket, &err);
         topology_decide(&topology, now);
     }
 }
@@ -127,7 +130,7 @@ settle(struct deferred *d)
     status_file_save(&topology, monitor_reconsider);
     patroni_save();
     while (granted_count > 0 && !status_file_busy())
-        cluster_answer(granted[--granted_count], NULL);
+        cluster_answer(monitored_cluster, granted[--granted_count], NULL);
     /* Some decisions fall due by time alone. */
     bool urgent = topology.primary == NO_NODE || publish_catching_up();
     if (urgent || !timer_running(&tick))
@@ -180,7 +183,7 @@ on_wakeup(evutil_socket_t fd, short what, void *arg)
         if (watches[i])
             take_evidence(watches[i]);
     sampler_wake();
-    if (cluster_next_request(0, &request))
+    if (cluster_next_request(monitored_cluster, 0, &request))
         monitor_reconsider();
 }
 
@@ -271,7 +274,7 @@ monitor_start(void)
     monitor_reload();
     sampler_start();
     bookkeeper_start();
-    cluster_touch();
+    cluster_touch(monitored_cluster);
     on_wakeup(-1, 0, NULL);
 }
 

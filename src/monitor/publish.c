@@ -1,7 +1,7 @@
 /* publish.c - tells children and the log what has been decided */
 #include "monitor/watch.h"
 
-#include "shared/cluster_writer.h"
+#include "cluster/cluster_writer.h"
 
 /* After a gap in its own work, how long the monitor asks the nodes before it trusts its choice. */
 #define CATCH_UP_TIME (500 * MSEC)
@@ -121,7 +121,7 @@ publish_catching_up(void)
 static enum write_hold
 hold_to_publish(usec_t now)
 {
-    if (now - cluster_heartbeat() >= MONITOR_LEASE && primary_expiry(now) != 0)
+    if (now - cluster_heartbeat(monitored_cluster) >= MONITOR_LEASE && primary_expiry(now) != 0)
         catching_up_until = now + CATCH_UP_TIME;
     else if (now >= catching_up_until)
         catching_up_until = 0;
@@ -136,10 +136,10 @@ publish_all(void)
     int primary = hold == HOLD_NONE ? topology.primary : NO_NODE;
 
     if (hold != HOLD_NONE)
-        cluster_set_write_hold(hold, 0);
+        cluster_set_write_hold(monitored_cluster, hold, 0);
     /* Children must never pair a new primary with positions from the old, nor the reverse. */
-    if (cluster_published_primary() != primary)
-        cluster_set_primary(NO_NODE, false);
+    if (cluster_published_primary(monitored_cluster) != primary)
+        cluster_set_primary(monitored_cluster, NO_NODE, false);
     for (int i = 0; i < topology.count; i++) {
         if (watches[i]) {
             publish_node(watches[i], primary, now);
@@ -150,12 +150,13 @@ publish_all(void)
         cluster_set_address(i, &(struct node_address){0});
         cluster_set_epoch(i, topology.nodes[i].epoch);
     }
-    cluster_set_node_count(conf->node_count);
-    cluster_set_primary(primary, topology.lone && primary != NO_NODE &&
-                                     node_role(&topology.nodes[primary]) == ROLE_STANDBY);
+    cluster_set_node_count(monitored_cluster, conf->node_count);
+    cluster_set_primary(monitored_cluster, primary,
+                        topology.lone && primary != NO_NODE &&
+                            node_role(&topology.nodes[primary]) == ROLE_STANDBY);
     /* Last, so that a primary that has been replaced is cut off before its replies are read. */
-    cluster_set_write_hold(hold, primary_expiry(now));
-    cluster_set_heartbeat(now);
+    cluster_set_write_hold(monitored_cluster, hold, primary_expiry(now));
+    cluster_set_heartbeat(monitored_cluster, now);
 }
 
 static void
@@ -247,7 +248,7 @@ publish_resume(void)
     announced_any = topology.elected;
     announced_hold = topology.hold;
     /* The last monitor died while it was catching up. */
-    if (cluster_write_hold() == HOLD_MONITOR_QUIET)
+    if (cluster_write_hold(monitored_cluster) == HOLD_MONITOR_QUIET)
         catching_up_until = clock_now() + CATCH_UP_TIME;
 }
 

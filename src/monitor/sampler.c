@@ -6,8 +6,8 @@
  */
 #include "monitor/watch.h"
 
+#include "cluster/cluster_writer.h"
 #include "monitor/wal_history.h"
-#include "shared/cluster_writer.h"
 
 #define QUICK_PERIOD (5 * MSEC)
 #define QUICK_TAIL (20 * MSEC)
@@ -60,11 +60,11 @@ static void
 on_quick(struct timer *t)
 {
     usec_t now = clock_now();
-    bool wanted = cluster_take_want();
+    bool wanted = cluster_take_want(monitored_cluster);
 
     if (wanted)
         last_wanted = now;
-    else if (now - last_wanted > QUICK_TAIL && cluster_await_want())
+    else if (now - last_wanted > QUICK_TAIL && cluster_await_want(monitored_cluster))
         return;
     if (!quick_samples_help()) {
         timer_start(t, 10 * QUICK_PERIOD, on_quick);

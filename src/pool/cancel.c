@@ -13,9 +13,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "cluster/cluster.h"
 #include "net/socket.h"
 #include "pool/internal.h"
-#include "shared/cluster.h"
 #include "shared/sync_check.h"
 #include "wire/startup.h"
 

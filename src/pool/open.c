@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "auth/exchange.h"
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "net/socket.h"
 #include "pool/internal.h"
-#include "shared/cluster.h"
 #include "wire/startup.h"
 
 /* Everything is qualified, since a role's own search_path is in force. */
@@ -306,7 +306,8 @@ differs_from_published(const struct server *s)
     struct node_view view;
 
     cluster_node(s->node, &view);
-    if (s->node == cluster_primary() || !view.started || !s->traits.postmaster)
+    if (s->node == cluster_primary(cluster_of_node(s->node)) || !view.started ||
+        !s->traits.postmaster)
         return false;
     return s->traits.postmaster != (uint64_t)view.started || !o->in_recovery ||
            (o->replayed_lsn && o->replayed_lsn < o->published_lsn);
@@ -317,7 +318,8 @@ finish(struct server *s)
 {
     struct waiter *dedicated_to = s->opening->dedicated_to;
 
-    if (s->opening->in_recovery && s->node == cluster_primary() && !cluster_lone_standby()) {
+    if (s->opening->in_recovery && s->node == cluster_primary(cluster_of_node(s->node)) &&
+        !cluster_lone_standby(cluster_of_node(s->node))) {
         fail_unreachable(s, "it is in recovery");
         return;
     }

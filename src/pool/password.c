@@ -35,7 +35,7 @@ account_credential(struct account *account, struct credential *out)
         return false;
     if (passwd_find(&conf->logins->passwd, account->key.user, out) && out->kind == CREDENTIAL_PLAIN)
         return true;
-    keyring_find_latest(account->key.database, account->key.user, &account->credential);
+    keyring_find_latest(account->database, account->key.user, &account->credential);
     *out = account->credential;
     return true;
 }

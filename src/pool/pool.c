@@ -22,20 +22,31 @@ struct pool_list all_pools = TAILQ_HEAD_INITIALIZER(all_pools);
 static struct account *accounts;
 
 struct account *
-account_get(const char *database, const char *user)
+account_in(struct database *database, const char *user)
 {
-    struct account_key key = {0};
+    struct account_key key = {.cluster = database->cluster};
     struct account *account;
 
-    copy_text(key.database, sizeof key.database, database);
+    copy_text(key.database, sizeof key.database, database->name);
     copy_text(key.user, sizeof key.user, user);
     HASH_FIND(hh, accounts, &key, sizeof key, account);
     if (!account) {
         account = xcalloc(1, sizeof *account);
         account->key = key;
+        account->database = database_ref(database);
         HASH_ADD(hh, accounts, key, sizeof key, account);
     }
     account->refs++;
+    return account;
+}
+
+struct account *
+account_get(const char *database_name, const char *user)
+{
+    struct database *database = database_resolve(database_name);
+    struct account *account = account_in(database, user);
+
+    database_unref(database);
     return account;
 }
 
@@ -46,6 +57,7 @@ account_put(struct account *account)
         HASH_DEL(accounts, account);
         settings_unref(account->last_login.startup);
         settings_unref(account->last_login.report);
+        database_unref(account->database);
         free(account);
     }
 }
@@ -427,7 +439,8 @@ retire_on_other_nodes(const struct pool *pool)
     for (int id = 0; id < shared_pool_count(); id++) {
         struct shared_pool *other = shared_pool(id);
 
-        if (id != pool->id && strncmp(other->user, key->user, NAME_SIZE) == 0 &&
+        if (id != pool->id && cluster_of_node(other->node) == key->cluster &&
+            strncmp(other->user, key->user, NAME_SIZE) == 0 &&
             strncmp(other->database, key->database, NAME_SIZE) == 0)
             other->generation++;
     }

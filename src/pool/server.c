@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "pool/internal.h"
 #include "shared/children.h"
-#include "shared/cluster.h"
 
 #define CLEANING_LIMIT (30 * SECOND)
 #define CLOSING_LIMIT (5 * SECOND)

@@ -174,10 +174,12 @@ static struct pool *
 join_pool_of(int slot)
 {
     const struct shared_pool *shared = shared_pool(server_slot(slot)->pool);
-    struct account *account = account_get(shared->database, shared->user);
+    struct database *database = database_get(cluster_of_node(shared->node), shared->database);
+    struct account *account = account_in(database, shared->user);
     struct pool *pool = pool_get(account, shared->node);
 
     account_put(account);
+    database_unref(database);
     return pool;
 }
 

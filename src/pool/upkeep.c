@@ -1,8 +1,8 @@
 /* upkeep.c - the pools' periodic work, and their start and end */
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "ipc/ipc.h"
 #include "pool/internal.h"
-#include "shared/cluster.h"
 
 #define UPKEEP_PERIOD (250 * MSEC)
 /* Child 0 always exists, so it clears up after dead children and inherits from retiring ones. */

@@ -5,6 +5,7 @@
 #include "auth/files.h"
 #include "base/directory.h"
 #include "base/hash.h"
+#include "cluster/clusters.h"
 #include "config/build.h"
 #include "config/load.h"
 #include "config/machine.h"
@@ -24,7 +25,6 @@
 #include "process/supervisor.h"
 #include "route/route.h"
 #include "session/session.h"
-#include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/registry.h"
 
@@ -112,14 +112,14 @@ create_shared_state(const struct options *options)
     control_create();
     children_create(conf->num_init_children);
     log_channel_create(options->debug);
-    cluster_create();
+    clusters_create();
     registry_create();
     route_create();
     session_create();
     directory_remember(conf->work_dir);
     member_store_create(options->discard_status);
     monitor_check_members();
-    monitor_create(options->discard_status);
+    monitor_create(clusters_default(), options->discard_status);
 }
 
 static int

@@ -9,11 +9,11 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "cluster/clusters.h"
 #include "config/load.h"
 #include "monitor/member_store.h"
 #include "process/workers.h"
 #include "report/alarms.h"
-#include "shared/cluster.h"
 
 #define REPEAT_PERIOD (60 * SECOND)
 #define QUIET_LIMIT (10 * SECOND)
@@ -69,7 +69,7 @@ void
 monitor_check_heartbeat(usec_t now)
 {
     static usec_t last_tick, last_heartbeat, quiet;
-    usec_t heartbeat = cluster_heartbeat();
+    usec_t heartbeat = cluster_heartbeat(clusters_default());
 
     quiet = heartbeat == last_heartbeat ? quiet + MIN(now - last_tick, LONGEST_TICK) : 0;
     last_tick = now;

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "cluster/clusters.h"
 #include "config/config.h"
 #include "report/views.h"
 
@@ -58,12 +59,13 @@ collect_from_nodes(struct alarm *alarms, usec_t now)
 int
 alarms_collect(struct alarm alarms[MAX_ALARMS], usec_t now)
 {
-    usec_t waiting = cluster_writes_waiting_since(), heartbeat = cluster_heartbeat();
+    usec_t waiting = cluster_writes_waiting_since(clusters_default()),
+           heartbeat = cluster_heartbeat(clusters_default());
     struct alarm *next = alarms;
 
     if (waiting && now - waiting >= WRITES_GRACE)
         describe(next++, ALARM_WRITES_HELD, NO_NODE, waiting, "writes are waiting: %s",
-                 write_hold_text(cluster_write_hold()));
+                 write_hold_text(cluster_write_hold(clusters_default())));
     if (now - heartbeat >= MONITOR_LEASE)
         describe(next++, ALARM_MONITOR_QUIET, NO_NODE, heartbeat,
                  "the monitor has stopped reporting, so no standby is used");

@@ -1,6 +1,7 @@
 /* clients.c - views of the clients, their pins, and the pauses that wait for them */
 #include <inttypes.h>
 
+#include "cluster/clusters.h"
 #include "report/views.h"
 #include "shared/slots.h"
 #include "sql/facts.h"
@@ -109,7 +110,8 @@ blocks(const struct pause *pause, const struct sighting *seen)
     if (a->state == ACTIVITY_REPLICATION)
         return false;
     return covers_slot(pause, seen, a->slot) ||
-           (a->needs_primary && pause_covers(pause, cluster_primary(), seen->identity.database));
+           (a->needs_primary &&
+            pause_covers(pause, cluster_primary(clusters_default()), seen->identity.database));
 }
 
 static void

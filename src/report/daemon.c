@@ -1,11 +1,12 @@
 /* daemon.c - views of the daemon as a whole */
 #include "autoconf.h"
+#include "changes/relcache.h"
+#include "cluster/clusters.h"
 #include "config/config.h"
 #include "report/views.h"
 #include "route/route.h"
 #include "shared/children.h"
 #include "shared/control.h"
-#include "shared/relcache.h"
 #include "shared/slots.h"
 #include "shared/stats.h"
 
@@ -14,9 +15,10 @@ any_node_serves(void)
 {
     struct node_view view;
 
-    for (int node = 0; node < cluster_node_count(); node++) {
+    for (int node = 0; node < cluster_node_count(clusters_default()); node++) {
         cluster_node(node, &view);
-        if (view.status == NODE_UP && (view.readable || node == cluster_primary()))
+        if (view.status == NODE_UP &&
+            (view.readable || node == cluster_primary(clusters_default())))
             return true;
     }
     return false;

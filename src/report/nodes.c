@@ -64,7 +64,7 @@ add_identity(struct table *t, const struct node *n)
 static void
 add_role(struct table *t, const struct node *n)
 {
-    cell_text(t, n->id == cluster_primary() ? "primary" : "standby");
+    cell_text(t, n->id == cluster_primary(cluster_of_node(n->id)) ? "primary" : "standby");
 }
 
 void
@@ -87,7 +87,7 @@ view_nodes(const struct viewer *viewer, struct table *t)
         cell_text(t, node_role_name(n.view.role));
         cell_count(t, n.stats.statements[STAT_SELECT]);
         cell_flag(t, n.id == viewer->read_node);
-        if (conf->delay_threshold_by_time && n.id != cluster_primary())
+        if (conf->delay_threshold_by_time && n.id != cluster_primary(cluster_of_node(n.id)))
             table_cell(t, "%f %s", lag, lag >= 2 ? "seconds" : "second");
         else
             cell_count(t, n.view.lag_bytes);
@@ -110,7 +110,7 @@ view_cluster(const struct viewer *viewer, struct table *t)
 
         add_identity(t, &n);
         add_role(t, &n);
-        if (n.id != cluster_primary() && n.view.position_known) {
+        if (n.id != cluster_primary(cluster_of_node(n.id)) && n.view.position_known) {
             cell_seconds(t, n.view.lag_time);
             cell_count(t, n.view.lag_bytes);
         } else {

@@ -1,4 +1,5 @@
 /* verbs.c - the table */
+#include "cluster/clusters.h"
 #include "report/views.h"
 
 /* pgproxyctl has no shared memory, so its copy of the table leaves out the code that reads it. */
@@ -171,4 +172,10 @@ report_run(const struct verb *view, const struct viewer *viewer, struct table *t
 {
     report_columns(view->columns, t);
     view->fill(viewer, t);
+}
+
+struct cluster *
+operator_cluster(void)
+{
+    return clusters_default();
 }

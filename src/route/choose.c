@@ -2,10 +2,10 @@
 #include <openssl/rand.h>
 #include <stdlib.h>
 
+#include "changes/relcache.h"
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "route/target.h"
-#include "shared/cluster.h"
-#include "shared/relcache.h"
 
 #define AVOID_TIME SECOND
 #define GOLDEN_STEP UINT32_C(0x9e3779b9)
@@ -62,10 +62,10 @@ is_avoided(int node)
 }
 
 static void
-survey(struct field *field, double draw)
+survey(struct field *field, const struct cluster *cluster, double draw)
 {
-    field->count = MIN(cluster_node_count(), conf->node_count);
-    field->primary = cluster_primary();
+    field->count = MIN(cluster_node_count(cluster), conf->node_count);
+    field->primary = cluster_primary(cluster);
     field->draw = draw;
     field->fixed = NO_NODE;
     field->reason = REASON_BALANCED;
@@ -200,7 +200,7 @@ route_choose(struct route_client *client, const struct verdict *verdict, int pre
 {
     struct field field;
 
-    survey(&field,
+    survey(&field, client->database->cluster,
            conf->statement_level_load_balance ? erand48(statement_dice) : fraction(client->draw));
     apply_target(&field, verdict->target);
     *reason = REASON_BALANCED;
@@ -220,7 +220,7 @@ route_choose(struct route_client *client, const struct verdict *verdict, int pre
     if (held == REASON_BALANCED)
         return node;
     if (held == REASON_READ_YOUR_WRITES)
-        cluster_want_positions();
+        cluster_want_positions(client->database->cluster);
     node = second_choice(&field, verdict->horizon);
     if (node != NO_NODE && node != field.primary)
         return node;
@@ -235,7 +235,7 @@ route_can_balance(struct route_client *client)
 
     if (!conf->load_balance_mode || conf->node_count < 2)
         return false;
-    survey(&field, fraction(client->draw));
+    survey(&field, client->database->cluster, fraction(client->draw));
     return any_standby(&field);
 }
 
@@ -245,10 +245,10 @@ route_session_node(struct route_client *client)
     struct field field;
 
     if (!conf->load_balance_mode)
-        return cluster_primary();
+        return cluster_primary(client->database->cluster);
     if (client->config_generation != conf->generation)
         route_client_refresh(client);
-    survey(&field, fraction(client->draw));
+    survey(&field, client->database->cluster, fraction(client->draw));
     apply_target(&field, client->target);
 
     int node = field.fixed != NO_NODE ? field.fixed : pick(&field);

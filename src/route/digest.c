@@ -48,7 +48,7 @@ digest_reset(void)
 static struct statement_key
 key_of(const struct route_client *client, const struct sql_facts *facts)
 {
-    return (struct statement_key){facts->id, client->database_id};
+    return (struct statement_key){facts->id, client->database->id};
 }
 
 static bool
@@ -211,7 +211,7 @@ compute(struct work *work)
 {
     struct digest *digest = work->digest;
 
-    *digest = (struct digest){.generation = relcache_generation(work->client->database_key)};
+    *digest = (struct digest){.generation = relcache_generation(work->client->database)};
     work->until = INT64_MAX;
     add_text(work);
     for (size_t i = 0; i < name_count(work->facts); i++)
@@ -242,7 +242,7 @@ digest_get(const struct route_client *client, const struct sql_facts *facts)
 
     if (same_key(memo->key, key) && now < memo->until && !client->schema_in_doubt &&
         memo->config_generation == conf->generation &&
-        memo->digest.generation == relcache_generation(client->database_key))
+        memo->digest.generation == relcache_generation(client->database))
         return &memo->digest;
 
     struct work work = {.client = client, .facts = facts, .digest = &memo->digest, .now = now};

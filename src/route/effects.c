@@ -130,7 +130,8 @@ add_function(struct relcache_entry *entry, const struct catalog_row *row)
 }
 
 void
-effects_add_row(struct relcache_entry *entry, uint32_t database, const struct catalog_row *row)
+effects_add_row(struct relcache_entry *entry, const struct database *database,
+                const struct catalog_row *row)
 {
     switch (row->kind) {
     case 'r':
@@ -165,7 +166,8 @@ effects_assume_worst(struct relcache_entry *entry, const char *name)
 }
 
 void
-effects_finish(struct relcache_entry *entry, const struct relcache_key *key, bool found)
+effects_finish(struct relcache_entry *entry, const struct database *database,
+               const struct relcache_key *key, bool found)
 {
     if (entry->read.flags & EFFECT_VOLATILE) {
         /* The function may write the tables that it mentions, and so fire their triggers. */
@@ -181,7 +183,6 @@ effects_finish(struct relcache_entry *entry, const struct relcache_key *key, boo
     if (!name_is_ascii(key->name))
         effects_assume_worst(entry, key->name);
     /* Reading a name that exists nowhere is harmless, but a write to one went somewhere. */
-    table_set_add(&entry->read.tables,
-                  commits_table_key(commits_database_key(key->database), key->name));
+    table_set_add(&entry->read.tables, commits_table_key(database, key->name));
     entry->write.tables.unknown = true;
 }

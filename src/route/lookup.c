@@ -15,7 +15,7 @@ struct answer {
 
 struct lookup {
     uint64_t ticket;
-    uint32_t database;
+    struct database *database; /* a reference */
     uint32_t generation;
     usec_t began;
     bool garbled;
@@ -48,7 +48,7 @@ want(struct lookup *lookup, const struct relcache_key *key)
 }
 
 static void
-want_names(struct lookup *lookup, const char *database, const struct sql_facts *facts)
+want_names(struct lookup *lookup, const struct database *database, const struct sql_facts *facts)
 {
     for (size_t i = 0; i < name_count(facts) && lookup->count < MAX_LOOKUP_NAMES; i++) {
         struct relcache_key key;
@@ -66,7 +66,7 @@ lookup_begin(struct route_client *client, const struct sql_facts *const *facts, 
 
     /* No transaction is open, so the client's own DDL has been counted or undone. */
     client->schema_in_doubt = false;
-    lookup->database = commits_database_key(client->database);
+    lookup->database = client->database;
     lookup->generation = relcache_generation(lookup->database);
     lookup->began = clock_coarse();
     lookup->ticket = relcache_ticket(lookup->began);
@@ -76,6 +76,7 @@ lookup_begin(struct route_client *client, const struct sql_facts *const *facts, 
         free(lookup);
         return NULL;
     }
+    database_ref(lookup->database);
     lookup->answers = xcalloc(lookup->count, sizeof *lookup->answers);
     lookup_query_build(&lookup->query, lookup->keys, lookup->count);
     stats_count_event(STAT_RELCACHE_LOOKUP);
@@ -144,6 +145,7 @@ lookup_free(struct lookup *lookup)
 {
     for (size_t i = 0; i < lookup->count; i++)
         relcache_release(&lookup->keys[i], lookup->ticket);
+    database_unref(lookup->database);
     buf_free(&lookup->query);
     free(lookup->answers);
     free(lookup);
@@ -165,8 +167,8 @@ lookup_end(struct lookup *lookup, bool succeeded)
 
         answer->entry.generation = lookup->generation;
         answer->entry.fetched = lookup->began;
-        effects_finish(&answer->entry, &lookup->keys[i], answer->found);
-        name_learn(&lookup->keys[i], &answer->entry, outcome);
+        effects_finish(&answer->entry, lookup->database, &lookup->keys[i], answer->found);
+        name_learn(lookup->database, &lookup->keys[i], &answer->entry, outcome);
     }
     lookup_free(lookup);
 }

@@ -70,7 +70,7 @@ give_up(struct relcache_entry *entry, const char *name, bool function)
 }
 
 bool
-name_needs_cache(const char *database, const struct sql_facts *facts, size_t index,
+name_needs_cache(const struct database *database, const struct sql_facts *facts, size_t index,
                  struct relcache_key *key, struct relcache_entry *entry)
 {
     const struct sql_name *name = name_at(facts, index);
@@ -192,8 +192,8 @@ add_recent(const struct relcache_key *key, usec_t now)
 }
 
 void
-name_learn(const struct relcache_key *key, const struct relcache_entry *entry,
-           enum lookup_outcome outcome)
+name_learn(const struct database *database, const struct relcache_key *key,
+           const struct relcache_entry *entry, enum lookup_outcome outcome)
 {
     usec_t now = clock_coarse();
     struct recent *recent = add_recent(key, now);
@@ -209,6 +209,6 @@ name_learn(const struct relcache_key *key, const struct relcache_entry *entry,
         return;
     /* An answer that raced still has the best word on pins. With none, a function pins. */
     give_up(&recent->entry, key->name, key->function && outcome == LOOKUP_FAILED);
-    recent->entry.generation = relcache_generation(commits_database_key(key->database));
+    recent->entry.generation = relcache_generation(database);
     recent->usable_until = now + (outcome == LOOKUP_FAILED ? RECENT_TIME / 2 : BRIEFLY);
 }

@@ -1,48 +1,14 @@
 /* route.c - setting routing up for the daemon, for a child and for a client */
 #include "route/route.h"
 
-#include <stdlib.h>
-
-#include "base/hash.h"
 #include "config/config.h"
 #include "route/digest.h"
 #include "route/names.h"
 #include "route/target.h"
 #include "shared/stats.h"
 
-#define MAX_DATABASE_IDS 4096
-
-/* A number for each database name, never reused, so that the hot path compares no strings. */
-static struct database_id {
-    char name[NAME_SIZE];
-    uint64_t id;
-    UT_hash_handle hh;
-} * database_ids; /* oldest first */
-
 static uint32_t seen_config;
 static bool had_function_lists;
-
-static uint64_t
-database_id(const char *database)
-{
-    static uint64_t last_id;
-    struct database_id *known;
-    size_t len = bounded_length(database, NAME_SIZE - 1);
-
-    HASH_FIND(hh, database_ids, database, len, known);
-    if (known)
-        return known->id;
-    if (HASH_COUNT(database_ids) >= MAX_DATABASE_IDS) {
-        known = database_ids;
-        HASH_DEL(database_ids, known);
-        free(known);
-    }
-    known = xcalloc(1, sizeof *known);
-    memcpy(known->name, database, len);
-    known->id = ++last_id;
-    HASH_ADD(hh, database_ids, name, len, known);
-    return known->id;
-}
 
 static bool
 has_function_lists(void)
@@ -66,14 +32,20 @@ void
 route_client_refresh(struct route_client *client)
 {
     notice_reload();
-    if (client->database_id == 0) {
-        client->database_id = database_id(client->database);
-        client->database_key = commits_database_key(client->database);
-        client->role_key = commits_role_key(client->user);
-        client->draw = draw_for_session();
-    }
     client->config_generation = conf->generation;
     target_for_client(client);
+}
+
+void
+route_client_init(struct route_client *client, struct database *database, const char *user,
+                  const char *application)
+{
+    *client = (struct route_client){.database = database,
+                                    .user = user,
+                                    .application = application,
+                                    .role_key = commits_role_key(database->cluster, user),
+                                    .draw = draw_for_session()};
+    route_client_refresh(client);
 }
 
 void

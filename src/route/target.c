@@ -7,7 +7,7 @@ static bool
 rule_applies(const struct rule *rule, const struct route_client *client)
 {
     return rule->target != TARGET_NONE &&
-           rule_matches_client(rule, client->database, client->user, client->application);
+           rule_matches_client(rule, client->database->name, client->user, client->application);
 }
 
 static int
@@ -30,7 +30,7 @@ find_redirect(const struct route_client *client, const char **setting)
         {"app_name_redirect_preference_list", &conf->app_name_redirect_preference_list,
          client->application},
         {"database_redirect_preference_list", &conf->database_redirect_preference_list,
-         client->database},
+         client->database->name},
         {"user_redirect_preference_list", &conf->user_redirect_preference_list, client->user},
     };
 

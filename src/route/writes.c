@@ -64,7 +64,7 @@ note_commit(struct route_client *client, const struct table_set *tables, usec_t 
 {
     if (!any_tables(tables))
         return;
-    commits_note_tables(client->database_key, tables, when);
+    commits_note_tables(client->database, tables, when);
     if (tables->unknown)
         client->commits.anything = MAX(client->commits.anything, when);
     for (size_t i = 0; i < tables->count; i++)
@@ -80,8 +80,8 @@ writes_horizon(const struct route_client *client, const struct table_set *reads)
 
     bool global = conf->read_your_writes == READ_YOUR_WRITES_GLOBAL;
     usec_t role = commits_latest_role(client->role_key);
-    usec_t anyones = global ? commits_latest(client->database_key, reads)
-                            : commits_latest_schema(client->database_key);
+    usec_t anyones =
+        global ? commits_latest(client->database, reads) : commits_latest_schema(client->database);
     usec_t own = global ? 0 : own_latest(&client->commits, reads);
     usec_t doubt = global ? 0 : client->doubts.commit.when;
 
@@ -102,13 +102,12 @@ static void
 publish(struct route_client *client, struct write_set *writes, usec_t when)
 {
     /* DDL since the write was judged, such as a new trigger, may have widened its reach. */
-    if (any_tables(&writes->tables) &&
-        writes->generation != relcache_generation(client->database_key))
+    if (any_tables(&writes->tables) && writes->generation != relcache_generation(client->database))
         writes->tables.unknown = true;
     note_commit(client, &writes->tables, when);
     if (writes->schema) {
-        commits_note_schema(client->database_key, when);
-        relcache_invalidate(client->database_key);
+        commits_note_schema(client->database, when);
+        relcache_invalidate(client->database);
     }
 }
 
@@ -165,7 +164,7 @@ writes_resolve(struct route_client *client, const struct sql_facts *facts,
     client->wrote |= digest->surely_writes;
     doubts->facts[index] = doubts->facts[--doubts->count];
     if (doubts->count == 0) {
-        commits_withdraw(client->database_key, doubts->commit);
+        commits_withdraw(client->database, doubts->commit);
         doubts->commit.when = 0;
         client->writes.in_doubt = false;
     }
@@ -204,8 +203,8 @@ route_commit(struct route_client *client)
     if (writes->in_doubt) {
         struct provisional_commit earlier = client->doubts.commit;
 
-        client->doubts.commit = commits_note_provisional(client->database_key, now);
-        commits_withdraw(client->database_key, earlier);
+        client->doubts.commit = commits_note_provisional(client->database, now);
+        commits_withdraw(client->database, earlier);
     }
 }
 

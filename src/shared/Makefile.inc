@@ -1,10 +1,8 @@
 libpgproxy_a_SOURCES += src/shared/segment.c
 libpgproxy_a_SOURCES += src/shared/stats.c
-libpgproxy_a_SOURCES += src/shared/cluster.c
 libpgproxy_a_SOURCES += src/shared/clients.c src/shared/logins.c src/shared/registry.c \
 	src/shared/slots.c
 libpgproxy_a_SOURCES += src/shared/children.c src/shared/control.c src/shared/sync_check.c
-libpgproxy_a_SOURCES += src/shared/commits.c src/shared/relcache.c
 libpgproxy_a_SOURCES += src/shared/ledger.c src/shared/ledger_text.c
 
 check_PROGRAMS += test/unit/test_slots

@@ -1,7 +1,6 @@
 /* pauses.c - the table of pauses */
 #include "shared/pauses.h"
 
-#include "shared/cluster.h"
 #include "shared/latch.h"
 #include "shared/segment.h"
 

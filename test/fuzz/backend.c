@@ -4,7 +4,8 @@
 #include <unistd.h>
 
 #include "backend_session.h"
-#include "shared/cluster_writer.h"
+#include "cluster/cluster_writer.h"
+#include "cluster/clusters.h"
 #include "wire/startup.h"
 
 #define NODES 2
@@ -28,7 +29,7 @@ static unsigned messages_seen;
 void
 backends_start(void)
 {
-    cluster_set_node_count(NODES);
+    cluster_set_node_count(clusters_default(), NODES);
     for (int node = 0; node < NODES; node++) {
         struct node_address at = {0};
 
@@ -52,7 +53,7 @@ backends_set_cluster(char state)
         if (down)
             cluster_set_epoch(node, cluster_node_epoch(node) + 1);
     }
-    cluster_set_primary(state == '0' ? NO_NODE : 0, false);
+    cluster_set_primary(clusters_default(), state == '0' ? NO_NODE : 0, false);
 }
 
 void

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "cluster/clusters.h"
 #include "config/config.h"
 #include "ipc/ipc.h"
 #include "net/loop.h"
 #include "route/route.h"
 #include "shared/children.h"
-#include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/registry.h"
 
@@ -95,7 +95,7 @@ fuzz_start_daemon(void)
 {
     control_create();
     children_create(conf->num_init_children);
-    cluster_create();
+    clusters_create();
     registry_create();
     if (!ipc_create(conf->num_init_children, &(struct error){0}))
         abort();

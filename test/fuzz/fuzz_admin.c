@@ -10,10 +10,11 @@
 #include <unistd.h>
 
 #include "admin/pcp.h"
+#include "cluster/cluster_writer.h"
+#include "cluster/clusters.h"
 #include "config/build.h"
 #include "config/config.h"
 #include "fuzz.h"
-#include "shared/cluster_writer.h"
 #include "shared/control.h"
 #include "wire/message.h"
 
@@ -38,8 +39,9 @@ stand_in_for_monitor(void)
 {
     struct cluster_request request;
 
-    for (uint64_t ticket = 0; (ticket = cluster_next_request(ticket, &request));)
-        cluster_answer(ticket, NULL);
+    for (uint64_t ticket = 0;
+         (ticket = cluster_next_request(clusters_default(), ticket, &request));)
+        cluster_answer(clusters_default(), ticket, NULL);
 }
 
 static void
@@ -117,10 +119,10 @@ LLVMFuzzerInitialize(int *argc, char ***argv)
                     "max_client_conn = 16\nrelcache_size = 64",
                     NULL);
     fuzz_start_daemon();
-    cluster_set_node_count(3);
+    cluster_set_node_count(clusters_default(), 3);
     cluster_set_node(0, &(struct node_view){.status = NODE_UP, .role = ROLE_PRIMARY});
     cluster_set_node(2, &(struct node_view){.status = NODE_DOWN});
-    cluster_set_primary(0, false);
+    cluster_set_primary(clusters_default(), 0, false);
     peers_listen(&pcp_protocol, fuzz_listen("pcp", &pcp_port.address, &pcp_port.len));
     peers_listen(&http_protocol, fuzz_listen("http", &http_port.address, &http_port.len));
     return 0;

@@ -8,9 +8,10 @@
 
 #include <cmocka.h>
 
+#include "cluster/cluster_writer.h"
+#include "cluster/clusters.h"
 #include "config/config.h"
 #include "route/route.h"
-#include "shared/cluster_writer.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 #define NODES 3
@@ -20,9 +21,9 @@ static struct route_client client;
 static inline struct route_client
 new_client(const char *database, const char *application)
 {
-    struct route_client made = {.database = database, .user = "alice", .application = application};
+    struct route_client made;
 
-    route_client_refresh(&made);
+    route_client_init(&made, database_resolve(database), "alice", application);
     return made;
 }
 
@@ -56,9 +57,9 @@ static inline void
 begin(const char *settings, const char *rules)
 {
     configure(settings, rules);
-    cluster_create();
-    cluster_set_node_count(NODES);
-    cluster_set_primary(0, false);
+    clusters_create();
+    cluster_set_node_count(clusters_default(), NODES);
+    cluster_set_primary(clusters_default(), 0, false);
     for (int node = 1; node < NODES; node++)
         set_standby(node, INT64_MAX, 0);
     route_create();

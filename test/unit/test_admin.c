@@ -8,7 +8,7 @@
 
 #include "admin/petition.h"
 #include "base/text.h"
-#include "shared/cluster.h"
+#include "cluster/cluster.h"
 #include "shared/pauses.h"
 #include "shared/stats.h"
 

@@ -10,7 +10,8 @@
 
 #include <cmocka.h>
 
-#include "shared/cluster_writer.h"
+#include "cluster/cluster_writer.h"
+#include "cluster/clusters.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
@@ -35,7 +36,7 @@ read_whole_view(void)
 
 TEST(a_writer_that_is_stopped_or_killed_leaves_whole_values)
 {
-    cluster_create();
+    clusters_create();
     for (int round = 0; round < 20; round++) {
         usec_t before = read_whole_view();
         pid_t writer = fork();
@@ -63,21 +64,21 @@ TEST(the_version_ignores_positions)
     struct node_view view = {.status = NODE_UP, .readable = true};
     uint32_t version;
 
-    cluster_create();
-    assert_int_equal(cluster_primary(), NO_NODE);
+    clusters_create();
+    assert_int_equal(cluster_primary(clusters_default()), NO_NODE);
     cluster_set_node(1, &view);
-    version = cluster_version();
+    version = cluster_version(clusters_default());
     view.replayed_until = 5;
     cluster_set_node(1, &view);
     cluster_set_epoch(1, 0);
-    assert_int_equal(cluster_version(), version);
+    assert_int_equal(cluster_version(clusters_default()), version);
     cluster_set_epoch(1, 1);
-    assert_int_not_equal(cluster_version(), version);
+    assert_int_not_equal(cluster_version(clusters_default()), version);
 }
 
 TEST(repeated_evidence_wakes_the_monitor_once)
 {
-    cluster_create();
+    clusters_create();
     cluster_report_failure(1);
     assert_true(woken());
     cluster_report_failure(1);
@@ -91,15 +92,15 @@ TEST(repeated_evidence_wakes_the_monitor_once)
     assert_true(woken());
     assert_int_equal(cluster_take_login(1), ROLE_PRIMARY);
 
-    cluster_want_positions();
+    cluster_want_positions(clusters_default());
     assert_true(woken());
-    assert_true(cluster_take_want());
-    cluster_want_positions();
+    assert_true(cluster_take_want(clusters_default()));
+    cluster_want_positions(clusters_default());
     assert_false(woken());
-    assert_false(cluster_await_want());
-    assert_true(cluster_take_want());
-    assert_true(cluster_await_want());
-    cluster_want_positions();
+    assert_false(cluster_await_want(clusters_default()));
+    assert_true(cluster_take_want(clusters_default()));
+    assert_true(cluster_await_want(clusters_default()));
+    cluster_want_positions(clusters_default());
     assert_true(woken());
 }
 
@@ -109,26 +110,29 @@ TEST(requests_are_bounded_ordered_and_answered)
     struct cluster_request request;
     struct error err, refusal;
 
-    cluster_create();
+    clusters_create();
     for (int i = 0; i < MAX_REQUESTS; i++)
-        tickets[i] = cluster_request(&(struct cluster_request){REQUEST_DETACH, i, 0}, &err);
-    assert_int_equal(cluster_request(&(struct cluster_request){0}, &err), 0);
+        tickets[i] = cluster_request(clusters_default(),
+                                     &(struct cluster_request){REQUEST_DETACH, i, 0}, &err);
+    assert_int_equal(cluster_request(clusters_default(), &(struct cluster_request){0}, &err), 0);
     for (int i = 0; i < MAX_REQUESTS; i++) {
-        ticket = cluster_next_request(ticket, &request);
+        ticket = cluster_next_request(clusters_default(), ticket, &request);
         assert_int_equal(ticket, tickets[i]);
         assert_int_equal(request.node, i);
     }
-    assert_int_equal(cluster_request_outcome(tickets[0], &err), REQUEST_PENDING);
+    assert_int_equal(cluster_request_outcome(clusters_default(), tickets[0], &err),
+                     REQUEST_PENDING);
     error_set(&refusal, "22023", "no");
-    cluster_answer(tickets[0], NULL);
-    cluster_answer(tickets[1], &refusal);
-    assert_int_equal(cluster_request_outcome(tickets[0], &err), REQUEST_DONE);
-    assert_int_equal(cluster_request_outcome(tickets[1], &err), REQUEST_REFUSED);
+    cluster_answer(clusters_default(), tickets[0], NULL);
+    cluster_answer(clusters_default(), tickets[1], &refusal);
+    assert_int_equal(cluster_request_outcome(clusters_default(), tickets[0], &err), REQUEST_DONE);
+    assert_int_equal(cluster_request_outcome(clusters_default(), tickets[1], &err),
+                     REQUEST_REFUSED);
     assert_string_equal(err.message, "no");
 
-    ticket = cluster_request(&(struct cluster_request){0}, &err);
-    cluster_answer(tickets[0], NULL); /* its slot now belongs to another */
-    assert_int_equal(cluster_request_outcome(ticket, &err), REQUEST_PENDING);
+    ticket = cluster_request(clusters_default(), &(struct cluster_request){0}, &err);
+    cluster_answer(clusters_default(), tickets[0], NULL); /* its slot now belongs to another */
+    assert_int_equal(cluster_request_outcome(clusters_default(), ticket, &err), REQUEST_PENDING);
 }
 
 int

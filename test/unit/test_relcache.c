@@ -10,7 +10,8 @@
 
 #include <cmocka.h>
 
-#include "shared/relcache.h"
+#include "changes/relcache.h"
+#include "cluster/clusters.h"
 #include "shared/stats.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
@@ -20,6 +21,7 @@ begin(size_t size, bool shared)
 {
     stats_create();
     stats_start(0);
+    clusters_create();
     commits_create();
     relcache_create(size, shared);
     relcache_start(0);
@@ -32,14 +34,14 @@ key(int number)
     char name[16];
 
     snprintf(name, sizeof name, "t%d", number);
-    relcache_key_init(&made, "db", name, false);
+    relcache_key_init(&made, database_resolve("db"), name, false);
     return &made;
 }
 
 static void
 put(int number, int mark)
 {
-    struct relcache_entry entry = {.generation = relcache_generation(commits_database_key("db")),
+    struct relcache_entry entry = {.generation = relcache_generation(database_resolve("db")),
                                    .reason = mark};
 
     memset(entry.volatile_cause, mark, sizeof entry.volatile_cause);
@@ -86,9 +88,9 @@ TEST(the_whole_key_identifies_an_entry)
     put(1, 11);
     assert_int_equal(get(1), 11);
     assert_int_equal(entries(), 1);
-    relcache_key_init(&other, "db", "t1", true);
+    relcache_key_init(&other, database_resolve("db"), "t1", true);
     assert_false(relcache_get(&other, &entry));
-    relcache_key_init(&other, "db2", "t1", false);
+    relcache_key_init(&other, database_resolve("db2"), "t1", false);
     assert_false(relcache_get(&other, &entry));
 }
 
@@ -101,7 +103,7 @@ TEST(a_full_cache_evicts_and_outdated_entries_go_first)
     }
     assert_int_equal(entries(), 8);
     assert_int_equal(stats_read_event(STAT_RELCACHE_EVICTION), 92);
-    relcache_invalidate(commits_database_key("db"));
+    relcache_invalidate(database_resolve("db"));
     assert_int_equal(entries(), 0);
     put(100, 1);
     assert_int_equal(stats_read_event(STAT_RELCACHE_EVICTION), 92);
@@ -161,7 +163,7 @@ TEST(unshared_entries_belong_to_one_child)
 TEST(commit_times_only_rise_and_reach_whom_they_should)
 {
     begin(1, true);
-    uint32_t db = commits_database_key("db"), other_db = commits_database_key("other");
+    struct database *db = database_resolve("db"), *other_db = database_resolve("other");
     struct table_set a = {0}, b = {0}, any = {.unknown = true};
     usec_t start = commits_latest(db, &any);
 
@@ -175,7 +177,7 @@ TEST(commit_times_only_rise_and_reach_whom_they_should)
     commits_note_tables(db, &any, start + 3);
     assert_int_equal(commits_latest(db, &b), start + 3);
     assert_int_equal(commits_latest(other_db, &any), start);
-    commits_note_shared(start + 4);
+    commits_note_shared(db->cluster, start + 4);
     assert_int_equal(commits_latest(other_db, &b), start + 4);
 
     for (uint32_t i = 0; i < TABLE_SET_SIZE; i++)
@@ -186,20 +188,21 @@ TEST(commit_times_only_rise_and_reach_whom_they_should)
 TEST(a_provisional_commit_that_loses_its_slot_stands)
 {
     begin(1, true);
+    struct database *db = database_resolve("db");
     struct table_set none = {0};
     struct provisional_commit commits[100];
-    usec_t start = commits_latest(1, &none);
+    usec_t start = commits_latest(db, &none);
 
-    commits[0] = commits_note_provisional(1, start + 1);
-    assert_int_equal(commits_latest(1, &none), start + 1);
-    commits_withdraw(1, commits[0]);
-    assert_int_equal(commits_latest(1, &none), start);
+    commits[0] = commits_note_provisional(db, start + 1);
+    assert_int_equal(commits_latest(db, &none), start + 1);
+    commits_withdraw(db, commits[0]);
+    assert_int_equal(commits_latest(db, &none), start);
 
     for (int i = 0; i < 100; i++)
-        commits[i] = commits_note_provisional(1, start + 1 + i);
+        commits[i] = commits_note_provisional(db, start + 1 + i);
     for (int i = 99; i > 0; i--) {
-        commits_withdraw(1, commits[i]);
-        assert_true(commits_latest(1, &none) >= commits[i - 1].when);
+        commits_withdraw(db, commits[i]);
+        assert_true(commits_latest(db, &none) >= commits[i - 1].when);
     }
 }
 

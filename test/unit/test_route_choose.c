@@ -1,4 +1,5 @@
 /* test_route_choose.c - weights, targets and freshness */
+#include "cluster/clusters.h"
 #include "route_fixture.h"
 
 #define ROUNDS 6000
@@ -62,7 +63,7 @@ TEST(a_primary_of_no_weight_is_the_last_resort)
     assert_int_equal(choose("SELECT 1", 100, 0), 2);
     assert_int_equal(choose("SELECT 1", 100, 1), 2);
     assert_int_equal(choose("SELECT 1", 99, 1), 1);
-    assert_true(cluster_take_want());
+    assert_true(cluster_take_want(clusters_default()));
 
     set_standby(2, 100, 0);
     assert_shares(100, 0, 0);
@@ -74,7 +75,7 @@ TEST(a_primary_of_no_weight_is_the_last_resort)
     assert_false(route_can_balance(&client));
     assert_shares(100, 0, 0);
     assert_int_equal(reason, REASON_NO_STANDBY);
-    cluster_set_primary(NO_NODE, false);
+    cluster_set_primary(clusters_default(), NO_NODE, false);
     assert_int_equal(choose("SELECT 1", 0, NO_NODE), NO_NODE);
 }
 

@@ -1,7 +1,7 @@
 /* test_route_judge.c - verdicts, look-ups and write sets */
 #include "route_fixture.h"
 
-#include "shared/relcache.h"
+#include "changes/relcache.h"
 
 static struct lookup *
 start_lookup(const char *text)
@@ -209,7 +209,7 @@ plant_aged(usec_t age)
     struct relcache_key key;
     struct relcache_entry entry = {.fetched = clock_coarse() - age};
 
-    relcache_key_init(&key, "db", "a", false);
+    relcache_key_init(&key, database_resolve("db"), "a", false);
     relcache_put(&key, &entry);
 }
 
@@ -301,7 +301,7 @@ TEST(a_write_that_ddl_overtook_may_reach_anything)
     begin("", NULL);
     define_tables();
     will_run("DELETE FROM a");
-    relcache_invalidate(commits_database_key("db"));
+    relcache_invalidate(database_resolve("db"));
 
     usec_t when = commit();
     define_tables();
@@ -329,12 +329,12 @@ TEST(only_a_real_write_disables_balancing)
     assert_int_equal(judge(&client, "SELECT 1").reason, REASON_AFTER_WRITE);
 
     configure("disable_load_balance_on_write = trans_transaction", NULL);
-    client.in_transaction = true;
+    route_set_in_transaction(&client, true);
     assert_int_equal(judge(&client, "SELECT 1").reason, REASON_BALANCED);
     will_run("DELETE FROM a");
     commit();
     assert_int_equal(judge(&client, "SELECT 1").reason, REASON_AFTER_WRITE);
-    client.in_transaction = false;
+    route_set_in_transaction(&client, false);
     assert_int_equal(judge(&client, "SELECT 1").reason, REASON_BALANCED);
 }
 

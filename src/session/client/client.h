@@ -341,7 +341,7 @@ void lease_end_all(struct client *c);
 #define POLL_PERIOD (10 * MSEC)
 /* When a wait for a primary that began at `since` has lasted too long. */
 usec_t write_hold_deadline(usec_t since);
-void write_hold_describe(struct error *err);
+void write_hold_describe(const struct cluster *cluster, struct error *err);
 /* Whether the server's next reply must stay unread. It may end the connection, or the client. */
 bool write_hold_blocks_reply(struct client *c, struct server *s);
 

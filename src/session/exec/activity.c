@@ -1,7 +1,7 @@
 /* activity.c - keeping a client's card true, and timing its waits and queries by the changes */
+#include "cluster/cluster.h"
 #include "session/client/client.h"
 #include "session/fast/batch_connection.h"
-#include "shared/cluster.h"
 #include "shared/stats.h"
 
 void

@@ -1,7 +1,7 @@
 /* admin_control.c - what pauses, a smart stop and kills mean for one client */
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/client/client.h"
-#include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/pauses.h"
 
@@ -19,8 +19,8 @@ admin_paused_until(const struct client *c, int node)
 {
     if (!pauses_any(c->active_at))
         return 0;
-    return pauses_end(node == NO_NODE ? cluster_primary() : node, c->account->key.database,
-                      c->active_at);
+    return pauses_end(node == NO_NODE ? cluster_primary(c->account->database->cluster) : node,
+                      c->account->key.database, c->active_at);
 }
 
 usec_t
@@ -46,7 +46,8 @@ admin_avoid_paused_nodes(const struct client *c)
         return;
     pauses_read(&list);
     for (int i = 0; i < MAX_PAUSES; i++)
-        if (list.items[i].until > c->active_at && list.items[i].node != cluster_primary())
+        if (list.items[i].until > c->active_at &&
+            list.items[i].node != cluster_primary(c->account->database->cluster))
             route_avoid(list.items[i].node);
 }
 

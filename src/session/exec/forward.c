@@ -1,10 +1,10 @@
 /* forward.c - one of the client's messages, on its way to the server in conversation */
 #include <stdlib.h>
 
+#include "changes/relcache.h"
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/client/client.h"
-#include "shared/cluster.h"
-#include "shared/relcache.h"
 
 /* Of a streamed message, dispatch.c passes on the bytes. */
 static void
@@ -49,9 +49,9 @@ forward_new_statement(struct client *c, const struct client_message *o)
         .type_count = o->r.count,
         .facts = o->facts,
         .parsed_under = settings,
-        .generation = relcache_generation(c->route.database_key),
+        .generation = relcache_generation(c->account->database),
         .movable = !o->r.streamed,
-        .unshared = c->settings_moving || c->route.writes.schema,
+        .unshared = c->settings_moving || route_changed_schema(&c->route),
     });
 
     settings_unref(settings);
@@ -171,8 +171,9 @@ may_move(const struct client *c, const struct name *name, const struct statement
     /* Describing an EXECUTE checks the statement that it names, which its Parse does not. */
     if (st->facts->kind == SQL_EXECUTE)
         return false;
-    return st->movable && (name->text[0] || !c->session_mode || c->timing.promotion ||
-                           (st->facts->kind == SQL_READ && cluster_node_count() > 1));
+    return st->movable &&
+           (name->text[0] || !c->session_mode || c->timing.promotion ||
+            (st->facts->kind == SQL_READ && cluster_node_count(c->account->database->cluster) > 1));
 }
 
 /* Takes the reference. */

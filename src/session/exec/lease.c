@@ -1,9 +1,9 @@
 /* lease.c - getting connections from the pools, and giving them back */
 #include <stdlib.h>
 
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/fast/fast_path.h"
-#include "shared/cluster.h"
 #include "wire/startup.h"
 
 #define REFUSED_STANDBY_PAUSE SECOND
@@ -56,7 +56,8 @@ grant(struct client *c, struct server *s)
     c->server = s;
     c->flushed = true;
     c->leased_at = c->active_at;
-    if (c->wait.node == NO_NODE && (purpose == PURPOSE_UNIT || s->node == cluster_primary()))
+    if (c->wait.node == NO_NODE &&
+        (purpose == PURPOSE_UNIT || s->node == cluster_primary(c->account->database->cluster)))
         c->primary = s;
     if (purpose == PURPOSE_LOGIN)
         login_granted(c);
@@ -100,7 +101,7 @@ wants_node(const struct client *c, int node)
 {
     struct node_view view;
 
-    if (c->wait.node == NO_NODE && node == cluster_primary())
+    if (c->wait.node == NO_NODE && node == cluster_primary(c->account->database->cluster))
         return true;
     cluster_node(node, &view);
     return view.readable && (c->wait.node == node || c->wait.purpose == PURPOSE_LOGIN);
@@ -197,7 +198,7 @@ on_answer(struct waiter *w, struct server *s, const struct refusal *why)
 static int
 node_to_ask(const struct client *c)
 {
-    int primary = cluster_primary();
+    int primary = cluster_primary(c->account->database->cluster);
     struct node_view view;
 
     if (c->wait.node != NO_NODE)
@@ -205,7 +206,7 @@ node_to_ask(const struct client *c)
     if (c->wait.purpose != PURPOSE_LOGIN || c->dedicated ||
         (primary != NO_NODE && !c->wait.last_failure))
         return primary;
-    for (int node = 0; node < cluster_node_count(); node++) {
+    for (int node = 0; node < cluster_node_count(c->account->database->cluster); node++) {
         cluster_node(node, &view);
         if (node != primary && view.readable && !(c->wait.attempts % 2 && primary != NO_NODE))
             return node;
@@ -263,7 +264,7 @@ lease_acquire(struct client *c, enum wait_purpose purpose, int node)
         c->wait.waiter.since = c->active_at;
         if (hold(c))
             return;
-        if (cluster_write_hold() == HOLD_NONE)
+        if (cluster_write_hold(c->account->database->cluster) == HOLD_NONE)
             grant(c, c->primary);
         else
             client_wake_at(c, c->active_at + POLL_PERIOD);
@@ -298,7 +299,7 @@ time_out(struct client *c)
     } else if (c->wait.waiter.pool) {
         pool_explain_wait(&c->wait.waiter, &why.error);
     } else {
-        write_hold_describe(&why.error);
+        write_hold_describe(c->account->database->cluster, &why.error);
     }
     /* An open transaction cannot be rolled back in good order while writes are held. */
     if (c->wait.node == NO_NODE && c->primary && c->primary->status != 'I')
@@ -321,7 +322,7 @@ wait_deadline(const struct client *c)
 static void
 check_wait_for_kept_primary(struct client *c, usec_t now)
 {
-    if (cluster_write_hold() == HOLD_NONE || c->primary->stream.ended)
+    if (cluster_write_hold(c->account->database->cluster) == HOLD_NONE || c->primary->stream.ended)
         release_hold(c);
     else if (now >= wait_deadline(c))
         time_out(c);

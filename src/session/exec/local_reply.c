@@ -6,8 +6,8 @@
  */
 #include <stdio.h>
 
+#include "cluster/cluster.h"
 #include "session/client/client.h"
-#include "shared/cluster.h"
 
 #define TEXT_TYPE 25
 

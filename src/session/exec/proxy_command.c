@@ -1,10 +1,10 @@
 /* proxy_command.c - the statements that the proxy answers itself */
 #include "sql/command.h"
 
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "report/report.h"
 #include "session/client/client.h"
-#include "shared/cluster.h"
 
 static void
 explain(struct client *c, const char *text, size_t len, struct table *t)
@@ -32,7 +32,8 @@ explain(struct client *c, const char *text, size_t len, struct table *t)
         table_cell(t, "%s", conf->nodes[node].hostname);
         table_cell(t, "%d", conf->nodes[node].port);
     }
-    table_cell(t, "%s", node == cluster_primary() ? "primary" : "standby");
+    table_cell(t, "%s",
+               node == cluster_primary(c->account->database->cluster) ? "primary" : "standby");
     table_cell(t, "%s", route_reason_name(reason));
     table_cell(t, "%s", buf_text(&detail));
     buf_free(&detail);
@@ -71,7 +72,8 @@ proxy_command_is_ready(struct client *c, const char *text, size_t len)
 
     c->explain_ready = false;
     if (tried || c->explained || c->server || client_status(c) != 'I' ||
-        cluster_primary() == NO_NODE || !sql_command_parse(text, len, c->dialect, &command, &err) ||
+        cluster_primary(c->account->database->cluster) == NO_NODE ||
+        !sql_command_parse(text, len, c->dialect, &command, &err) ||
         command.verb != COMMAND_EXPLAIN)
         return true;
 

@@ -5,8 +5,8 @@
  * safe: reads on a standby, and anything behind a preamble that the server has not yet accepted.
  * Recovering means putting those bytes back at the head of the client's input.
  */
+#include "cluster/cluster.h"
 #include "session/fast/fast_path.h"
-#include "shared/cluster.h"
 #include "shared/stats.h"
 
 #define PREAMBLE_ATTEMPTS 3

@@ -135,7 +135,7 @@ take_tag(struct client *c, const struct pending *entry, const struct message *m)
     if (c->only_reads)
         return;
     if (strncmp(tag, "COMMIT", 6) == 0 ||
-        (entry->kind == 'Q' && c->server->status == 'I' && !c->route.in_transaction))
+        (entry->kind == 'Q' && c->server->status == 'I' && !route_in_transaction(&c->route)))
         route_commit(&c->route);
     role_commands_take_tag(c, tag);
     if (strcmp(tag, "ROLLBACK") == 0)

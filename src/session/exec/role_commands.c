@@ -1,11 +1,11 @@
 /* role_commands.c - follows commands on roles and databases from their sending to their commit */
 #include <stdlib.h>
 
+#include "changes/relcache.h"
+#include "cluster/cluster.h"
 #include "session/client/client.h"
-#include "shared/cluster.h"
 #include "shared/logins.h"
 #include "shared/registry.h"
-#include "shared/relcache.h"
 
 /* Names in one transaction. Further ones count as a change to all roles and databases. */
 #define CHANGE_LIMIT 32
@@ -41,42 +41,46 @@ step_is_role_command(const struct sql_step *step)
 }
 
 static void
-publish_role(enum sql_action action, const char *role, usec_t now)
+publish_role(const struct cluster *cluster, enum sql_action action, const char *role, usec_t now)
 {
     if (role[0]) {
         logins_forget_role(role);
-        commits_note_role(commits_role_key(role), now);
+        commits_note_role(commits_role_key(cluster, role), now);
     } else {
         logins_forget();
     }
     if (!role[0] || action == STEP_ALTERS_ROLE)
-        commits_note_shared(now);
+        commits_note_shared(cluster, now);
 }
 
 static void
-publish_database(enum sql_action action, const char *database, usec_t now)
+publish_database(struct cluster *cluster, enum sql_action action, const char *name, usec_t now)
 {
-    logins_forget_database(database);
-    commits_note_schema(commits_database_key(database), now);
+    struct database *database = database_get(cluster, name);
+
+    logins_forget_database(name);
+    commits_note_schema(database, now);
     if (action == STEP_REPLACES_DATABASE) {
-        relcache_invalidate(commits_database_key(database));
-        registry_retire(database); /* a rename leaves those to standbys open */
+        relcache_invalidate(database);
+        registry_retire(name); /* a rename leaves those to standbys open */
     }
+    database_unref(database);
 }
 
 static void
 publish(const struct client *c, const struct change *change)
 {
+    struct cluster *cluster = c->account->database->cluster;
     usec_t now = clock_now();
 
     /* The client that gave the command may go on to read what it did. */
-    commits_note_role(c->route.role_key, now);
+    commits_note_role(commits_role_key(cluster, c->account->key.user), now);
     if (change->action == STEP_ALTERS_LOGIN || change->action == STEP_ALTERS_ROLE) {
-        publish_role(change->action, change->name, now);
+        publish_role(cluster, change->action, change->name, now);
     } else if (change->name[0]) {
-        publish_database(change->action, change->name, now);
+        publish_database(cluster, change->action, change->name, now);
     } else {
-        publish_role(STEP_ALTERS_ROLE, "", now);
+        publish_role(cluster, STEP_ALTERS_ROLE, "", now);
         relcache_invalidate_all();
     }
 }

@@ -4,9 +4,9 @@
  * A client converses with one server at a time. While it is owed replies, later units follow on the
  * same connection or wait, so each is routed on the state that the earlier ones have left.
  */
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/fast/fast_path.h"
-#include "shared/cluster.h"
 
 /* A client that pipelines without a pause lets others have the connection after this long. */
 #define TURN_LIMIT (50 * MSEC)
@@ -86,7 +86,7 @@ choose_for_reads(struct client *c, struct lookahead *plan, struct choice *choice
 
     int node = route_choose(&c->route, &plan->verdict, c->server ? c->server->node : NO_NODE,
                             &choice->reason);
-    if (node == cluster_primary() || node == NO_NODE) {
+    if (node == cluster_primary(c->account->database->cluster) || node == NO_NODE) {
         /* A function can hide a write. A standby would refuse that, but here it would commit. */
         if (begin && !one_snapshot && !plan->verdict.user_function)
             *choice = (struct choice){RUN_STANDALONE, NO_NODE, plan->len, choice->reason};
@@ -106,7 +106,7 @@ choose(struct client *c, const struct client_message *o, struct choice *choice)
         begin && transaction_isolation(c, begin->facts) == ISOLATION_READ_COMMITTED;
     struct lookahead plan;
 
-    c->route.in_transaction = begin || in_open_transaction(c);
+    route_set_in_transaction(&c->route, begin || in_open_transaction(c));
     *choice = (struct choice){RUN_PRIMARY, NO_NODE, o->r.m.size, reason_to_stay(c)};
     if (choice->reason != REASON_BALANCED)
         return true;
@@ -171,7 +171,7 @@ may_follow(struct client *c, const struct client_message *o)
 
     if (c->preambles_owed || !pending_head(&c->server->pending) || c->run == RUN_STANDALONE ||
         should_yield(c) || admin_may_hold(c, c->server->node) ||
-        (c->server == c->primary && cluster_write_hold() != HOLD_NONE))
+        (c->server == c->primary && cluster_write_hold(c->account->database->cluster) != HOLD_NONE))
         return false;
     if (c->run != RUN_STANDBY) {
         c->reason = c->reason == REASON_RETRY ? REASON_PROTOCOL : c->reason;
@@ -215,7 +215,7 @@ route_unit_explain(struct client *c, const struct sql_facts *facts, const char *
     struct lookahead plan = {.kind = UNIT_READS, .whole = true};
     struct choice choice = {.node = NO_NODE};
 
-    c->route.in_transaction = c->early.begin || in_open_transaction(c);
+    route_set_in_transaction(&c->route, c->early.begin || in_open_transaction(c));
     lookahead_classify(c, facts, text, len, verdict);
     plan.verdict = *verdict;
     if (c->server && c->run == RUN_SNAPSHOT) {
@@ -223,10 +223,11 @@ route_unit_explain(struct client *c, const struct sql_facts *facts, const char *
         return c->server->node;
     }
     choice.reason = verdict->reason == REASON_BALANCED ? reason_to_stay(c) : verdict->reason;
-    if (choice.reason == REASON_BALANCED && verdict->shows_transaction && c->route.in_transaction)
+    if (choice.reason == REASON_BALANCED && verdict->shows_transaction &&
+        route_in_transaction(&c->route))
         choice.reason = REASON_TRANSACTION;
     if (choice.reason == REASON_BALANCED)
         choose_for_reads(c, &plan, &choice);
     *reason = choice.reason;
-    return choice.node == NO_NODE ? cluster_primary() : choice.node;
+    return choice.node == NO_NODE ? cluster_primary(c->account->database->cluster) : choice.node;
 }

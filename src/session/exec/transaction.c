@@ -97,7 +97,7 @@ detached_portal_note(struct client *c, const struct client_message *o)
     if (c->run != RUN_STANDALONE)
         return;
     c->ghost.statement = statement_ref(o->view.statement);
-    c->ghost.in_block = c->route.in_transaction;
+    c->ghost.in_block = route_in_transaction(&c->route);
     buf_append(&c->ghost.bind, o->r.rest.next, o->r.rest.left);
 }
 

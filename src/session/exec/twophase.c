@@ -1,7 +1,7 @@
 /* twophase.c - follows each two-phase statement from its sending to its reply, or to its loss */
 #include "session/exec/twophase.h"
 
-#include "shared/cluster.h"
+#include "cluster/cluster.h"
 #include "shared/ledger_writer.h"
 #include "shared/slots.h"
 
@@ -34,7 +34,7 @@ begin_prepare(const struct client *c, struct ledger_operation *op)
 
     cluster_node_details(s->node, &node);
     r.timeline = node.timeline;
-    r.flags |= c->route.writes.schema ? RECORD_CHANGES_SCHEMA : 0;
+    r.flags |= route_changed_schema(&c->route) ? RECORD_CHANGES_SCHEMA : 0;
     r.flags |= role_commands_were_sent(c) ? RECORD_CHANGES_LOGINS : 0;
     copy_text(r.xact.gid, sizeof r.xact.gid, op->gid);
     copy_text(r.xact.database, sizeof r.xact.database, c->account->key.database);
@@ -62,7 +62,8 @@ begin_finish(struct client *c, struct ledger_operation *op)
 
     if (op->success != LEDGER_COMMITTED)
         return;
-    c->route.writes.schema |= !flags || flags & RECORD_CHANGES_SCHEMA;
+    if (!flags || flags & RECORD_CHANGES_SCHEMA)
+        route_note_schema_change(&c->route);
     if (flags & RECORD_CHANGES_LOGINS)
         role_commands_send_unknown(c);
 }

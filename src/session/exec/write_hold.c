@@ -6,9 +6,9 @@
  * in the server connection's buffer. They go to the client if the hold ends in that server's
  * favour. Otherwise the client is told that the outcome is unknown.
  */
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/client/client.h"
-#include "shared/cluster.h"
 
 usec_t
 write_hold_deadline(usec_t since)
@@ -20,9 +20,9 @@ write_hold_deadline(usec_t since)
 }
 
 void
-write_hold_describe(struct error *err)
+write_hold_describe(const struct cluster *cluster, struct error *err)
 {
-    enum write_hold hold = cluster_write_hold();
+    enum write_hold hold = cluster_write_hold(cluster);
 
     error_set(err, SQLSTATE_CANNOT_CONNECT_NOW, "there is no primary to connect to");
     if (hold != HOLD_NONE)
@@ -53,7 +53,7 @@ write_hold_blocks_reply(struct client *c, struct server *s)
         return false;
 
     /* In this order: the monitor cuts a replaced primary off before it ends the hold. */
-    enum write_hold hold = cluster_write_hold();
+    enum write_hold hold = cluster_write_hold(c->account->database->cluster);
     bool cut_off = server_is_cut_off(s);
     if (hold == HOLD_NONE && !cut_off)
         return false;

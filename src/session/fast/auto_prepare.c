@@ -9,9 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "changes/relcache.h"
 #include "config/config.h"
 #include "session/fast/fast_path.h"
-#include "shared/relcache.h"
 #include "shared/stats.h"
 #include "sql/scan.h"
 
@@ -120,6 +120,7 @@ auto_prepare_find(struct client *c, const struct simple_unit *u)
     struct auto_statement *p;
 
     buf_append(&key, &identity, sizeof identity);
+    put_u8(&key, c->account->database->cluster_id);
     put_string(&key, c->account->key.database);
     put_string(&key, c->account->key.user);
     buf_append(&key, parse->bytes, parse->size);
@@ -139,7 +140,7 @@ auto_prepare_ready(struct auto_statement *p, const struct client *c)
 {
     if (!p || !p->statement)
         return NULL;
-    if (c->active_at >= p->expires || p->generation != relcache_generation(c->route.database_key))
+    if (c->active_at >= p->expires || p->generation != relcache_generation(c->account->database))
         statement_assign(&p->statement, NULL);
     return p->runs < CONTROL_PERIOD ? p->statement : NULL;
 }

@@ -4,9 +4,9 @@
  * Nothing waits for a batch: a read joins a batch that is already running, or starts one. All that
  * join in one turn of the event loop reach the server in one write.
  */
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/fast/batch_connection.h"
-#include "shared/cluster.h"
 #include "shared/stats.h"
 
 /* Beyond either of these a read gets another connection, which the server can run in parallel. */
@@ -201,7 +201,9 @@ batch_join(struct client *c, const struct client_message *o, int node)
 
     if (!may_batch(c, o))
         return false;
-    group = batch_group_find(c->account, node == NO_NODE ? cluster_primary() : node, c->settings);
+    group = batch_group_find(
+        c->account, node == NO_NODE ? cluster_primary(c->account->database->cluster) : node,
+        c->settings);
     if (!group || !simple_unit_read(c, o, &u) || !plan_item(c, &u, &t))
         return false;
 

@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-#include "shared/cluster.h"
+#include "cluster/cluster.h"
 #include "shared/stats.h"
 
 #define STALL_LIMIT (12 * MSEC)

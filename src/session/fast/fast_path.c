@@ -1,8 +1,8 @@
 /* fast_path.c - recognising a simple unit, timing it, and running it as a promoted statement */
 #include "session/fast/fast_path.h"
 
+#include "changes/relcache.h"
 #include "config/config.h"
-#include "shared/relcache.h"
 
 #define SIMPLE_UNIT_LIMIT (16 * 1024)
 
@@ -89,7 +89,7 @@ fast_path_start(struct client *c, const struct client_message *o)
     c->timing.began = c->active_at;
     c->timing.shape = o->facts->kind == SQL_READ ? o->facts->id : 0;
     c->timing.reply_bytes = 0;
-    c->timing.generation = relcache_generation(c->route.database_key);
+    c->timing.generation = relcache_generation(c->account->database);
     if (!u.parses)
         return false;
     c->timing.promotion = auto_prepare_find(c, &u);

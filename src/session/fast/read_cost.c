@@ -25,7 +25,7 @@ static struct read_cost {
 static struct read_cost *
 entry_of(const struct client *c, uint64_t shape)
 {
-    uint64_t database = c->route.database_id;
+    uint64_t database = c->account->database->id;
     struct read_cost *p = &entries[(shape + database * 397) % SLOTS];
 
     if (p->shape != shape || p->database != database)

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "auth/keyring.h"
+#include "cluster/cluster.h"
 #include "session/login/login.h"
-#include "shared/cluster.h"
 
 #define POLL_PERIOD (10 * MSEC)
 #define PAUSE_PERIOD (50 * MSEC)
@@ -87,12 +87,12 @@ backend_auth_end(struct client_auth *t)
 static int
 node_to_ask(const struct client_auth *t)
 {
-    int primary = cluster_primary();
+    int primary = cluster_primary(t->client->account->database->cluster);
     struct node_view view;
 
     if (t->step == AUTH_OPEN_DEDICATED || (primary != NO_NODE && t->attempts % 2 == 0))
         return primary;
-    for (int node = 0; node < cluster_node_count(); node++) {
+    for (int node = 0; node < cluster_node_count(t->client->account->database->cluster); node++) {
         cluster_node(node, &view);
         if (node != primary && view.readable)
             return node;
@@ -220,7 +220,8 @@ on_confirmation(struct waiter *w, struct server *s, const struct refusal *why)
          strcmp(why->error.sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) == 0)) {
         if (s)
             server_close(s);
-        keyring_store_login(c->subject.database, c->subject.user, &t->secret, checked, t->asked_at);
+        keyring_store_login(c->account->database, c->subject.user, &t->secret, checked,
+                            t->asked_at);
         confirmed(t, checked);
     } else {
         take_refusal(t, why);
@@ -236,7 +237,7 @@ backend_auth_confirm(struct client_auth *t)
     bool checked;
 
     if (!c->wait.waiter.pool &&
-        keyring_find_login(key->database, key->user, &t->secret,
+        keyring_find_login(c->account->database, key->user, &t->secret,
                            t->began - conf->login_check_interval, &checked)) {
         confirmed(t, checked);
         return;
@@ -291,7 +292,7 @@ on_question(struct waiter *w, const struct message *m, struct error *err)
         return error_set(err, SQLSTATE_INVALID_AUTHORIZATION, "asks for too weak a method");
     }
     if (!t->relaying && !c->replication)
-        keyring_store_demand(c->subject.database, c->subject.user, t->asked_at);
+        keyring_store_demand(c->account->database, c->subject.user, t->asked_at);
     t->relaying = true;
     t->answer_due = code != ASK_SASL_FINAL;
     if (code == ASK_SASL)

@@ -11,8 +11,8 @@
 
 #include "auth/files.h"
 #include "auth/keyring.h"
+#include "cluster/cluster.h"
 #include "session/login/login.h"
-#include "shared/cluster.h"
 #include "shared/segment.h"
 
 static _Atomic bool *advice_given;
@@ -164,8 +164,8 @@ client_auth_challenge(struct client *c, int node)
 {
     struct client_auth *t = c->login->auth;
 
-    if (node == cluster_primary() && !c->replication)
-        keyring_store_demand(c->subject.database, c->subject.user, clock_now());
+    if (node == cluster_primary(c->account->database->cluster) && !c->replication)
+        keyring_store_demand(c->account->database, c->subject.user, clock_now());
     lease_stop_waiting(c);
     client_auth_leave_guests(c);
     settings_assign(&c->login_report, NULL);

@@ -9,10 +9,10 @@
 #include <openssl/rand.h>
 #include <stdlib.h>
 
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/login/login.h"
 #include "shared/clients.h"
-#include "shared/cluster.h"
 
 #define STARTUP_SETTINGS_LIMIT 256
 /* Above any real process id. */
@@ -275,12 +275,9 @@ login_identify(struct client *c, const struct startup *startup)
     copy_text(c->application, sizeof c->application, application ? application : "");
     c->subject =
         (struct log_subject){c->account->key.user, c->account->key.database, c->application};
-    c->route.database = c->subject.database;
-    c->route.user = c->subject.user;
-    c->route.application = c->application;
     c->session_mode =
-        config_pool_mode(c->route.database, c->route.user, c->application) == POOL_SESSION;
-    route_client_refresh(&c->route);
+        config_pool_mode(c->subject.database, c->subject.user, c->application) == POOL_SESSION;
+    route_client_init(&c->route, c->account->database, c->subject.user, c->application);
     settings_assign(&c->settings, c->startup);
     startup_copy(startup, &c->startup_packet);
 }

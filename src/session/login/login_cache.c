@@ -5,9 +5,9 @@
  * also remembers the last one that it found there, which stands only until that cache changes.
  */
 #include "auth/keyring.h"
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/login/login.h"
-#include "shared/cluster.h"
 #include "shared/logins.h"
 
 /* The server reports such a name unchanged, so one cached report serves all of them. */
@@ -26,6 +26,7 @@ put_cache_key(const struct client *c, uint32_t cluster, struct buf *key)
 {
     put_u32(key, cluster);
     put_u8(key, c->login->is_guest);
+    put_u8(key, c->account->database->cluster_id);
     put_string(key, c->account->key.database);
     put_string(key, c->account->key.user);
     for (const char *name = NULL, *value = NULL; settings_next(c->startup, &name, &value);) {
@@ -57,7 +58,7 @@ ask_cache(const struct client *c, usec_t oldest, struct last_login *last)
     struct buf key = {0}, value = {0};
 
     last->cache_version = logins_version();
-    last->cluster_version = cluster_version();
+    last->cluster_version = cluster_version(c->account->database->cluster);
     last->as_guest = c->login->is_guest;
     settings_assign(&last->startup, c->startup);
     put_cache_key(c, last->cluster_version, &key);
@@ -74,7 +75,7 @@ still_answers(const struct last_login *last, const struct client *c, usec_t olde
 {
     return last->checked_at && last->checked_at >= oldest && last->startup == c->startup &&
            last->as_guest == c->login->is_guest && last->cache_version == logins_version() &&
-           last->cluster_version == cluster_version();
+           last->cluster_version == cluster_version(c->account->database->cluster);
 }
 
 bool
@@ -97,7 +98,7 @@ login_cache_store(const struct client *c)
 {
     struct buf key = {0}, value = {0};
 
-    put_cache_key(c, cluster_version(), &key);
+    put_cache_key(c, cluster_version(c->account->database->cluster), &key);
     put_u8(&value, (uint8_t)c->default_isolation);
     settings_save(c->login_report, &value);
     logins_store(&key, &value, c->login_began);
@@ -112,7 +113,7 @@ login_cache_needs_password(struct account *account, usec_t oldest)
 
     if (account->last_demand.cache_version != version) {
         account->last_demand.cache_version = version;
-        account->last_demand.at = keyring_latest_demand(account->key.database, account->key.user);
+        account->last_demand.at = keyring_latest_demand(account->database, account->key.user);
     }
     return account->last_demand.at && account->last_demand.at >= oldest;
 }

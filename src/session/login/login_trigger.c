@@ -12,13 +12,13 @@
 bool
 login_trigger_is_known(const struct client *c)
 {
-    return !conf->ignore_login_triggers && keyring_has_login_trigger(c->account->key.database);
+    return !conf->ignore_login_triggers && keyring_has_login_trigger(c->account->database);
 }
 
 bool
 login_trigger_note(const struct client *c, const struct server *s)
 {
-    const char *database = c->account->key.database;
+    const struct database *database = c->account->database;
     bool present = s->traits.login_trigger && !conf->ignore_login_triggers;
     struct error err;
 
@@ -30,7 +30,7 @@ login_trigger_note(const struct client *c, const struct server *s)
         error_set(&err, "",
                   "database \"%s\" has a login event trigger, so each of its clients gets a "
                   "connection of its own, with no pooling or balancing",
-                  database);
+                  database->name);
         error_hint(&err, "If the trigger need not run for each client, set ignore_login_triggers.");
         log_failure(LEVEL_WARNING, NULL, &err);
     }

@@ -8,13 +8,14 @@
  */
 #pragma once
 
-#include "shared/commits.h"
+#include "changes/commits.h"
 
 /* Compared as bytes: make it with relcache_key_init(). */
 struct relcache_key {
     char database[NAME_SIZE];
     char name[NAME_SIZE];
     bool function;
+    uint8_t cluster_id;
 };
 
 /* What using a name in one way can do. src/route gives the flags their meaning. */
@@ -41,7 +42,7 @@ void relcache_start(int child);
 /* For the supervisor, once the child has been reaped. */
 void relcache_reclaim(int child);
 
-void relcache_key_init(struct relcache_key *key, const char *database, const char *name,
+void relcache_key_init(struct relcache_key *key, const struct database *database, const char *name,
                        bool function);
 
 /* The newest entry for the key, whatever its age and generation. */
@@ -49,9 +50,8 @@ MUST_CHECK bool relcache_get(const struct relcache_key *key, struct relcache_ent
 /* May evict the least recently used of a few entries. May store nothing. */
 void relcache_put(const struct relcache_key *key, const struct relcache_entry *entry);
 
-/* database is a commits_database_key(). */
-uint32_t relcache_generation(uint32_t database);
-void relcache_invalidate(uint32_t database);
+uint32_t relcache_generation(const struct database *database);
+void relcache_invalidate(const struct database *database);
 void relcache_invalidate_all(void);
 
 /*

@@ -1,11 +1,12 @@
 /* cluster.c - node state in shared memory, and the evidence and requests that flow back */
-#include "shared/cluster_writer.h"
+#include "cluster/cluster_writer.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
 #include "base/log.h"
+#include "cluster/clusters.h"
 #include "shared/latch.h"
 #include "shared/segment.h"
 
@@ -39,7 +40,9 @@ struct request_slot {
     struct error refusal;
 };
 
-struct shared_cluster {
+/* In shared memory, so a pointer to one means the same in every process. */
+struct cluster {
+    int id;
     _Atomic int count, primary;
     _Atomic bool lone_standby;
     _Atomic uint32_t version;
@@ -48,23 +51,48 @@ struct shared_cluster {
     _Alignas(CACHE_LINE) _Atomic int want;
     _Alignas(CACHE_LINE) _Atomic uint64_t last_ticket;
     struct request_slot requests[MAX_REQUESTS];
-    struct shared_node nodes[MAX_NODES];
 };
 
-static struct shared_cluster *cluster;
+static struct cluster *clusters;  /* MAX_CLUSTERS of them */
+static struct shared_node *nodes; /* MAX_NODES of them, by node id */
 static int wakeup_fd = -1;
 
 void
-cluster_create(void)
+clusters_create(void)
 {
-    cluster = shared_alloc(sizeof *cluster);
-    cluster->primary = NO_NODE;
-    cluster->heartbeat = cluster->no_primary_since = clock_now();
+    clusters = shared_alloc(MAX_CLUSTERS * sizeof *clusters);
+    nodes = shared_alloc(MAX_NODES * sizeof *nodes);
+    for (int id = 0; id < MAX_CLUSTERS; id++) {
+        struct cluster *cluster = &clusters[id];
+
+        cluster->id = id;
+        cluster->primary = NO_NODE;
+        cluster->heartbeat = cluster->no_primary_since = clock_now();
+    }
     wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wakeup_fd < 0) {
         log_at(LEVEL_FATAL, "could not create the monitor's eventfd: %s", strerror(errno));
         exit(EXIT_FAILURE);
     }
+}
+
+struct cluster *
+clusters_default(void)
+{
+    return &clusters[0];
+}
+
+struct cluster *
+cluster_of_node(int node)
+{
+    (void)node;
+    return clusters_default();
+}
+
+int
+cluster_id(const struct cluster *cluster)
+{
+    return cluster->id;
 }
 
 static bool
@@ -74,7 +102,7 @@ in_range(int node)
 }
 
 int
-cluster_node_count(void)
+cluster_node_count(const struct cluster *cluster)
 {
     return cluster->count;
 }
@@ -86,7 +114,7 @@ has_expired(usec_t expires)
 }
 
 enum write_hold
-cluster_write_hold(void)
+cluster_write_hold(const struct cluster *cluster)
 {
     enum write_hold hold = cluster->hold;
 
@@ -109,19 +137,19 @@ write_hold_text(enum write_hold hold)
 }
 
 int
-cluster_primary(void)
+cluster_primary(const struct cluster *cluster)
 {
-    return cluster_write_hold() == HOLD_NONE ? cluster->primary : NO_NODE;
+    return cluster_write_hold(cluster) == HOLD_NONE ? cluster->primary : NO_NODE;
 }
 
 int
-cluster_published_primary(void)
+cluster_published_primary(const struct cluster *cluster)
 {
     return cluster->primary;
 }
 
 usec_t
-cluster_writes_waiting_since(void)
+cluster_writes_waiting_since(const struct cluster *cluster)
 {
     usec_t since = cluster->no_primary_since, expires = cluster->primary_expires;
 
@@ -129,13 +157,13 @@ cluster_writes_waiting_since(void)
 }
 
 usec_t
-cluster_heartbeat(void)
+cluster_heartbeat(const struct cluster *cluster)
 {
     return cluster->heartbeat;
 }
 
 bool
-cluster_lone_standby(void)
+cluster_lone_standby(const struct cluster *cluster)
 {
     return cluster->lone_standby;
 }
@@ -144,7 +172,7 @@ void
 cluster_published_node(int node, struct node_view *view)
 {
     if (in_range(node))
-        LATCH_READ(&cluster->nodes[node].view, view);
+        LATCH_READ(&nodes[node].view, view);
     else
         *view = (struct node_view){0};
 }
@@ -160,7 +188,7 @@ void
 cluster_node_details(int node, struct node_details *details)
 {
     if (in_range(node))
-        LATCH_READ(&cluster->nodes[node].details, details);
+        LATCH_READ(&nodes[node].details, details);
     else
         *details = (struct node_details){0};
 }
@@ -170,39 +198,39 @@ cluster_address(int node, struct node_address *address)
 {
     if (!in_range(node))
         return false;
-    LATCH_READ(&cluster->nodes[node].address, address);
+    LATCH_READ(&nodes[node].address, address);
     return address->len > 0;
 }
 
 uint32_t
 cluster_node_epoch(int node)
 {
-    return in_range(node) ? cluster->nodes[node].epoch : 0;
+    return in_range(node) ? nodes[node].epoch : 0;
 }
 
 uint32_t
-cluster_version(void)
+cluster_version(const struct cluster *cluster)
 {
     return cluster->version;
 }
 
 void
-cluster_touch(void)
+cluster_touch(struct cluster *cluster)
 {
     cluster->version++;
 }
 
 void
-cluster_set_node_count(int count)
+cluster_set_node_count(struct cluster *cluster, int count)
 {
     if (cluster->count == count)
         return;
     cluster->count = count;
-    cluster_touch();
+    cluster_touch(cluster);
 }
 
 void
-cluster_set_primary(int node, bool lone_standby)
+cluster_set_primary(struct cluster *cluster, int node, bool lone_standby)
 {
     if (cluster->primary == node && cluster->lone_standby == lone_standby)
         return;
@@ -213,11 +241,11 @@ cluster_set_primary(int node, bool lone_standby)
     else if (cluster->no_primary_since == 0)
         cluster->no_primary_since =
             has_expired(cluster->primary_expires) ? cluster->primary_expires : clock_now();
-    cluster_touch();
+    cluster_touch(cluster);
 }
 
 void
-cluster_set_write_hold(enum write_hold hold, usec_t expires)
+cluster_set_write_hold(struct cluster *cluster, enum write_hold hold, usec_t expires)
 {
     /* A reader looks at the hold first, so the new expiry must be there when the hold goes. */
     if (hold == HOLD_NONE)
@@ -226,7 +254,7 @@ cluster_set_write_hold(enum write_hold hold, usec_t expires)
 }
 
 void
-cluster_set_heartbeat(usec_t now)
+cluster_set_heartbeat(struct cluster *cluster, usec_t now)
 {
     cluster->heartbeat = now;
 }
@@ -237,15 +265,15 @@ cluster_set_node(int node, const struct node_view *view)
     struct node_view old;
 
     cluster_published_node(node, &old);
-    LATCH_WRITE(&cluster->nodes[node].view, view);
+    LATCH_WRITE(&nodes[node].view, view);
     if (old.status != view->status || old.role != view->role || old.readable != view->readable)
-        cluster_touch();
+        cluster_touch(cluster_of_node(node));
 }
 
 void
 cluster_set_details(int node, const struct node_details *details)
 {
-    LATCH_WRITE(&cluster->nodes[node].details, details);
+    LATCH_WRITE(&nodes[node].details, details);
 }
 
 void
@@ -253,20 +281,20 @@ cluster_set_address(int node, const struct node_address *address)
 {
     struct node_address old;
 
-    LATCH_READ(&cluster->nodes[node].address, &old);
+    LATCH_READ(&nodes[node].address, &old);
     if (old.len == address->len && memcmp(&old.address, &address->address, old.len) == 0)
         return;
-    LATCH_WRITE(&cluster->nodes[node].address, address);
-    cluster_touch();
+    LATCH_WRITE(&nodes[node].address, address);
+    cluster_touch(cluster_of_node(node));
 }
 
 void
 cluster_set_epoch(int node, uint32_t epoch)
 {
-    if (cluster->nodes[node].epoch == epoch)
+    if (nodes[node].epoch == epoch)
         return;
-    cluster->nodes[node].epoch = epoch;
-    cluster_touch();
+    nodes[node].epoch = epoch;
+    cluster_touch(cluster_of_node(node));
 }
 
 /* A wake-up is lost if its sender dies first, so the monitor also looks once a second. */
@@ -293,14 +321,14 @@ cluster_clear_wakeup(void)
 void
 cluster_report_failure(int node)
 {
-    if (in_range(node) && !atomic_exchange(&cluster->nodes[node].failed, true))
+    if (in_range(node) && !atomic_exchange(&nodes[node].failed, true))
         wake_monitor();
 }
 
 bool
 cluster_take_failure(int node)
 {
-    return atomic_exchange(&cluster->nodes[node].failed, false);
+    return atomic_exchange(&nodes[node].failed, false);
 }
 
 void
@@ -312,18 +340,18 @@ cluster_report_login(int node, bool in_recovery)
     if (!in_range(node))
         return;
     cluster_node(node, &view);
-    if (view.role != seen && atomic_exchange(&cluster->nodes[node].login_role, seen) != (int)seen)
+    if (view.role != seen && atomic_exchange(&nodes[node].login_role, seen) != (int)seen)
         wake_monitor();
 }
 
 enum node_role
 cluster_take_login(int node)
 {
-    return atomic_exchange(&cluster->nodes[node].login_role, ROLE_UNKNOWN);
+    return atomic_exchange(&nodes[node].login_role, ROLE_UNKNOWN);
 }
 
 void
-cluster_want_positions(void)
+cluster_want_positions(struct cluster *cluster)
 {
     if (atomic_load_explicit(&cluster->want, memory_order_relaxed) != WANT_RAISED &&
         atomic_exchange(&cluster->want, WANT_RAISED) == WANT_ASLEEP)
@@ -331,13 +359,13 @@ cluster_want_positions(void)
 }
 
 bool
-cluster_take_want(void)
+cluster_take_want(struct cluster *cluster)
 {
     return atomic_exchange(&cluster->want, WANT_WATCHED) == WANT_RAISED;
 }
 
 bool
-cluster_await_want(void)
+cluster_await_want(struct cluster *cluster)
 {
     int seen = WANT_WATCHED;
 
@@ -353,7 +381,7 @@ make_tag(uint64_t ticket, enum phase phase)
 
 /* A ticket is the time of its request, made unique: it gives both the order and the age. */
 static uint64_t
-new_ticket(void)
+new_ticket(struct cluster *cluster)
 {
     uint64_t now = (uint64_t)clock_now(), last = cluster->last_ticket;
 
@@ -369,7 +397,7 @@ expired(uint64_t ticket)
 }
 
 static struct request_slot *
-find_slot(uint64_t ticket)
+find_slot(struct cluster *cluster, uint64_t ticket)
 {
     for (int i = 0; i < MAX_REQUESTS && ticket != 0; i++)
         if (cluster->requests[i].tag / PHASE_COUNT == ticket)
@@ -378,9 +406,9 @@ find_slot(uint64_t ticket)
 }
 
 uint64_t
-cluster_request(const struct cluster_request *request, struct error *err)
+cluster_request(struct cluster *cluster, const struct cluster_request *request, struct error *err)
 {
-    uint64_t ticket = new_ticket();
+    uint64_t ticket = new_ticket(cluster);
 
     for (int i = 0; i < MAX_REQUESTS; i++) {
         struct request_slot *slot = &cluster->requests[i];
@@ -401,9 +429,9 @@ cluster_request(const struct cluster_request *request, struct error *err)
 }
 
 enum request_outcome
-cluster_request_outcome(uint64_t ticket, struct error *err)
+cluster_request_outcome(struct cluster *cluster, uint64_t ticket, struct error *err)
 {
-    struct request_slot *slot = find_slot(ticket);
+    struct request_slot *slot = find_slot(cluster, ticket);
     uint64_t tag = slot ? slot->tag : 0;
     bool done = tag == make_tag(ticket, PHASE_DONE);
 
@@ -419,7 +447,7 @@ cluster_request_outcome(uint64_t ticket, struct error *err)
 }
 
 uint64_t
-cluster_next_request(uint64_t after, struct cluster_request *request)
+cluster_next_request(struct cluster *cluster, uint64_t after, struct cluster_request *request)
 {
     uint64_t oldest = 0;
 
@@ -442,9 +470,9 @@ cluster_next_request(uint64_t after, struct cluster_request *request)
 }
 
 void
-cluster_answer(uint64_t ticket, const struct error *refusal)
+cluster_answer(struct cluster *cluster, uint64_t ticket, const struct error *refusal)
 {
-    struct request_slot *slot = find_slot(ticket);
+    struct request_slot *slot = find_slot(cluster, ticket);
     uint64_t tag = make_tag(ticket, PHASE_ASKED);
 
     if (!slot || slot->tag != tag)

@@ -1,5 +1,5 @@
 /* relcache.c - a fixed table of entries under sequence locks, and the claims on missing names */
-#include "shared/relcache.h"
+#include "changes/relcache.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -98,10 +98,12 @@ relcache_reclaim(int child)
 }
 
 void
-relcache_key_init(struct relcache_key *key, const char *database, const char *name, bool function)
+relcache_key_init(struct relcache_key *key, const struct database *database, const char *name,
+                  bool function)
 {
     memset(key, 0, sizeof *key);
-    copy_text(key->database, sizeof key->database, database);
+    copy_text(key->database, sizeof key->database, database->name);
+    key->cluster_id = database->cluster_id;
     copy_text(key->name, sizeof key->name, name);
     key->function = function;
 }
@@ -168,10 +170,16 @@ relcache_get(const struct relcache_key *key, struct relcache_entry *entry)
     return found;
 }
 
+static uint32_t
+generation_at(uint32_t hash)
+{
+    return generations->all + generations->databases[hash % GENERATION_SLOTS];
+}
+
 static bool
 is_current(const struct relcache_key *key, const struct relcache_entry *entry)
 {
-    return entry->generation == relcache_generation(commits_database_key(key->database));
+    return entry->generation == generation_at(database_hash(key->cluster_id, key->database));
 }
 
 /* The key's own slot, or else a free or outdated one, or else the least recently used. */
@@ -224,15 +232,15 @@ relcache_put(const struct relcache_key *key, const struct relcache_entry *entry)
 }
 
 uint32_t
-relcache_generation(uint32_t database)
+relcache_generation(const struct database *database)
 {
-    return generations->all + generations->databases[database % GENERATION_SLOTS];
+    return generation_at(database->hash);
 }
 
 void
-relcache_invalidate(uint32_t database)
+relcache_invalidate(const struct database *database)
 {
-    generations->databases[database % GENERATION_SLOTS]++;
+    generations->databases[database->hash % GENERATION_SLOTS]++;
 }
 
 void

@@ -1,5 +1,5 @@
 /* commits.c - commit times by table and by database */
-#include "shared/commits.h"
+#include "changes/commits.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -22,7 +22,7 @@ struct database_times {
 };
 
 static struct {
-    moment shared_objects;
+    moment shared_objects[MAX_CLUSTERS];
     struct database_times databases[DATABASE_SLOTS];
     moment roles[ROLE_SLOTS];
     moment tables[TABLE_SLOTS];
@@ -60,32 +60,20 @@ void
 commits_create(void)
 {
     times = shared_alloc(sizeof *times);
-    times->shared_objects = clock_now();
-}
-
-/* The server cuts a long name, so two spellings can mean one database. */
-static uint32_t
-name_hash(const char *name)
-{
-    return (uint32_t)hash_bytes(name, bounded_length(name, NAME_SIZE - 1));
+    for (int id = 0; id < MAX_CLUSTERS; id++)
+        times->shared_objects[id] = clock_now();
 }
 
 uint32_t
-commits_database_key(const char *database)
+commits_role_key(const struct cluster *cluster, const char *role)
 {
-    return name_hash(database);
+    return database_hash(cluster_id(cluster), role);
 }
 
 uint32_t
-commits_role_key(const char *role)
+commits_table_key(const struct database *database, const char *table)
 {
-    return name_hash(role);
-}
-
-uint32_t
-commits_table_key(uint32_t database, const char *table)
-{
-    return database * 31 + name_hash(table);
+    return database->hash * 31 + (uint32_t)hash_bytes(table, bounded_length(table, NAME_SIZE - 1));
 }
 
 static void
@@ -106,13 +94,13 @@ later(usec_t known, const moment *slot)
 }
 
 static struct database_times *
-times_of(uint32_t database)
+times_of(const struct database *database)
 {
-    return &times->databases[database % DATABASE_SLOTS];
+    return &times->databases[database->hash % DATABASE_SLOTS];
 }
 
 void
-commits_note_tables(uint32_t database, const struct table_set *tables, usec_t when)
+commits_note_tables(const struct database *database, const struct table_set *tables, usec_t when)
 {
     raise_to(&times_of(database)->any, when);
     if (tables->unknown)
@@ -122,7 +110,7 @@ commits_note_tables(uint32_t database, const struct table_set *tables, usec_t wh
 }
 
 void
-commits_note_schema(uint32_t database, usec_t when)
+commits_note_schema(const struct database *database, usec_t when)
 {
     raise_to(&times_of(database)->schema, when);
 }
@@ -140,13 +128,13 @@ commits_latest_role(uint32_t role)
 }
 
 void
-commits_note_shared(usec_t when)
+commits_note_shared(const struct cluster *cluster, usec_t when)
 {
-    raise_to(&times->shared_objects, when);
+    raise_to(&times->shared_objects[cluster_id(cluster)], when);
 }
 
 struct provisional_commit
-commits_note_provisional(uint32_t database, usec_t when)
+commits_note_provisional(const struct database *database, usec_t when)
 {
     struct database_times *of = times_of(database);
     usec_t oldest = when;
@@ -171,7 +159,7 @@ commits_note_provisional(uint32_t database, usec_t when)
 }
 
 void
-commits_withdraw(uint32_t database, struct provisional_commit commit)
+commits_withdraw(const struct database *database, struct provisional_commit commit)
 {
     if (commit.when && commit.slot >= 0)
         atomic_compare_exchange_strong(&times_of(database)->provisional[commit.slot], &commit.when,
@@ -179,20 +167,20 @@ commits_withdraw(uint32_t database, struct provisional_commit commit)
 }
 
 usec_t
-commits_latest_schema(uint32_t database)
+commits_latest_schema(const struct database *database)
 {
-    return later(times->shared_objects, &times_of(database)->schema);
+    return later(times->shared_objects[database->cluster_id], &times_of(database)->schema);
 }
 
 usec_t
-commits_latest(uint32_t database, const struct table_set *tables)
+commits_latest(const struct database *database, const struct table_set *tables)
 {
     usec_t latest = 0;
 
     /* These come first, since a commit leaves them only once it is recorded elsewhere. */
     for (int i = 0; i < PROVISIONAL_SLOTS; i++)
         latest = later(latest, &times_of(database)->provisional[i]);
-    latest = later(latest, &times->shared_objects);
+    latest = later(latest, &times->shared_objects[database->cluster_id]);
     latest = later(latest, &times_of(database)->schema);
     if (tables->unknown)
         return later(latest, &times_of(database)->any);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/util.h"
+#include "cluster/database.h"
 
 #define TABLE_SET_SIZE 16
 
@@ -26,16 +26,16 @@ bool table_set_has(const struct table_set *set, uint32_t key);
 /* Before forking. Whatever committed before this moment counts as having committed at it. */
 void commits_create(void);
 
-uint32_t commits_database_key(const char *database);
-uint32_t commits_role_key(const char *role);
-uint32_t commits_table_key(uint32_t database, const char *table);
+uint32_t commits_role_key(const struct cluster *cluster, const char *role);
+uint32_t commits_table_key(const struct database *database, const char *table);
 
-void commits_note_tables(uint32_t database, const struct table_set *tables, usec_t when);
-void commits_note_schema(uint32_t database, usec_t when);
+void commits_note_tables(const struct database *database, const struct table_set *tables,
+                         usec_t when);
+void commits_note_schema(const struct database *database, usec_t when);
 /* What matters only to the sessions that log in as the role. */
 void commits_note_role(uint32_t role, usec_t when);
 /* Privileges of roles, which a read by anyone in any database may depend on. */
-void commits_note_shared(usec_t when);
+void commits_note_shared(const struct cluster *cluster, usec_t when);
 
 /*
  * A commit whose reach will be known shortly. Until it is withdrawn it counts as a commit to every
@@ -46,11 +46,11 @@ struct provisional_commit {
     int slot;
 };
 
-struct provisional_commit commits_note_provisional(uint32_t database, usec_t when);
-void commits_withdraw(uint32_t database, struct provisional_commit commit);
+struct provisional_commit commits_note_provisional(const struct database *database, usec_t when);
+void commits_withdraw(const struct database *database, struct provisional_commit commit);
 
 /* The latest commit that could matter to a read of these tables, DDL included. */
-usec_t commits_latest(uint32_t database, const struct table_set *tables);
+usec_t commits_latest(const struct database *database, const struct table_set *tables);
 /* The same for DDL alone. */
-usec_t commits_latest_schema(uint32_t database);
+usec_t commits_latest_schema(const struct database *database);
 usec_t commits_latest_role(uint32_t role);

@@ -1,5 +1,8 @@
 /*
- * cluster.h - what is known of each node
+ * cluster.h - a primary and its standbys, and what is known of each node
+ *
+ * Node ids are global, so a function about one node takes only its id. One about the cluster as a
+ * whole takes the cluster, which lives as long as the daemon and is not counted.
  *
  * The monitor is the only writer. Readers take no lock and make no system call. What they act on
  * expires unless the monitor renews it, so a monitor that hangs cannot leave them with old facts.
@@ -12,7 +15,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-#define NO_NODE (-1)
+#define MAX_CLUSTERS 1
 
 /* How long the monitor's word holds. It renews it at least once a second. */
 #define MONITOR_LEASE (3 * SECOND)
@@ -84,27 +87,30 @@ struct node_details {
     struct health_stats health;
 };
 
-/* Before forking. Opens a descriptor that every process must keep open. */
-void cluster_create(void);
+struct cluster;
 
-/* One more than the highest node id in use. */
-int cluster_node_count(void);
+struct cluster *cluster_of_node(int node);
+/* From 0 to MAX_CLUSTERS - 1, for keys and arrays in shared memory. */
+int cluster_id(const struct cluster *cluster);
+
+/* One more than the highest id of its nodes. */
+int cluster_node_count(const struct cluster *cluster);
 /* Where writes go, or NO_NODE while there is no such node or writes are held. */
-int cluster_primary(void);
+int cluster_primary(const struct cluster *cluster);
 /*
  * While this is not HOLD_NONE, even a connection that a client already has to the primary must
  * carry no new statement and no acknowledgement. If the hold ends in another node's favour, the old
  * primary's epoch changes first.
  */
-enum write_hold cluster_write_hold(void);
+enum write_hold cluster_write_hold(const struct cluster *cluster);
 /* Completes "writes are waiting: ...". HOLD_NONE stands for there being no primary at all. */
 const char *write_hold_text(enum write_hold hold);
 /* Since when cluster_primary() has been NO_NODE, or 0. */
-usec_t cluster_writes_waiting_since(void);
+usec_t cluster_writes_waiting_since(const struct cluster *cluster);
 /* When the monitor last published anything. */
-usec_t cluster_heartbeat(void);
+usec_t cluster_heartbeat(const struct cluster *cluster);
 /* Whether writes go to a node that is in recovery, because it is the only one configured. */
-bool cluster_lone_standby(void);
+bool cluster_lone_standby(const struct cluster *cluster);
 void cluster_node(int node, struct node_view *view);
 void cluster_node_details(int node, struct node_details *details);
 /* The monitor looks names up, so children never do. False until a look-up has succeeded. */
@@ -113,12 +119,13 @@ MUST_CHECK bool cluster_address(int node, struct node_address *address);
 /* Changes when the node's connections must close: it went down, moved or lost the primary role. */
 uint32_t cluster_node_epoch(int node);
 /* Changes with any node's status, role, address or epoch. Children poll it. */
-uint32_t cluster_version(void);
+uint32_t cluster_version(const struct cluster *cluster);
 
 /* Evidence from children. Each may wake the monitor, and is cheap when repeated. */
 void cluster_report_failure(int node); /* a connection failed, or was lost */
 void cluster_report_login(int node, bool in_recovery);
-void cluster_want_positions(void); /* a read stayed on the primary for want of a newer sample */
+void cluster_want_positions(
+    struct cluster *cluster); /* a read stayed on the primary for want of a newer sample */
 
 /* Operators' requests. Any process may make one; the monitor answers within milliseconds. */
 enum request_kind {
@@ -146,6 +153,8 @@ enum request_outcome {
 #define REQUEST_LIFETIME (60 * SECOND)
 
 /* Returns a ticket, or 0 with err set if MAX_REQUESTS are already waiting. */
-MUST_CHECK uint64_t cluster_request(const struct cluster_request *request, struct error *err);
+MUST_CHECK uint64_t cluster_request(struct cluster *cluster, const struct cluster_request *request,
+                                    struct error *err);
 /* Poll it. Any answer but REQUEST_PENDING ends the ticket, as does REQUEST_LIFETIME. */
-enum request_outcome cluster_request_outcome(uint64_t ticket, struct error *err);
+enum request_outcome cluster_request_outcome(struct cluster *cluster, uint64_t ticket,
+                                             struct error *err);
