@@ -1,4 +1,5 @@
-/* error.h - a failure as a value. The message is a lowercase fact; detail and hint are sentences.
+/*
+ * error.h - a failure as a value. The message is a lowercase fact; detail and hint are sentences.
  */
 #pragma once
 

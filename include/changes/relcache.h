@@ -3,12 +3,13 @@
  *
  * Nobody waits. A reader copies an entry and checks that no writer touched it meanwhile; a writer
  * that finds a slot taken gives up. A child that dies leaves at most one slot and some claims,
- * which relcache_reclaim() frees. DDL removes nothing: it moves the database's generation on, and
+ * which relcache_reclaim() frees. DDL removes nothing: it raises the database's generation, and
  * an entry counts only while it carries the current one.
  */
 #pragma once
 
-#include "changes/commits.h"
+#include "base/clock.h"
+#include "changes/reach.h"
 
 /* Compared as bytes: make it with relcache_key_init(). */
 struct relcache_key {
@@ -18,20 +19,13 @@ struct relcache_key {
     uint8_t cluster_id;
 };
 
-/* What using a name in one way can do. src/route gives the flags their meaning. */
-struct effects {
-    uint32_t flags;
-    uint32_t pins;
-    struct table_set tables;
-};
-
 /* Covers every object of the name, in any schema, and all that those reach. */
 struct relcache_entry {
     uint32_t generation; /* as it was before the catalogs were read */
     usec_t fetched;      /* by clock_coarse(), also before */
-    struct effects read; /* selecting from it, or calling it */
-    struct effects write;
-    int reason;                     /* the enum route_reason of a read, volatility aside */
+    struct reach read;   /* selecting from it, or calling it */
+    struct reach write;
+    enum route_reason reason;       /* why a read needs the primary, volatility aside */
     char cause[NAME_SIZE];          /* the object behind that reason */
     char volatile_cause[NAME_SIZE]; /* a volatile function that a read reaches */
 };
@@ -55,8 +49,9 @@ void relcache_invalidate(const struct database *database);
 void relcache_invalidate_all(void);
 
 /*
- * A claim says that someone is looking the name up. It is advice: unrelated names can share one,
- * and it lapses after RELCACHE_CLAIM_TIME. One ticket serves for all the names of a look-up.
+ * A claim says that some child is looking the name up, so that others need not. Correctness does
+ * not depend on it: unrelated names can share one, and it lapses after RELCACHE_CLAIM_TIME. A
+ * ticket names the look-up that holds a claim, and serves for all its names.
  */
 #define RELCACHE_CLAIM_TIME (2 * SECOND)
 uint64_t relcache_ticket(usec_t now);

@@ -62,7 +62,8 @@ enum pool_mode {
     POOL_TRANSACTION,
 };
 
-/* One entry of rules_file. For each thing that rules set, the first that matches and sets it wins.
+/*
+ * One entry of rules_file. For each thing that rules set, the first that matches and sets it wins.
  */
 struct rule {
     const char *name;                                                /* as given, or "line N" */

@@ -17,7 +17,8 @@ struct transfer {
     long result; /* the count written, or minus the errno */
 };
 
-/* After fork(). Returns 0, or the errno that leaves this process writing to one socket at a time.
+/*
+ * After fork(). Returns 0, or the errno that leaves this process writing to one socket at a time.
  */
 int ring_start(void);
 /* At most RING_SIZE, none of them empty. */

@@ -3,97 +3,29 @@
 
 #include "base/buf.h"
 #include "base/clock.h"
-#include "changes/commits.h"
+#include "changes/lookup.h"
+#include "changes/write_tracker.h"
 #include "sql/facts.h"
-
-/* Why a statement ran where it did. */
-enum route_reason {
-    REASON_BALANCED, /* a read, placed by weight: the only reason that lets it leave the primary */
-    REASON_WRITE,
-    REASON_NOT_A_READ,
-    REASON_TRANSACTION,
-    REASON_PINNED,
-    REASON_PROTOCOL, /* the messages around it need one connection */
-    REASON_RETRY,
-    REASON_BALANCING_OFF,
-    /* What the statement is: */
-    REASON_ROW_LOCK,
-    REASON_UNPARSED,
-    REASON_SESSION_STATE,
-    REASON_NODE_STATE,
-    /* What it names: */
-    REASON_LOOKUP,
-    REASON_UNKNOWN_OBJECT,
-    REASON_VOLATILE_FUNCTION,
-    REASON_SEQUENCE,
-    REASON_UNLOGGED_TABLE,
-    REASON_FOREIGN_TABLE,
-    REASON_TEMP_TABLE,
-    REASON_CATALOG,
-    REASON_LEARNED_WRITE,
-    /* What the operator or the author asked for: */
-    REASON_COMMENT,
-    REASON_FUNCTION_LIST,
-    REASON_PATTERN_LIST,
-    REASON_REDIRECT,
-    REASON_RULE,
-    REASON_AFTER_WRITE,
-    /* The state of the standbys: */
-    REASON_READ_YOUR_WRITES,
-    REASON_FALLBACK_DELAY,
-    REASON_REPLICATION_DELAY,
-    REASON_NO_STANDBY,
-    ROUTE_REASON_COUNT,
-};
 
 const char *route_reason_name(enum route_reason reason); /* a lower_case label */
 const char *route_reason_text(enum route_reason reason); /* a phrase for people */
-
-/* What a transaction may have changed. Zeroed means nothing. */
-struct write_set {
-    bool schema;
-    bool in_doubt;       /* a statement ran before its names were known */
-    uint32_t generation; /* of the relation cache, when it first named a table here */
-    struct table_set tables;
-};
-
-#define OWN_COMMITS 8
-
-/* When one client last committed, for read_your_writes = session. */
-struct own_commits {
-    usec_t anything; /* the latest whose tables are not listed below */
-    usec_t times[OWN_COMMITS];
-    uint32_t tables[OWN_COMMITS];
-};
-
-#define MAX_DOUBTS 8
-
-/* Statements that ran before their names were known. Judging them again tells what they wrote. */
-struct doubts {
-    uint64_t facts[MAX_DOUBTS]; /* ids */
-    uint32_t count;
-    uint32_t generation; /* of the relation cache, when the first ran */
-    struct provisional_commit commit;
-};
 
 /* Routing's part of one client. Its fields are private to src/route. */
 struct route_client {
     struct database *database;
     const char *user, *application;
+    struct write_tracker writes;
     bool in_transaction;
-    struct write_set writes;
-    bool schema_in_doubt; /* its own DDL may have made the relation cache wrong for it */
-    bool wrote, wrote_in_transaction;
-    bool statement_rules; /* a rule for this client looks at the statement's text */
-    int target;           /* as in struct verdict, for statements that no such rule matches */
+    bool uncommitted_ddl; /* its own, so the relation cache may be wrong for this client */
+    bool wrote, wrote_in_transaction; /* for disable_load_balance_on_write */
+    bool statement_rules;             /* a rule for this client looks at the statement's text */
+    int target; /* as in struct verdict, for statements that no such rule matches */
     uint32_t config_generation;
-    uint32_t role_key;
     uint32_t draw; /* the random number behind its per-session node */
-    struct own_commits commits;
-    struct doubts doubts;
 };
 
-/* At login. Borrows all three arguments for the client's life; the application's text may change.
+/*
+ * At login. Borrows all three arguments for the client's life; the application's text may change.
  */
 void route_client_init(struct route_client *client, struct database *database, const char *user,
                        const char *application);
@@ -117,14 +49,14 @@ route_in_transaction(const struct route_client *client)
 static inline void
 route_note_schema_change(struct route_client *client)
 {
-    client->writes.schema = true;
+    write_tracker_add_ddl(&client->writes);
 }
 
 /* Whether the write set has DDL in it. */
 static inline bool
 route_changed_schema(const struct route_client *client)
 {
-    return client->writes.schema;
+    return client->writes.pending.schema;
 }
 
 /* What one statement needs, whatever the state of the session. */
@@ -148,15 +80,20 @@ struct verdict {
     int target;             /* opaque: what rules and redirect lists ask for */
 };
 
-/* Judge a statement that missed again after the look-up: until then it counts as any write. */
-void route_judge(struct route_client *client, const struct sql_facts *facts, const char *text,
-                 size_t len, struct verdict *verdict);
+/*
+ * Gives the verdict on one statement. text may be NULL. If the verdict says missed, classify the
+ * statement again after the look-up: until then it counts as a write to every table.
+ */
+void route_classify(struct route_client *client, const struct sql_facts *facts, const char *text,
+                    size_t len, struct verdict *verdict);
 /* Appends a sentence, or nothing, naming the table, function or setting behind the verdict. */
 void route_explain(struct route_client *client, const struct sql_facts *facts,
                    const struct verdict *verdict, struct buf *out);
 /* Folds one more statement of a unit into the unit's verdict. */
 void route_merge(struct verdict *unit, const struct verdict *next);
-/* Widens a verdict to everything in the database, for a snapshot that later statements will use. */
+/*
+ * Makes the verdict that of a read of every table, for a snapshot that later statements will use.
+ */
 void route_widen(const struct route_client *client, struct verdict *verdict);
 
 /*
@@ -183,30 +120,20 @@ void route_note_writes(struct route_client *client, const struct sql_facts *fact
                        const struct verdict *verdict);
 /* The write set may just have committed. Call before the client can learn so. */
 void route_commit(struct route_client *client);
-/* For a statement that missed, once judged: counts the DDL that its functions may have run. */
+/* For a statement that missed and has been classified again: records any DDL in its functions. */
 void route_commit_late(struct route_client *client, const struct sql_facts *facts,
                        const struct verdict *verdict);
 /* Nothing is in flight and no transaction is open: empties the write set. */
 void route_forget_writes(struct route_client *client);
-/* A notification arrived, so something committed that its sender may not have been told of yet. */
+/*
+ * A notification arrived, so its sender has committed. The proxy may not have seen that commit's
+ * reply yet, so this counts as a commit to every table.
+ */
 void route_notified(struct route_client *client);
 
-/*
- * Filling the relation cache. The caller runs the query on a primary connection outside any
- * transaction block, with search_path set to pg_catalog and jit off, and passes back the rows as
- * text. No row exceeds 140 kB. Look-ups that keep failing end in a cautious verdict, not a miss.
- * The query and its results are ASCII, so the client's encoding does not matter.
- */
-struct lookup;
-/* Claims the names that are missing and unclaimed. NULL if there are none. */
-struct lookup *lookup_begin(struct route_client *client, const struct sql_facts *const *facts,
-                            size_t count);
-const char *lookup_query(const struct lookup *lookup);
-void lookup_row(struct lookup *lookup, const char *const *values, size_t count);
-/* Publishes the rows, or counts a failure. Frees the look-up. */
-void lookup_end(struct lookup *lookup, bool succeeded);
-/* Gives the claims up with no verdict on the names, as when its client has gone. */
-void lookup_free(struct lookup *lookup);
+/* As lookup_create(), for a client that has no transaction open. */
+struct lookup *route_begin_lookup(struct route_client *client, const struct sql_facts *const *facts,
+                                  size_t count);
 
 /* Before forking; and by the supervisor once a child has been reaped. */
 void route_create(void);

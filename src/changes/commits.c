@@ -2,9 +2,7 @@
 #include "changes/commits.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
-#include "base/hash.h"
 #include "shared/segment.h"
 
 #define DATABASE_SLOTS 4096
@@ -16,9 +14,10 @@ typedef _Atomic usec_t moment;
 
 struct database_times {
     _Alignas(CACHE_LINE) moment schema;
-    moment unknown_reach;
+    moment unknown_reach; /* the latest commit that may have written any table */
     moment provisional[PROVISIONAL_SLOTS];
-    _Alignas(CACHE_LINE) moment any; /* apart, since every commit stores it and few reads load it */
+    _Alignas(
+        CACHE_LINE) moment any; /* in its own line: every commit stores it, few reads load it */
 };
 
 static struct {
@@ -27,34 +26,6 @@ static struct {
     moment roles[ROLE_SLOTS];
     moment tables[TABLE_SLOTS];
 } * times;
-
-bool
-table_set_has(const struct table_set *set, uint32_t key)
-{
-    for (size_t i = 0; i < set->count; i++)
-        if (set->keys[i] == key)
-            return true;
-    return set->unknown;
-}
-
-void
-table_set_add(struct table_set *set, uint32_t key)
-{
-    if (table_set_has(set, key))
-        return;
-    if (set->count == TABLE_SET_SIZE)
-        set->unknown = true;
-    else
-        set->keys[set->count++] = key;
-}
-
-void
-table_set_merge(struct table_set *set, const struct table_set *more)
-{
-    set->unknown |= more->unknown;
-    for (size_t i = 0; i < more->count; i++)
-        table_set_add(set, more->keys[i]);
-}
 
 void
 commits_create(void)
@@ -68,12 +39,6 @@ uint32_t
 commits_role_key(const struct cluster *cluster, const char *role)
 {
     return database_hash(cluster_id(cluster), role);
-}
-
-uint32_t
-commits_table_key(const struct database *database, const char *table)
-{
-    return database->hash * 31 + (uint32_t)hash_bytes(table, bounded_length(table, NAME_SIZE - 1));
 }
 
 static void
@@ -148,7 +113,10 @@ commits_note_provisional(const struct database *database, usec_t when)
             slot = i;
         }
     }
-    /* The commit that loses its slot, or finds none, stands for good. */
+    /*
+     * We take the oldest slot. The commit in it can then no longer be withdrawn, so it becomes an
+     * ordinary commit to every table. So does ours if it gets no slot.
+     */
     raise_to(&of->unknown_reach, oldest);
     raise_to(&of->any, oldest);
     if (slot < 0 || !atomic_compare_exchange_strong(&of->provisional[slot], &oldest, when)) {
@@ -177,7 +145,10 @@ commits_latest(const struct database *database, const struct table_set *tables)
 {
     usec_t latest = 0;
 
-    /* These come first, since a commit leaves them only once it is recorded elsewhere. */
+    /*
+     * Read the provisional slots first. A writer notes the real tables and then withdraws, so in
+     * the other order we could miss both.
+     */
     for (int i = 0; i < PROVISIONAL_SLOTS; i++)
         latest = later(latest, &times_of(database)->provisional[i]);
     latest = later(latest, &times->shared_objects[database->cluster_id]);

@@ -21,7 +21,7 @@
 _Static_assert(MAX_CHILDREN <= OWNER_MASK, "every child needs an owner number");
 
 struct slot {
-    _Atomic uint64_t state; /* a version, above the owner of a write under way */
+    _Atomic uint64_t state; /* high bits: a version. Low bits: the child that is writing, or 0 */
     _Atomic uint32_t tag;   /* part of the key's hash; 0 if empty */
     _Atomic usec_t used;
     struct relcache_key key;
@@ -30,7 +30,7 @@ struct slot {
 
 struct table {
     _Atomic uint64_t claims[CLAIM_SLOTS];
-    _Atomic size_t last_written[MAX_CHILDREN];
+    _Atomic size_t last_written[MAX_CHILDREN]; /* the one slot that a dead child can have locked */
     struct slot slots[];
 };
 
@@ -73,6 +73,7 @@ owner_number(int child)
     return (uint64_t)child + 1;
 }
 
+/* Clears the owner and raises the version, in one store. */
 static void
 slot_unlock(struct slot *slot)
 {

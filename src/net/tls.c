@@ -107,7 +107,8 @@ tls_free(struct tls *tls)
     free(tls);
 }
 
-/* After a call that did not succeed. Leaves OpenSSL's queue of errors empty, as its calls expect.
+/*
+ * After a call that did not succeed. Leaves OpenSSL's queue of errors empty, as its calls expect.
  */
 static enum tls_status
 status_after(struct tls *tls, int result)

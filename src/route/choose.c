@@ -11,15 +11,15 @@
 #define GOLDEN_STEP UINT32_C(0x9e3779b9)
 
 static usec_t avoided_until[MAX_NODES];
-static unsigned short statement_dice[3];
-static uint32_t session_dice;
+static unsigned short statement_random[3];
+static uint32_t session_random;
 
 /* The nodes that one read could go to. A weight of 0 rules a node out. */
-struct field {
+struct candidates {
     int count, primary;
     double draw;              /* from 0 up to 1 */
-    int fixed;                /* the node that a target insists on, or NO_NODE */
-    enum route_reason reason; /* why the primary, if it is that node */
+    int fixed;                /* the node that a rule or redirect list chose, or NO_NODE */
+    enum route_reason reason; /* to report if fixed is the primary */
     double weights[MAX_NODES];
     struct node_view views[MAX_NODES];
 };
@@ -27,9 +27,9 @@ struct field {
 void
 draw_reset(void)
 {
-    if (RAND_bytes((unsigned char *)statement_dice, sizeof statement_dice) != 1)
+    if (RAND_bytes((unsigned char *)statement_random, sizeof statement_random) != 1)
         abort();
-    session_dice = (uint32_t)jrand48(statement_dice);
+    session_random = (uint32_t)jrand48(statement_random);
     memset(avoided_until, 0, sizeof avoided_until);
 }
 
@@ -37,7 +37,7 @@ draw_reset(void)
 uint32_t
 draw_for_session(void)
 {
-    return session_dice += GOLDEN_STEP;
+    return session_random += GOLDEN_STEP;
 }
 
 static double
@@ -61,78 +61,81 @@ is_avoided(int node)
     return avoided_until[node] != 0;
 }
 
+/* Takes one snapshot of the nodes. Those that cannot serve reads get a weight of 0. */
 static void
-survey(struct field *field, const struct cluster *cluster, double draw)
+gather_candidates(struct candidates *nodes, const struct cluster *cluster, double draw)
 {
-    field->count = MIN(cluster_node_count(cluster), conf->node_count);
-    field->primary = cluster_primary(cluster);
-    field->draw = draw;
-    field->fixed = NO_NODE;
-    field->reason = REASON_BALANCED;
-    for (int node = 0; node < field->count; node++) {
-        struct node_view *view = &field->views[node];
+    nodes->count = MIN(cluster_node_count(cluster), conf->node_count);
+    nodes->primary = cluster_primary(cluster);
+    nodes->draw = draw;
+    nodes->fixed = NO_NODE;
+    nodes->reason = REASON_BALANCED;
+    for (int node = 0; node < nodes->count; node++) {
+        struct node_view *view = &nodes->views[node];
 
         cluster_node(node, view);
         /* The primary's own view can still say readable when its writes have just been held. */
-        view->readable = node == field->primary ||
+        view->readable = node == nodes->primary ||
                          (view->readable && view->role != ROLE_PRIMARY && !is_avoided(node));
-        field->weights[node] = view->readable ? conf->nodes[node].weight : 0;
+        nodes->weights[node] = view->readable ? conf->nodes[node].weight : 0;
     }
 }
 
 static bool
-in_field(const struct field *field, int node)
+in_range(const struct candidates *nodes, int node)
 {
-    return node >= 0 && node < field->count;
+    return node >= 0 && node < nodes->count;
 }
 
 static void
-rule_out(struct field *field, int node)
+rule_out(struct candidates *nodes, int node)
 {
-    if (in_field(field, node))
-        field->weights[node] = 0;
+    if (in_range(nodes, node))
+        nodes->weights[node] = 0;
 }
 
 /* The target gets its share. The rest goes to the other nodes; for "standby", to the primary. */
 static void
-apply_target(struct field *field, int packed)
+apply_target(struct candidates *nodes, int packed)
 {
     if (packed == 0)
         return;
 
     struct target target = target_unpack(packed);
     double share = (double)target.share / WHOLE_SHARE;
-    bool hit = field->draw < share;
-    int node = target.node < 0 ? field->primary : target.node;
+    bool hit = nodes->draw < share;
+    int node = target.node < 0 ? nodes->primary : target.node;
 
     if (target.node == TARGET_STANDBY ? hit : !hit) {
-        rule_out(field, node);
-    } else if (in_field(field, node) && field->views[node].readable) {
-        field->fixed = node;
-        field->reason = target.by_rule ? REASON_RULE : REASON_REDIRECT;
+        rule_out(nodes, node);
+    } else if (in_range(nodes, node) && nodes->views[node].readable) {
+        nodes->fixed = node;
+        nodes->reason = target.by_rule ? REASON_RULE : REASON_REDIRECT;
     }
-    field->draw = hit ? field->draw / share : (field->draw - share) / (1 - share);
+    nodes->draw = hit ? nodes->draw / share : (nodes->draw - share) / (1 - share);
 }
 
-/* Leaves in field->draw what is left of its randomness, for a second pick. */
+/*
+ * Picks by weight; NO_NODE if all are 0. Rescales the draw, so that a second pick is independent.
+ */
 static int
-pick(struct field *field)
+pick(struct candidates *nodes)
 {
     double total = 0;
     int last = NO_NODE;
 
-    for (int node = 0; node < field->count; node++)
-        total += field->weights[node];
+    for (int node = 0; node < nodes->count; node++)
+        total += nodes->weights[node];
 
-    double rest = field->draw * total;
-    for (int node = 0; node < field->count; node++) {
-        if (field->weights[node] <= 0)
+    double rest = nodes->draw * total;
+    for (int node = 0; node < nodes->count; node++) {
+        if (nodes->weights[node] <= 0)
             continue;
-        if (rest < field->weights[node]) {
-            field->draw = rest / field->weights[node];
+        if (rest < nodes->weights[node]) {
+            nodes->draw = rest / nodes->weights[node];
             return node;
         }
-        rest -= field->weights[node];
+        rest -= nodes->weights[node];
         last = node;
     }
     return last;
@@ -140,11 +143,11 @@ pick(struct field *field)
 
 /* Why the node must not serve the read, or REASON_BALANCED. */
 static enum route_reason
-objection(const struct field *field, int node, usec_t horizon)
+why_unfit(const struct candidates *nodes, int node, usec_t horizon)
 {
-    const struct node_view *view = &field->views[node];
+    const struct node_view *view = &nodes->views[node];
 
-    if (node == field->primary)
+    if (node == nodes->primary)
         return REASON_BALANCED;
     if (!view->position_known) {
         bool recent = horizon && clock_now() - horizon < conf->read_your_writes_fallback_delay;
@@ -160,36 +163,37 @@ objection(const struct field *field, int node, usec_t horizon)
 }
 
 static int
-least_delayed_standby(const struct field *field)
+least_delayed_standby(const struct candidates *nodes)
 {
     int best = NO_NODE;
 
-    for (int node = 0; node < field->count; node++) {
-        if (node == field->primary || field->weights[node] <= 0 ||
-            !field->views[node].position_known)
+    for (int node = 0; node < nodes->count; node++) {
+        if (node == nodes->primary || nodes->weights[node] <= 0 ||
+            !nodes->views[node].position_known)
             continue;
-        if (best == NO_NODE || field->views[node].lag_bytes < field->views[best].lag_bytes)
+        if (best == NO_NODE || nodes->views[node].lag_bytes < nodes->views[best].lag_bytes)
             best = node;
     }
     return best;
 }
 
+/* The first pick was unfit. Picks again among the nodes that are fit, or returns NO_NODE. */
 static int
-second_choice(struct field *field, usec_t horizon)
+second_choice(struct candidates *nodes, usec_t horizon)
 {
-    for (int node = 0; node < field->count; node++)
-        if (objection(field, node, horizon) != REASON_BALANCED)
-            rule_out(field, node);
+    for (int node = 0; node < nodes->count; node++)
+        if (why_unfit(nodes, node, horizon) != REASON_BALANCED)
+            rule_out(nodes, node);
 
-    int node = conf->prefer_lower_delay_standby ? least_delayed_standby(field) : NO_NODE;
-    return node != NO_NODE ? node : pick(field);
+    int node = conf->prefer_lower_delay_standby ? least_delayed_standby(nodes) : NO_NODE;
+    return node != NO_NODE ? node : pick(nodes);
 }
 
 static bool
-any_standby(const struct field *field)
+any_standby(const struct candidates *nodes)
 {
-    for (int node = 0; node < field->count; node++)
-        if (node != field->primary && field->views[node].readable)
+    for (int node = 0; node < nodes->count; node++)
+        if (node != nodes->primary && nodes->views[node].readable)
             return true;
     return false;
 }
@@ -198,59 +202,60 @@ int
 route_choose(struct route_client *client, const struct verdict *verdict, int prefer,
              enum route_reason *reason)
 {
-    struct field field;
+    struct candidates nodes;
 
-    survey(&field, client->database->cluster,
-           conf->statement_level_load_balance ? erand48(statement_dice) : fraction(client->draw));
-    apply_target(&field, verdict->target);
+    gather_candidates(&nodes, client->database->cluster,
+                      conf->statement_level_load_balance ? erand48(statement_random)
+                                                         : fraction(client->draw));
+    apply_target(&nodes, verdict->target);
     *reason = REASON_BALANCED;
-    if (field.fixed == NO_NODE && in_field(&field, prefer) && field.weights[prefer] > 0 &&
-        objection(&field, prefer, verdict->horizon) == REASON_BALANCED)
+    if (nodes.fixed == NO_NODE && in_range(&nodes, prefer) && nodes.weights[prefer] > 0 &&
+        why_unfit(&nodes, prefer, verdict->horizon) == REASON_BALANCED)
         return prefer;
 
-    int node = field.fixed != NO_NODE ? field.fixed : pick(&field);
-    if (node == NO_NODE || node == field.primary) {
-        *reason = field.reason;
-        if (field.fixed == NO_NODE && (node == NO_NODE || !any_standby(&field)))
+    int node = nodes.fixed != NO_NODE ? nodes.fixed : pick(&nodes);
+    if (node == NO_NODE || node == nodes.primary) {
+        *reason = nodes.reason;
+        if (nodes.fixed == NO_NODE && (node == NO_NODE || !any_standby(&nodes)))
             *reason = REASON_NO_STANDBY;
-        return field.primary;
+        return nodes.primary;
     }
 
-    enum route_reason held = objection(&field, node, verdict->horizon);
+    enum route_reason held = why_unfit(&nodes, node, verdict->horizon);
     if (held == REASON_BALANCED)
         return node;
     if (held == REASON_READ_YOUR_WRITES)
         cluster_want_positions(client->database->cluster);
-    node = second_choice(&field, verdict->horizon);
-    if (node != NO_NODE && node != field.primary)
+    node = second_choice(&nodes, verdict->horizon);
+    if (node != NO_NODE && node != nodes.primary)
         return node;
     *reason = held;
-    return field.primary;
+    return nodes.primary;
 }
 
 bool
 route_can_balance(struct route_client *client)
 {
-    struct field field;
+    struct candidates nodes;
 
     if (!conf->load_balance_mode || conf->node_count < 2)
         return false;
-    survey(&field, client->database->cluster, fraction(client->draw));
-    return any_standby(&field);
+    gather_candidates(&nodes, client->database->cluster, fraction(client->draw));
+    return any_standby(&nodes);
 }
 
 int
 route_session_node(struct route_client *client)
 {
-    struct field field;
+    struct candidates nodes;
 
     if (!conf->load_balance_mode)
         return cluster_primary(client->database->cluster);
     if (client->config_generation != conf->generation)
         route_client_refresh(client);
-    survey(&field, client->database->cluster, fraction(client->draw));
-    apply_target(&field, client->target);
+    gather_candidates(&nodes, client->database->cluster, fraction(client->draw));
+    apply_target(&nodes, client->target);
 
-    int node = field.fixed != NO_NODE ? field.fixed : pick(&field);
-    return node != NO_NODE ? node : field.primary;
+    int node = nodes.fixed != NO_NODE ? nodes.fixed : pick(&nodes);
+    return node != NO_NODE ? node : nodes.primary;
 }

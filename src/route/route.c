@@ -1,9 +1,9 @@
 /* route.c - setting routing up for the daemon, for a child and for a client */
 #include "route/route.h"
 
+#include "changes/names.h"
 #include "config/config.h"
-#include "route/digest.h"
-#include "route/names.h"
+#include "route/resolved_facts.h"
 #include "route/target.h"
 #include "shared/stats.h"
 
@@ -16,7 +16,7 @@ has_function_lists(void)
     return conf->pin_function_list.count > 0 || conf->write_function_list.count > 0;
 }
 
-/* Entries hold what these lists said of the functions that a name reaches. */
+/* Entries of the relation cache depend on the function lists, so a reload may make them wrong. */
 static void
 notice_reload(void)
 {
@@ -40,12 +40,18 @@ void
 route_client_init(struct route_client *client, struct database *database, const char *user,
                   const char *application)
 {
-    *client = (struct route_client){.database = database,
-                                    .user = user,
-                                    .application = application,
-                                    .role_key = commits_role_key(database->cluster, user),
-                                    .draw = draw_for_session()};
+    *client = (struct route_client){
+        .database = database, .user = user, .application = application, .draw = draw_for_session()};
+    write_tracker_init(&client->writes, database, user);
     route_client_refresh(client);
+}
+
+struct lookup *
+route_begin_lookup(struct route_client *client, const struct sql_facts *const *facts, size_t count)
+{
+    /* No transaction is open, so the client's own DDL has been counted or undone. */
+    client->uncommitted_ddl = false;
+    return lookup_create(client->database, facts, count);
 }
 
 void
@@ -70,7 +76,7 @@ route_start(int child)
     stats_start(child);
     relcache_start(child);
     names_reset();
-    digest_reset();
+    resolved_facts_reset();
     draw_reset();
     notice_reload();
 }

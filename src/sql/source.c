@@ -221,7 +221,8 @@ grant_reaches_logins(const struct judge *j)
     return true;
 }
 
-/* Whether the ALTER ROLE that is being read spells out its role, and changes only how it logs in.
+/*
+ * Whether the ALTER ROLE that is being read spells out its role, and changes only how it logs in.
  */
 static bool
 alters_login_of(const struct judge *j, char name[NAME_SIZE])

@@ -74,12 +74,12 @@ facts_of(const char *text)
 }
 
 static inline struct verdict
-judge(struct route_client *who, const char *text)
+classify(struct route_client *who, const char *text)
 {
     const struct sql_facts *facts = facts_of(text);
     struct verdict verdict;
 
-    route_judge(who, facts, text, strlen(text), &verdict);
+    route_classify(who, facts, text, strlen(text), &verdict);
     sql_facts_unref(facts);
     return verdict;
 }

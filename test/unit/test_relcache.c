@@ -10,6 +10,7 @@
 
 #include <cmocka.h>
 
+#include "changes/commits.h"
 #include "changes/relcache.h"
 #include "cluster/clusters.h"
 #include "shared/stats.h"
@@ -167,8 +168,8 @@ TEST(commit_times_only_rise_and_reach_whom_they_should)
     struct table_set a = {0}, b = {0}, any = {.unknown = true};
     usec_t start = commits_latest(db, &any);
 
-    table_set_add(&a, commits_table_key(db, "a"));
-    table_set_add(&b, commits_table_key(db, "b"));
+    table_set_add(&a, table_key(db, "a"));
+    table_set_add(&b, table_key(db, "b"));
     commits_note_tables(db, &a, start + 2);
     commits_note_tables(db, &a, start + 1);
     assert_int_equal(commits_latest(db, &a), start + 2);

@@ -10,7 +10,7 @@ static enum route_reason reason;
 static int
 choose(const char *text, usec_t horizon, int prefer)
 {
-    struct verdict verdict = judge(&client, text);
+    struct verdict verdict = classify(&client, text);
 
     verdict.horizon = horizon;
     return route_choose(&client, &verdict, prefer, &reason);
@@ -138,7 +138,7 @@ TEST(the_first_rule_wins_over_later_rules_and_lists)
     assert_int_equal(choose("SELECT 42", 0, 2), 0);
     assert_int_equal(reason, REASON_RULE);
 
-    struct verdict unit = judge(&client, "SELECT 1"), next = judge(&client, "SELECT 42");
+    struct verdict unit = classify(&client, "SELECT 1"), next = classify(&client, "SELECT 42");
     route_merge(&unit, &next);
     assert_int_equal(route_choose(&client, &unit, NO_NODE, &reason), 0);
 

@@ -46,7 +46,7 @@ static void
 classify_plain(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
                struct verdict *v)
 {
-    route_judge(&c->route, facts, text, len, v);
+    route_classify(&c->route, facts, text, len, v);
     if (c->pins & PIN_TEMP && v->reason == REASON_BALANCED && touches_temp(c, facts, v))
         v->reason = REASON_TEMP_TABLE;
 }

@@ -79,7 +79,7 @@ proxy_command_is_ready(struct client *c, const char *text, size_t len)
 
     const struct sql_facts *facts =
         sql_analyze(text + command.statement_start, len - command.statement_start, c->dialect);
-    route_judge(&c->route, facts, "", 0, &verdict);
+    route_classify(&c->route, facts, "", 0, &verdict);
     if (!verdict.missed) {
         sql_facts_unref(facts);
         return true;

@@ -1,6 +1,7 @@
 /* role_commands.c - follows commands on roles and databases from their sending to their commit */
 #include <stdlib.h>
 
+#include "changes/commits.h"
 #include "changes/relcache.h"
 #include "cluster/cluster.h"
 #include "session/client/client.h"

@@ -120,7 +120,7 @@ static void
 note_facts(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
            struct verdict *v)
 {
-    route_judge(&c->route, facts, text, len, v);
+    route_classify(&c->route, facts, text, len, v);
     note_verdict(c, facts, v);
 }
 

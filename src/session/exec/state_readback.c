@@ -229,7 +229,7 @@ judge_missed(struct client *c)
     for (size_t i = 0; i < count; i++) {
         struct verdict v;
 
-        route_judge(&c->route, missed[i], "", 0, &v);
+        route_classify(&c->route, missed[i], "", 0, &v);
         twophase_judged_late(c, &v);
         role_commands_judged_late(c, missed[i], &v);
         route_commit_late(&c->route, missed[i], &v);
@@ -286,7 +286,7 @@ ask_relations(struct client *c, const struct sql_facts *const *facts, size_t cou
 {
     if (count == 0)
         return false;
-    c->chore.lookup = lookup_begin(&c->route, facts, count);
+    c->chore.lookup = route_begin_lookup(&c->route, facts, count);
     if (c->chore.lookup) {
         ask(c, CHORE_LOOKUP, lookup_query(c->chore.lookup));
     } else {
@@ -317,7 +317,7 @@ ask_explained(struct client *c)
 {
     struct verdict v;
 
-    route_judge(&c->route, c->explained, "", 0, &v);
+    route_classify(&c->route, c->explained, "", 0, &v);
     if (v.missed)
         return ask_relations(c, &c->explained, 1);
     sql_facts_unref(c->explained);

@@ -53,7 +53,7 @@ plan_item(struct client *c, const struct simple_unit *u, struct item_plan *t)
     t->cost = read_cost_of(c, facts->id);
     if (!t->cost || !is_shareable(c, u) || stream_backlogged(&c->stream))
         return false;
-    route_judge(&c->route, facts, u->text, u->text_len, &v);
+    route_classify(&c->route, facts, u->text, u->text_len, &v);
     /* A item may run twice, and a function can hide a write. */
     if (!v.read || v.user_function ||
         (v.reason != REASON_BALANCED && v.reason != REASON_BALANCING_OFF))

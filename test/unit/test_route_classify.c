@@ -1,4 +1,4 @@
-/* test_route_judge.c - verdicts, look-ups and write sets */
+/* test_route_classify.c - verdicts, look-ups and write sets */
 #include "route_fixture.h"
 
 #include "changes/relcache.h"
@@ -7,7 +7,7 @@ static struct lookup *
 start_lookup(const char *text)
 {
     const struct sql_facts *facts = facts_of(text);
-    struct lookup *lookup = lookup_begin(&client, &facts, 1);
+    struct lookup *lookup = route_begin_lookup(&client, &facts, 1);
 
     sql_facts_unref(facts);
     return lookup;
@@ -57,7 +57,7 @@ static void
 will_run(const char *text)
 {
     const struct sql_facts *facts = facts_of(text);
-    struct verdict verdict = judge(&client, text);
+    struct verdict verdict = classify(&client, text);
 
     route_note_writes(&client, facts, &verdict);
     sql_facts_unref(facts);
@@ -96,7 +96,7 @@ TEST(text_alone_can_settle_it)
 
     begin("", NULL);
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct verdict verdict = judge(&client, cases[i].text);
+        struct verdict verdict = classify(&client, cases[i].text);
 
         assert_int_equal(verdict.reason, cases[i].reason);
         assert_int_equal(verdict.read, cases[i].read);
@@ -107,18 +107,18 @@ TEST(text_alone_can_settle_it)
 TEST(a_miss_is_cautious_and_has_one_look_up)
 {
     begin("", NULL);
-    struct verdict verdict = judge(&client, "TABLE a");
+    struct verdict verdict = classify(&client, "TABLE a");
     assert_true(verdict.missed && !verdict.read && verdict.reason == REASON_LOOKUP);
 
     struct lookup *lookup = start_lookup("TABLE a");
     assert_null(start_lookup("SELECT * FROM public.a"));
-    assert_true(judge(&client, "TABLE a").missed);
+    assert_true(classify(&client, "TABLE a").missed);
     lookup_end(lookup, true);
-    assert_int_equal(judge(&client, "TABLE a").reason, REASON_BALANCED);
+    assert_int_equal(classify(&client, "TABLE a").reason, REASON_BALANCED);
     assert_null(start_lookup("TABLE a"));
 
     struct route_client elsewhere = new_client("other", "app");
-    assert_true(judge(&elsewhere, "TABLE a").missed);
+    assert_true(classify(&elsewhere, "TABLE a").missed);
 }
 
 TEST(names_stay_text_in_the_query)
@@ -129,17 +129,17 @@ TEST(names_stay_text_in_the_query)
     assert_non_null(strstr(lookup_query(lookup), "E'\\x27\\x29\\x3b\\x20\\x2d\\x2d\\x5c'"));
     assert_null(strchr(lookup_query(lookup), '\xe9'));
     lookup_end(lookup, true);
-    assert_int_equal(judge(&client, "TABLE \"\xe9\"").reason, REASON_UNKNOWN_OBJECT);
+    assert_int_equal(classify(&client, "TABLE \"\xe9\"").reason, REASON_UNKNOWN_OBJECT);
 }
 
 TEST(a_users_function_is_not_taken_for_a_built_in)
 {
     begin("load_balance_mode = off", NULL);
     define("SELECT random()", "g", "vBC", "random", "");
-    assert_true(judge(&client, "SELECT random()").read);
+    assert_true(classify(&client, "SELECT random()").read);
     define("SELECT pg_sleep()", "g", "v", "pg_sleep", "begin listen x; end");
 
-    struct verdict verdict = judge(&client, "SELECT pg_sleep()");
+    struct verdict verdict = classify(&client, "SELECT pg_sleep()");
     assert_false(verdict.read);
     assert_int_equal(verdict.pins, PIN_LISTEN);
 }
@@ -148,25 +148,25 @@ TEST(a_reload_of_the_pin_list_reaches_views)
 {
     begin("", NULL);
     define("TABLE v", "f", "iC", "hidden", "");
-    assert_int_equal(judge(&client, "TABLE v").pins, 0);
+    assert_int_equal(classify(&client, "TABLE v").pins, 0);
     configure("pin_function_list = 'hid.*'", NULL);
-    assert_int_equal(judge(&client, "SELECT hide()").pins, PIN_OPAQUE);
+    assert_int_equal(classify(&client, "SELECT hide()").pins, PIN_OPAQUE);
     define("TABLE v", "f", "iC", "hidden", "");
-    assert_int_equal(judge(&client, "TABLE v").pins, PIN_OPAQUE);
+    assert_int_equal(classify(&client, "TABLE v").pins, PIN_OPAQUE);
 }
 
 TEST(an_answer_that_raced_with_ddl_is_dropped_but_not_for_ever)
 {
     begin("", NULL);
     for (int round = 0; round < 3; round++) {
-        assert_true(judge(&client, "TABLE a").missed);
+        assert_true(classify(&client, "TABLE a").missed);
         struct lookup *lookup = start_lookup("TABLE a");
         answer(lookup, "r", "rR", "a", "");
         will_run("ALTER TABLE a SET UNLOGGED");
         commit();
         lookup_end(lookup, true);
     }
-    assert_int_equal(judge(&client, "TABLE a").reason, REASON_UNKNOWN_OBJECT);
+    assert_int_equal(classify(&client, "TABLE a").reason, REASON_UNKNOWN_OBJECT);
 }
 
 TEST(look_ups_that_keep_failing_end_in_a_pin)
@@ -175,14 +175,14 @@ TEST(look_ups_that_keep_failing_end_in_a_pin)
 
     begin("", NULL);
     for (int round = 0; round < 3; round++) {
-        assert_true(judge(&client, "SELECT f()").missed);
+        assert_true(classify(&client, "SELECT f()").missed);
         struct lookup *lookup = start_lookup("SELECT f()");
         if (round > 0)
             lookup_row(lookup, bad_row, ARRAY_LEN(bad_row) + 1 - (size_t)round);
         lookup_end(lookup, round > 0);
     }
 
-    struct verdict verdict = judge(&client, "SELECT f()");
+    struct verdict verdict = classify(&client, "SELECT f()");
     assert_false(verdict.missed || verdict.read);
     assert_int_equal(verdict.pins, PIN_OPAQUE);
 }
@@ -195,11 +195,11 @@ TEST(hundreds_of_names_clear_in_a_cache_of_one)
     buf_printf(&text, "SELECT FROM t");
     for (int i = 0; i < 400; i++)
         buf_printf(&text, ", t%d", i);
-    for (int rounds = 0; judge(&client, buf_text(&text)).missed; rounds++) {
+    for (int rounds = 0; classify(&client, buf_text(&text)).missed; rounds++) {
         assert_in_range(rounds, 0, 3);
         lookup_end(start_lookup(buf_text(&text)), true);
     }
-    assert_int_equal(judge(&client, buf_text(&text)).reason, REASON_BALANCED);
+    assert_int_equal(classify(&client, buf_text(&text)).reason, REASON_BALANCED);
     buf_free(&text);
 }
 
@@ -217,17 +217,17 @@ TEST(an_old_entry_serves_while_it_is_renewed)
 {
     begin("relcache_expire = 4", NULL);
     plant_aged(3 * SECOND);
-    struct verdict verdict = judge(&client, "TABLE a");
+    struct verdict verdict = classify(&client, "TABLE a");
     assert_true(verdict.missed && verdict.read);
 
     struct lookup *lookup = start_lookup("TABLE a");
-    assert_int_equal(judge(&client, "TABLE a").reason, REASON_BALANCED);
+    assert_int_equal(classify(&client, "TABLE a").reason, REASON_BALANCED);
     plant_aged(4 * SECOND);
-    verdict = judge(&client, "TABLE a");
+    verdict = classify(&client, "TABLE a");
     assert_true(verdict.missed && !verdict.read);
     answer(lookup, "r", "rUR", "a", "");
     lookup_end(lookup, true);
-    assert_int_equal(judge(&client, "TABLE a").reason, REASON_UNLOGGED_TABLE);
+    assert_int_equal(classify(&client, "TABLE a").reason, REASON_UNLOGGED_TABLE);
 }
 
 TEST(uncommitted_ddl_misleads_only_its_own_client)
@@ -237,10 +237,10 @@ TEST(uncommitted_ddl_misleads_only_its_own_client)
 
     define_tables();
     will_run("ALTER TABLE a SET UNLOGGED");
-    assert_true(judge(&client, "TABLE a").missed);
-    assert_false(judge(&other, "TABLE a").missed);
+    assert_true(classify(&client, "TABLE a").missed);
+    assert_false(classify(&other, "TABLE a").missed);
     commit();
-    assert_true(judge(&other, "TABLE a").missed);
+    assert_true(classify(&other, "TABLE a").missed);
 }
 
 TEST(a_commit_holds_back_its_tables_for_those_whom_the_mode_names)
@@ -258,14 +258,14 @@ TEST(a_commit_holds_back_its_tables_for_those_whom_the_mode_names)
 
         define_tables();
         will_run("DELETE FROM a");
-        assert_true(judge(&client, "TABLE a").own_writes);
-        assert_false(judge(&client, "TABLE b").own_writes);
+        assert_true(classify(&client, "TABLE a").own_writes);
+        assert_false(classify(&client, "TABLE b").own_writes);
 
         usec_t when = commit();
-        assert_int_equal(judge(&client, "TABLE a").horizon >= when, modes[i].own);
-        assert_int_equal(judge(&other, "TABLE a").horizon >= when, modes[i].others);
+        assert_int_equal(classify(&client, "TABLE a").horizon >= when, modes[i].own);
+        assert_int_equal(classify(&other, "TABLE a").horizon >= when, modes[i].others);
 
-        struct verdict untouched = judge(&client, "TABLE b");
+        struct verdict untouched = classify(&client, "TABLE b");
         assert_true(untouched.horizon < when);
         route_widen(&client, &untouched);
         assert_int_equal(untouched.horizon >= when, modes[i].own);
@@ -279,21 +279,21 @@ TEST(a_commit_that_missed_counts_for_everything_until_it_is_understood)
 
     define("TABLE b", "r", "rR", "b", "");
     will_run("DELETE FROM a");
-    assert_true(judge(&client, "TABLE b").own_writes);
+    assert_true(classify(&client, "TABLE b").own_writes);
 
     usec_t when = commit();
     define("TABLE a", "r", "rR", "a", "");
-    assert_true(judge(&other, "TABLE b").horizon >= when);
-    judge(&client, "DELETE FROM a");
-    assert_true(judge(&other, "TABLE b").horizon < when);
-    assert_true(judge(&other, "TABLE a").horizon >= when);
+    assert_true(classify(&other, "TABLE b").horizon >= when);
+    classify(&client, "DELETE FROM a");
+    assert_true(classify(&other, "TABLE b").horizon < when);
+    assert_true(classify(&other, "TABLE a").horizon >= when);
 
     will_run("SELECT migrate()");
     when = commit();
     define("SELECT migrate()", "g", "v", "migrate", "ALTER TABLE b SET UNLOGGED");
-    judge(&client, "SELECT migrate()");
-    assert_true(judge(&other, "TABLE b").missed);
-    assert_true(judge(&other, "SELECT 1").horizon >= when);
+    classify(&client, "SELECT migrate()");
+    assert_true(classify(&other, "TABLE b").missed);
+    assert_true(classify(&other, "SELECT 1").horizon >= when);
 }
 
 TEST(a_write_that_ddl_overtook_may_reach_anything)
@@ -305,7 +305,7 @@ TEST(a_write_that_ddl_overtook_may_reach_anything)
 
     usec_t when = commit();
     define_tables();
-    assert_true(judge(&client, "TABLE b").horizon >= when);
+    assert_true(classify(&client, "TABLE b").horizon >= when);
 }
 
 TEST(a_refused_read_becomes_a_write)
@@ -313,9 +313,9 @@ TEST(a_refused_read_becomes_a_write)
     begin("", NULL);
     const struct sql_facts *facts = facts_of("SELECT 1 + 1");
 
-    assert_true(judge(&client, "SELECT 1 + 1").read);
+    assert_true(classify(&client, "SELECT 1 + 1").read);
     route_remember_write(&client, facts);
-    assert_int_equal(judge(&client, "SELECT 2 + 2").reason, REASON_LEARNED_WRITE);
+    assert_int_equal(classify(&client, "SELECT 2 + 2").reason, REASON_LEARNED_WRITE);
     sql_facts_unref(facts);
 }
 
@@ -323,19 +323,19 @@ TEST(only_a_real_write_disables_balancing)
 {
     begin("disable_load_balance_on_write = always", NULL);
     will_run("TABLE never_seen");
-    assert_int_equal(judge(&client, "SELECT 1").reason, REASON_BALANCED);
+    assert_int_equal(classify(&client, "SELECT 1").reason, REASON_BALANCED);
     will_run("DELETE FROM a");
     commit();
-    assert_int_equal(judge(&client, "SELECT 1").reason, REASON_AFTER_WRITE);
+    assert_int_equal(classify(&client, "SELECT 1").reason, REASON_AFTER_WRITE);
 
     configure("disable_load_balance_on_write = trans_transaction", NULL);
     route_set_in_transaction(&client, true);
-    assert_int_equal(judge(&client, "SELECT 1").reason, REASON_BALANCED);
+    assert_int_equal(classify(&client, "SELECT 1").reason, REASON_BALANCED);
     will_run("DELETE FROM a");
     commit();
-    assert_int_equal(judge(&client, "SELECT 1").reason, REASON_AFTER_WRITE);
+    assert_int_equal(classify(&client, "SELECT 1").reason, REASON_AFTER_WRITE);
     route_set_in_transaction(&client, false);
-    assert_int_equal(judge(&client, "SELECT 1").reason, REASON_BALANCED);
+    assert_int_equal(classify(&client, "SELECT 1").reason, REASON_BALANCED);
 }
 
 int

@@ -1,13 +1,14 @@
 /*
- * names.h - inside src/route: what is known of one name
+ * names.h - the reach of each name in a statement
  *
- * A miss must be able to end, however small the relation cache and whatever DDL goes on. So a
- * process keeps the answers to its own look-ups for a moment, and after a few look-ups in a row
- * that failed or raced with DDL it settles for a cautious answer.
+ * A statement must not wait for look-ups for ever, even if the relation cache is tiny or DDL keeps
+ * voiding it. So a process also keeps the answers to its own look-ups for a moment. After a few in
+ * a row have failed or raced with DDL, it takes the name to reach everything.
  */
 #pragma once
 
-#include "route/effects.h"
+#include "changes/relcache.h"
+#include "sql/facts.h"
 
 /* Names past this many in one statement are not looked up. */
 #define MAX_STATEMENT_NAMES 1024
@@ -52,7 +53,10 @@ bool name_is_ascii(const char *name);
  */
 #define NON_ASCII_FUNCTIONS "\xff"
 
-/* Sets the key and returns true, or sets the entry where the spelling says all there is to know. */
+/*
+ * For the statement's name at this index, sets the key and returns true. If no look-up is needed,
+ * as for pg_catalog.pg_class, sets the entry and returns false.
+ */
 MUST_CHECK bool name_needs_cache(const struct database *database, const struct sql_facts *facts,
                                  size_t index, struct relcache_key *key,
                                  struct relcache_entry *entry);
@@ -62,6 +66,7 @@ enum name_state name_resolve(const struct relcache_key *key, uint32_t generation
                              struct relcache_entry *entry, usec_t *until);
 /* Whether a look-up would tell anything new. */
 bool name_wants_lookup(const struct relcache_key *key, uint32_t generation, usec_t now);
+/* Records the end of a look-up. Only an answered one goes into the relation cache. */
 void name_learn(const struct database *database, const struct relcache_key *key,
                 const struct relcache_entry *entry, enum lookup_outcome outcome);
 

@@ -20,8 +20,8 @@
  */
 #include <ctype.h>
 
-#include "route/effects.h"
-#include "route/names.h"
+#include "changes/names.h"
+#include "changes/reach_builder.h"
 
 #define FIRST_USER_OID "16384"
 #define PG_CATALOG_OID "11"

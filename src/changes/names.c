@@ -1,16 +1,17 @@
 /* names.c - answers for one name: from its spelling, the relation cache, or our own look-up */
-#include "route/names.h"
+#include "changes/names.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "changes/reach_builder.h"
 #include "config/config.h"
 
 #define MAX_RECENT 8192
 #define RECENT_TIME SECOND
-#define BRIEFLY (20 * MSEC) /* enough to judge the statements that waited */
-#define MAX_SETBACKS 3
+#define BRIEFLY (20 * MSEC) /* enough to classify the statements that waited */
+#define MAX_FAILURES 3
 
 /* The outcome of this process's latest look-up of a name. */
 struct recent {
@@ -18,7 +19,7 @@ struct recent {
     struct relcache_entry entry;
     usec_t ended;
     usec_t usable_until;
-    int setbacks; /* look-ups in a row that failed or raced */
+    int failures; /* look-ups in a row that failed or raced */
     UT_hash_handle hh;
 };
 
@@ -40,20 +41,21 @@ is_system_schema(const char *schema)
            strcmp(schema, "pg_toast") == 0;
 }
 
+/* Sets the entry and returns true if the schema alone tells the reach: a catalog, or pg_temp. */
 static bool
 known_by_schema(const struct sql_name *name, bool function, struct relcache_entry *entry)
 {
     if (function) {
         if (strcmp(name->schema, "pg_catalog") != 0 || !builtin_is_listed(name->name))
             return false;
-        struct builtin builtin = builtin_function(name->name, 'v');
-        builtin.pins = 0; /* the facts have them, judged by the arguments */
-        effects_add_builtin(entry, name->name, builtin);
+        struct builtin_reach builtin = builtin_function(name->name, 'v');
+        builtin.pins = 0; /* the facts have them, worked out from the arguments */
+        reach_add_builtin(entry, name->name, builtin);
     } else if (is_system_schema(name->schema)) {
-        effects_add_builtin(entry, name->name, builtin_catalog(name->name));
+        reach_add_builtin(entry, name->name, builtin_catalog(name->name));
     } else if (strncmp(name->schema, "pg_temp", strlen("pg_temp")) == 0) {
-        effects_add_builtin(entry, name->name,
-                            (struct builtin){REASON_TEMP_TABLE, EFFECT_INDIRECT, 0});
+        reach_add_builtin(entry, name->name,
+                          (struct builtin_reach){REASON_TEMP_TABLE, REACH_INDIRECT, 0});
     } else {
         return false;
     }
@@ -61,10 +63,11 @@ known_by_schema(const struct sql_name *name, bool function, struct relcache_entr
     return true;
 }
 
+/* For a name that cannot be looked up: it may do anything, and if it is a function it pins. */
 static void
-give_up(struct relcache_entry *entry, const char *name, bool function)
+assume_worst(struct relcache_entry *entry, const char *name, bool function)
 {
-    effects_assume_worst(entry, name);
+    reach_assume_worst(entry, name);
     if (function)
         entry->read.pins |= PIN_OPAQUE;
 }
@@ -80,7 +83,7 @@ name_needs_cache(const struct database *database, const struct sql_facts *facts,
     if (name->schema && known_by_schema(name, function, entry))
         return false;
     if (index >= MAX_STATEMENT_NAMES) {
-        give_up(entry, name->name, function);
+        assume_worst(entry, name->name, function);
         return false;
     }
     bool folded = function && !name_is_ascii(name->name);
@@ -137,7 +140,7 @@ name_resolve(const struct relcache_key *key, uint32_t generation, usec_t now,
     bool alive = cached && now < entry->fetched + conf->relcache_expire;
 
     *until = now;
-    if (recent && (recent->setbacks == 0 || !alive)) {
+    if (recent && (recent->failures == 0 || !alive)) {
         *entry = recent->entry;
         *until = recent->usable_until;
         return NAME_KNOWN;
@@ -172,7 +175,7 @@ names_reset(void)
         drop_recent(recents);
 }
 
-/* Replaces the key's record with a new one, which inherits only the count of setbacks. */
+/* Replaces the key's record with a new one, which inherits only the count of failures. */
 static struct recent *
 add_recent(const struct relcache_key *key, usec_t now)
 {
@@ -180,7 +183,7 @@ add_recent(const struct relcache_key *key, usec_t now)
     struct recent *old = find_recent(key);
 
     if (old) {
-        recent->setbacks = now - old->ended < RECENT_TIME ? old->setbacks : 0;
+        recent->failures = now - old->ended < RECENT_TIME ? old->failures : 0;
         drop_recent(old);
     }
     while (recents && (HASH_COUNT(recents) >= MAX_RECENT || now - recents->ended > RECENT_TIME))
@@ -201,14 +204,17 @@ name_learn(const struct database *database, const struct relcache_key *key,
     recent->entry = *entry;
     if (outcome == LOOKUP_ANSWERED) {
         relcache_put(key, entry);
-        recent->setbacks = 0;
+        recent->failures = 0;
         recent->usable_until = MAX(MIN(renewal_time(entry), now + RECENT_TIME), now + BRIEFLY);
         return;
     }
-    if (++recent->setbacks < MAX_SETBACKS)
+    if (++recent->failures < MAX_FAILURES)
         return;
-    /* An answer that raced still has the best word on pins. With none, a function pins. */
-    give_up(&recent->entry, key->name, key->function && outcome == LOOKUP_FAILED);
+    /*
+     * Assume the worst. If the look-up only raced with DDL, its pins are kept as they are. If it
+     * failed, nothing is known of a function, so calling it pins the connection.
+     */
+    assume_worst(&recent->entry, key->name, key->function && outcome == LOOKUP_FAILED);
     recent->entry.generation = relcache_generation(database);
     recent->usable_until = now + (outcome == LOOKUP_FAILED ? RECENT_TIME / 2 : BRIEFLY);
 }

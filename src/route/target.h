@@ -1,4 +1,4 @@
-/* target.h - inside src/route: where rules and redirect lists send a read */
+/* target.h - where rules and redirect lists send a read */
 #pragma once
 
 #include "route/route.h"

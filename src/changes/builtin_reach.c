@@ -1,22 +1,23 @@
 /*
- * builtin.c - the functions and catalogs that come with PostgreSQL
+ * builtin_reach.c - the functions and catalogs that come with PostgreSQL
  *
  * Volatility misjudges these both ways: random() is volatile and harmless, while txid_current() is
  * stable and fails on a standby. Hence the list.
  */
 #include <fnmatch.h>
 
-#include "route/effects.h"
+#include "changes/reach.h"
+#include "sql/facts.h"
 
-#define TIMED EFFECT_SHOWS_TRANSACTION
-#define STATEFUL (EFFECT_NOT_A_READ | EFFECT_SHOWS_TRANSACTION)
-#define PRIMARY EFFECT_PRIMARY_ONLY
-#define RUNS_SQL (STATEFUL | EFFECT_WRITES_ANYTHING | EFFECT_INDIRECT)
+#define TIMED REACH_SHOWS_TRANSACTION
+#define STATEFUL (REACH_NOT_A_READ | REACH_SHOWS_TRANSACTION)
+#define PRIMARY REACH_PRIMARY_ONLY
+#define RUNS_SQL (STATEFUL | REACH_WRITES_ANYTHING | REACH_INDIRECT)
 
 /* Shell patterns. The first that matches wins. */
 static const struct {
     const char *pattern;
-    struct builtin is;
+    struct builtin_reach is;
 } functions[] = {
     {"random", {REASON_BALANCED, 0, 0}},
     {"random_normal", {REASON_BALANCED, 0, 0}},
@@ -45,8 +46,8 @@ static const struct {
     {"transaction_timestamp", {REASON_BALANCED, TIMED, 0}},
     {"age", {REASON_BALANCED, TIMED, 0}},
 
-    {"nextval", {REASON_SEQUENCE, STATEFUL | EFFECT_ADVANCES_SEQUENCE, 0}},
-    {"setval", {REASON_SEQUENCE, STATEFUL | EFFECT_ADVANCES_SEQUENCE, 0}},
+    {"nextval", {REASON_SEQUENCE, STATEFUL | REACH_ADVANCES_SEQUENCE, 0}},
+    {"setval", {REASON_SEQUENCE, STATEFUL | REACH_ADVANCES_SEQUENCE, 0}},
     {"currval", {REASON_SEQUENCE, STATEFUL | PRIMARY, 0}},
     {"lastval", {REASON_SEQUENCE, STATEFUL | PRIMARY, 0}},
 
@@ -54,7 +55,7 @@ static const struct {
     {"setseed", {REASON_SESSION_STATE, STATEFUL, PIN_LASTING}},
     {"pg_advisory_lock*", {REASON_SESSION_STATE, STATEFUL, PIN_ADVISORY_LOCK}},
     {"pg_try_advisory_lock*", {REASON_SESSION_STATE, STATEFUL, PIN_ADVISORY_LOCK}},
-    {"pg_advisory_unlock*", {REASON_SESSION_STATE, STATEFUL | EFFECT_MAY_UNPIN, 0}},
+    {"pg_advisory_unlock*", {REASON_SESSION_STATE, STATEFUL | REACH_MAY_UNPIN, 0}},
 
     {"txid_current*", {REASON_NODE_STATE, STATEFUL | PRIMARY, 0}},
     {"txid_status", {REASON_NODE_STATE, STATEFUL | PRIMARY, 0}},
@@ -77,7 +78,7 @@ static const struct {
     {"cursor_to_xml*", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},
     {"ts_stat", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},
     {"ts_rewrite", {REASON_VOLATILE_FUNCTION, RUNS_SQL, 0}},
-    {"*_to_xml*", {REASON_CATALOG, EFFECT_INDIRECT, 0}},
+    {"*_to_xml*", {REASON_CATALOG, REACH_INDIRECT, 0}},
 
     {"pg_stat_*reset*", {REASON_CATALOG, STATEFUL, 0}},
     {"pg_stat_*_snapshot", {REASON_CATALOG, STATEFUL, 0}},
@@ -105,7 +106,7 @@ matches_any(const char *const *patterns, size_t count, const char *name)
     return false;
 }
 
-static const struct builtin *
+static const struct builtin_reach *
 find_function(const char *name)
 {
     for (size_t i = 0; i < ARRAY_LEN(functions); i++)
@@ -126,25 +127,28 @@ builtin_is_contrib(const char *name)
     return matches_any(contrib_functions, ARRAY_LEN(contrib_functions), name);
 }
 
-struct builtin
+struct builtin_reach
 builtin_function(const char *name, char volatility)
 {
-    const struct builtin *listed = find_function(name);
+    const struct builtin_reach *listed = find_function(name);
 
     if (listed)
         return *listed;
-    /* Large objects and the like change no table that a standby is ever asked for. */
+    /*
+     * No REACH_WRITES_ANYTHING: what such functions change, large objects for instance, is never
+     * read on a standby.
+     */
     if (volatility == 'v')
-        return (struct builtin){REASON_VOLATILE_FUNCTION, STATEFUL, 0};
+        return (struct builtin_reach){REASON_VOLATILE_FUNCTION, STATEFUL, 0};
     if (volatility == 's' && strncmp(name, "pg_", 3) == 0)
-        return (struct builtin){REASON_CATALOG, 0, 0};
-    return (struct builtin){REASON_BALANCED, 0, 0};
+        return (struct builtin_reach){REASON_CATALOG, 0, 0};
+    return (struct builtin_reach){REASON_BALANCED, 0, 0};
 }
 
-struct builtin
+struct builtin_reach
 builtin_catalog(const char *name)
 {
     bool timed = matches_any(session_catalogs, ARRAY_LEN(session_catalogs), name);
 
-    return (struct builtin){REASON_CATALOG, timed ? TIMED : 0, 0};
+    return (struct builtin_reach){REASON_CATALOG, timed ? TIMED : 0, 0};
 }

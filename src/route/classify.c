@@ -1,9 +1,9 @@
-/* judge.c - the verdict on one client's statement */
+/* classify.c - the verdict on one client's statement */
+#include "changes/freshness.h"
+#include "changes/names.h"
 #include "config/config.h"
-#include "route/digest.h"
-#include "route/names.h"
+#include "route/resolved_facts.h"
 #include "route/target.h"
-#include "route/writes.h"
 #include "shared/stats.h"
 
 static bool
@@ -34,42 +34,44 @@ read_reason(const struct route_client *client, const char *text, size_t len)
 }
 
 void
-route_judge(struct route_client *client, const struct sql_facts *facts, const char *text,
-            size_t len, struct verdict *verdict)
+route_classify(struct route_client *client, const struct sql_facts *facts, const char *text,
+               size_t len, struct verdict *verdict)
 {
     if (client->config_generation != conf->generation)
         route_client_refresh(client);
 
-    const struct digest *digest = digest_get(client, facts);
-    if (client->doubts.count > 0)
-        writes_resolve(client, facts, digest);
+    const struct resolved_facts *resolved = resolved_facts_get(client, facts);
+    if (client->writes.unresolved.count > 0 &&
+        write_tracker_resolve(&client->writes, facts->id, &resolved->reach))
+        client->wrote |= resolved->surely_writes;
     *verdict = (struct verdict){
-        .reason = digest->reason,
-        .pins = digest->pins,
-        .may_unpin = digest->flags & EFFECT_MAY_UNPIN,
-        .sets_locally = digest->flags & EFFECT_SETS_LOCALLY,
-        .changes_schema = digest->flags & EFFECT_CHANGES_SCHEMA,
-        .changes_logins = digest->flags & EFFECT_CHANGES_LOGINS,
-        .renames_database = digest->flags & EFFECT_RENAMES_DATABASE,
-        .read = !(digest->flags & EFFECT_NOT_A_READ),
-        .advances_sequence = digest->flags & (EFFECT_ADVANCES_SEQUENCE | EFFECT_USER_FUNCTION |
-                                              EFFECT_WRITES_ANYTHING | EFFECT_IN_DOUBT),
-        .missed = digest->missed,
-        .shows_transaction = digest->flags & EFFECT_SHOWS_TRANSACTION,
-        .indirect = digest->flags & EFFECT_INDIRECT,
-        .user_function = digest->flags & EFFECT_USER_FUNCTION,
-        .primary_only = digest->flags & EFFECT_PRIMARY_ONLY,
-        .own_writes = writes_overlap(&client->writes, &digest->reads),
+        .reason = resolved->reason,
+        .pins = resolved->reach.pins,
+        .may_unpin = resolved->reach.flags & REACH_MAY_UNPIN,
+        .sets_locally = resolved->reach.flags & REACH_SETS_LOCALLY,
+        .changes_schema = resolved->reach.flags & REACH_CHANGES_SCHEMA,
+        .changes_logins = resolved->reach.flags & REACH_CHANGES_LOGINS,
+        .renames_database = resolved->reach.flags & REACH_RENAMES_DATABASE,
+        .read = !(resolved->reach.flags & REACH_NOT_A_READ),
+        .advances_sequence =
+            resolved->reach.flags & (REACH_ADVANCES_SEQUENCE | REACH_USER_FUNCTION |
+                                     REACH_WRITES_ANYTHING | REACH_UNRESOLVED),
+        .missed = resolved->missed,
+        .shows_transaction = resolved->reach.flags & REACH_SHOWS_TRANSACTION,
+        .indirect = resolved->reach.flags & REACH_INDIRECT,
+        .user_function = resolved->reach.flags & REACH_USER_FUNCTION,
+        .primary_only = resolved->reach.flags & REACH_PRIMARY_ONLY,
+        .own_writes = freshness_reads_own_writes(&client->writes, &resolved->reach.reads),
         .target = client->target,
     };
     if (name_count(facts) > 0)
-        stats_count_event(digest->missed ? STAT_RELCACHE_MISS : STAT_RELCACHE_HIT);
+        stats_count_event(resolved->missed ? STAT_RELCACHE_MISS : STAT_RELCACHE_HIT);
     if (verdict->reason == REASON_BALANCED)
         verdict->reason = read_reason(client, text, len);
     if (verdict->reason != REASON_BALANCED)
         return;
     if (conf->node_count > 1)
-        verdict->horizon = writes_horizon(client, &digest->reads);
+        verdict->horizon = freshness_horizon(&client->writes, &resolved->reach.reads);
     if (client->statement_rules && text)
         verdict->target = target_for_statement(client, text, len);
 }
@@ -81,7 +83,7 @@ route_explain(struct route_client *client, const struct sql_facts *facts,
     if (verdict->reason == REASON_BALANCED)
         target_explain(client, verdict->target, out);
     else
-        digest_explain(client, facts, out);
+        resolved_facts_explain(client, facts, out);
 }
 
 void
@@ -112,9 +114,9 @@ void
 route_widen(const struct route_client *client, struct verdict *verdict)
 {
     const struct table_set everything = {.unknown = true};
-    usec_t latest = writes_horizon(client, &everything);
+    usec_t latest = freshness_horizon(&client->writes, &everything);
 
     verdict->horizon = MAX(verdict->horizon, latest);
     verdict->indirect = true;
-    verdict->own_writes |= writes_overlap(&client->writes, &everything);
+    verdict->own_writes |= freshness_reads_own_writes(&client->writes, &everything);
 }

@@ -1,8 +1,11 @@
 /* lookup.c - one look-up, from its claims to its published answers */
+#include "changes/lookup.h"
+
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
-#include "route/names.h"
+#include "changes/names.h"
+#include "changes/reach_builder.h"
 #include "shared/stats.h"
 
 #define MAX_LOOKUP_NAMES 256 /* the rest stay missing, and make the next look-up */
@@ -60,18 +63,16 @@ want_names(struct lookup *lookup, const struct database *database, const struct 
 }
 
 struct lookup *
-lookup_begin(struct route_client *client, const struct sql_facts *const *facts, size_t count)
+lookup_create(struct database *database, const struct sql_facts *const *facts, size_t count)
 {
     struct lookup *lookup = xcalloc(1, sizeof *lookup);
 
-    /* No transaction is open, so the client's own DDL has been counted or undone. */
-    client->schema_in_doubt = false;
-    lookup->database = client->database;
+    lookup->database = database;
     lookup->generation = relcache_generation(lookup->database);
     lookup->began = clock_coarse();
     lookup->ticket = relcache_ticket(lookup->began);
     for (size_t i = 0; i < count; i++)
-        want_names(lookup, client->database, facts[i]);
+        want_names(lookup, database, facts[i]);
     if (lookup->count == 0) {
         free(lookup);
         return NULL;
@@ -123,7 +124,7 @@ take_row(struct lookup *lookup, const char *const *values)
 
     if (sound) {
         lookup->answers[id].found = true;
-        effects_add_row(&lookup->answers[id].entry, lookup->database, &row);
+        reach_add_row(&lookup->answers[id].entry, lookup->database, &row);
     }
     free(source);
     return sound;
@@ -167,7 +168,7 @@ lookup_end(struct lookup *lookup, bool succeeded)
 
         answer->entry.generation = lookup->generation;
         answer->entry.fetched = lookup->began;
-        effects_finish(&answer->entry, lookup->database, &lookup->keys[i], answer->found);
+        reach_finish(&answer->entry, lookup->database, &lookup->keys[i], answer->found);
         name_learn(lookup->database, &lookup->keys[i], &answer->entry, outcome);
     }
     lookup_free(lookup);

@@ -1,0 +1,57 @@
+/*
+ * reach.h - what using a name, or running a statement, can read, write and leave behind
+ *
+ * A name's reach takes in all that it leads to: a view's tables, a table's triggers, the functions
+ * that those call. It may say too much, which keeps a read on the primary, but never too little.
+ */
+#pragma once
+
+#include "changes/reason.h"
+#include "changes/table_set.h"
+
+/* Those with no comment mean what the enum sql_flag of the same name does. */
+enum reach_flag {
+    REACH_VOLATILE = 1 << 0,   /* a user's volatile function, which may write any table */
+    REACH_NOT_A_READ = 1 << 1, /* takes a lock or an id, or uses a sequence or another server */
+    REACH_WRITES_ANYTHING = 1 << 2,
+    REACH_CHANGES_SCHEMA = 1 << 3,
+    REACH_SHOWS_TRANSACTION = 1 << 4,
+    REACH_MAY_UNPIN = 1 << 5,
+    REACH_INDIRECT = 1 << 6,      /* may read relations that the statement does not name */
+    REACH_USER_FUNCTION = 1 << 7, /* a function that does not come with PostgreSQL */
+    REACH_CHANGES_LOGINS = 1 << 8,
+    REACH_UNRESOLVED = 1 << 9, /* a name is not known yet, so the other flags may be too few */
+    REACH_ADVANCES_SEQUENCE = 1 << 10, /* nextval() or setval() */
+    REACH_PRIMARY_ONLY = 1 << 11, /* a standby may give it a wrong answer rather than an error */
+    REACH_SETS_LOCALLY = 1 << 12,
+    REACH_RENAMES_DATABASE = 1 << 13,
+};
+
+/* Of one name, used in one way: read or called, or else written. */
+struct reach {
+    uint32_t flags; /* enum reach_flag */
+    uint32_t pins;  /* enum pin */
+    struct table_set tables;
+};
+
+/* Of one statement: its text and all its names together. */
+struct statement_reach {
+    uint32_t flags, pins;
+    uint32_t generation; /* of the relation cache, when this was worked out */
+    struct table_set reads, writes;
+};
+
+/* What a function or catalog that comes with PostgreSQL does. */
+struct builtin_reach {
+    enum route_reason reason;
+    uint32_t flags; /* enum reach_flag */
+    uint32_t pins;
+};
+
+/* volatility is pg_proc's letter. */
+struct builtin_reach builtin_function(const char *name, char volatility);
+/* Whether builtin_function() knows the name without its volatility. */
+bool builtin_is_listed(const char *name);
+/* Whether a function written in C by this name belongs to one of PostgreSQL's own extensions. */
+bool builtin_is_contrib(const char *name);
+struct builtin_reach builtin_catalog(const char *name);

@@ -1,0 +1,73 @@
+/*
+ * write_tracker.h - what one client has written, from the statement to its commit
+ *
+ * Each statement's reach joins the write set before it is sent. When the set may have committed,
+ * its tables get that time in commits.h, before the client can learn of the commit.
+ *
+ * A statement is *unresolved* if it ran while one of its names was not in the relation cache. It
+ * may have written anything, but counting it so for good would hold a whole database on the primary
+ * for each cold name. Its commit is therefore provisional until write_tracker_resolve() learns its
+ * reach.
+ */
+#pragma once
+
+#include "changes/commits.h"
+#include "changes/reach.h"
+
+/* What a transaction may have changed. Zeroed means nothing. */
+struct write_set {
+    bool schema;         /* it ran DDL */
+    bool has_unresolved; /* an unresolved statement belongs to it */
+    uint32_t generation; /* of the relation cache, when it first named a table here */
+    struct table_set tables;
+};
+
+#define OWN_COMMITS 8
+
+/* When one client last committed, for read_your_writes = session. */
+struct own_commits {
+    usec_t anything; /* the latest whose tables are not listed below */
+    usec_t times[OWN_COMMITS];
+    uint32_t tables[OWN_COMMITS];
+};
+
+#define MAX_UNRESOLVED 8 /* one more makes the write set cover every table */
+
+struct unresolved {
+    uint64_t facts[MAX_UNRESOLVED]; /* the id of each statement's struct sql_facts */
+    uint32_t count;
+    uint32_t generation; /* of the relation cache, when the first ran */
+    struct provisional_commit commit;
+};
+
+/* Only write_tracker.c assigns these. */
+struct write_tracker {
+    const struct database *database; /* borrowed */
+    uint32_t role_key;               /* of the role that the client logged in as */
+    struct write_set pending;        /* since the client last had no transaction open */
+    struct unresolved unresolved;
+    struct own_commits commits;
+};
+
+void write_tracker_init(struct write_tracker *tracker, const struct database *database,
+                        const char *role);
+
+/* Adds a statement that is about to be sent. facts_id is the id of its struct sql_facts. */
+void write_tracker_add(struct write_tracker *tracker, uint64_t facts_id,
+                       const struct statement_reach *reach);
+/* Adds DDL that no statement's reach shows. */
+void write_tracker_add_ddl(struct write_tracker *tracker);
+/*
+ * If the statement is unresolved and reach is now complete, records what it wrote and returns true.
+ * If it has committed already, its tables get the time of that commit.
+ */
+bool write_tracker_resolve(struct write_tracker *tracker, uint64_t facts_id,
+                           const struct statement_reach *reach);
+
+/* The write set may just have committed. It is kept, so this can be called again. */
+void write_tracker_commit(struct write_tracker *tracker);
+/* These record, as of now, a commit that is not in the write set: of DDL, or to unknown tables. */
+void write_tracker_commit_ddl(struct write_tracker *tracker);
+void write_tracker_commit_unknown(struct write_tracker *tracker);
+/* Empties the write set. Unresolved statements that have committed can still be resolved. */
+void write_tracker_clear(struct write_tracker *tracker);

@@ -1,0 +1,291 @@
+/* resolved_facts.c - joins a statement's facts with its names' entries, and remembers the result */
+#include "route/resolved_facts.h"
+
+#include "changes/names.h"
+#include "config/config.h"
+
+#define CACHE_SLOTS 1024
+#define LEARNED_SLOTS 256
+#define LEARNED_TIME (60 * SECOND)
+
+#define UNKNOWN_NAME                                                                               \
+    (REACH_UNRESOLVED | REACH_NOT_A_READ | REACH_INDIRECT | REACH_SHOWS_TRANSACTION)
+
+struct statement_key {
+    uint64_t facts, database;
+};
+
+static struct cache_entry {
+    struct statement_key key;
+    uint32_t config_generation;
+    usec_t until;
+    struct resolved_facts resolved;
+} cache[CACHE_SLOTS];
+
+static struct learned {
+    struct statement_key key;
+    usec_t until;
+} learned_writes[LEARNED_SLOTS];
+
+/* The state of one run of compute(). */
+struct resolver {
+    const struct route_client *client;
+    const struct sql_facts *facts;
+    struct resolved_facts *resolved;
+    usec_t now;
+    usec_t until;                       /* how long the result may be cached */
+    const struct sql_name *reason_name; /* the name that gave the reason */
+    char cause[NAME_SIZE];              /* the object that it reaches */
+    const struct sql_name *missing;
+};
+
+void
+resolved_facts_reset(void)
+{
+    memset(cache, 0, sizeof cache);
+    memset(learned_writes, 0, sizeof learned_writes);
+}
+
+static struct statement_key
+key_of(const struct route_client *client, const struct sql_facts *facts)
+{
+    return (struct statement_key){facts->id, client->database->id};
+}
+
+static bool
+same_key(struct statement_key a, struct statement_key b)
+{
+    return a.facts == b.facts && a.database == b.database;
+}
+
+/* Both ids count up from 1, so statements in use at the same time seldom share a slot. */
+static size_t
+slot_of(struct statement_key key, size_t slots)
+{
+    return (key.facts + key.database * 397) % slots;
+}
+
+/* Records why the statement needs the primary, unless it has a reason already. */
+static void
+set_reason(struct resolver *resolver, enum route_reason reason, const struct sql_name *name,
+           const char *cause)
+{
+    if (resolver->resolved->reason != REASON_BALANCED || reason == REASON_BALANCED)
+        return;
+    resolver->resolved->reason = reason;
+    resolver->reason_name = name;
+    copy_text(resolver->cause, sizeof resolver->cause, cause);
+}
+
+static enum route_reason
+text_reason(const struct sql_facts *facts)
+{
+    if (facts->flags & SQL_WRITES || facts->kind == SQL_DDL)
+        return REASON_WRITE;
+    if (facts->flags & SQL_UNPARSED)
+        return REASON_UNPARSED;
+    if (facts->flags & SQL_WRITES_ANYTHING)
+        return REASON_WRITE;
+    if (facts->flags & SQL_LOCKS_ROWS)
+        return REASON_ROW_LOCK;
+    if (facts->pins || facts->step_count ||
+        facts->flags & (SQL_SETS_LOCALLY | SQL_SETS_MODES | SQL_MAY_UNPIN))
+        return REASON_SESSION_STATE;
+    return facts->kind == SQL_READ ? REASON_BALANCED : REASON_NOT_A_READ;
+}
+
+static void
+add_text(struct resolver *resolver)
+{
+    const struct sql_facts *facts = resolver->facts;
+    struct resolved_facts *resolved = resolver->resolved;
+
+    resolved->reason = text_reason(facts);
+    resolved->reach.pins = facts->pins;
+    resolved->surely_writes = facts->flags & (SQL_WRITES | SQL_WRITES_ANYTHING | SQL_LOCKS_ROWS);
+    if (resolved->reason != REASON_BALANCED)
+        resolved->reach.flags |= REACH_NOT_A_READ;
+    if (facts->flags & SQL_WRITES_ANYTHING)
+        resolved->reach.flags |= REACH_WRITES_ANYTHING | REACH_INDIRECT;
+    if (facts->flags & SQL_CHANGES_SCHEMA)
+        resolved->reach.flags |= REACH_CHANGES_SCHEMA;
+    if (facts->flags & SQL_CHANGES_LOGINS)
+        resolved->reach.flags |= REACH_CHANGES_LOGINS;
+    if (facts->flags & SQL_RENAMES_DATABASE)
+        resolved->reach.flags |= REACH_RENAMES_DATABASE;
+    if (facts->flags & SQL_SHOWS_TRANSACTION)
+        resolved->reach.flags |= REACH_SHOWS_TRANSACTION;
+    if (facts->flags & SQL_MAY_UNPIN)
+        resolved->reach.flags |= REACH_MAY_UNPIN;
+
+    if (facts->flags & SQL_NO_BALANCE)
+        set_reason(resolver, REASON_COMMENT, NULL, "");
+    if (facts->flags & SQL_SHOWS_NODE)
+        set_reason(resolver, REASON_NODE_STATE, NULL, "");
+    if (facts->flags & SQL_LISTS_STATEMENTS)
+        set_reason(resolver, REASON_CATALOG, NULL, "");
+}
+
+/* The read-only list overrules a function's volatility, and nothing else that is known of it. */
+static void
+apply_function_lists(struct resolver *resolver, const struct sql_name *name,
+                     struct relcache_entry *entry)
+{
+    const struct pattern_list *read_only = &conf->read_only_function_list;
+
+    if (function_listed(&conf->pin_function_list, name->schema, name->name))
+        entry->read.pins |= PIN_OPAQUE;
+    if (function_listed(&conf->write_function_list, name->schema, name->name)) {
+        set_reason(resolver, REASON_FUNCTION_LIST, name, name->name);
+        entry->read.flags |= REACH_NOT_A_READ;
+        if (entry->read.flags & REACH_USER_FUNCTION)
+            entry->read.flags |= REACH_WRITES_ANYTHING;
+    } else if (function_listed(read_only, name->schema, name->name)) {
+        entry->read.flags &= ~(uint32_t)REACH_VOLATILE;
+    } else if (read_only->count > 0 && !sql_is_custom_operator(name->name)) {
+        set_reason(resolver, REASON_FUNCTION_LIST, name, name->name);
+    }
+}
+
+static void
+add_entry(struct resolver *resolver, const struct sql_name *name,
+          const struct relcache_entry *entry)
+{
+    struct resolved_facts *resolved = resolver->resolved;
+
+    if (entry->read.pins)
+        set_reason(resolver, REASON_SESSION_STATE, name, name->name);
+    if (entry->read.flags & REACH_VOLATILE)
+        set_reason(resolver, REASON_VOLATILE_FUNCTION, name, entry->volatile_cause);
+    set_reason(resolver, entry->reason, name, entry->cause);
+    resolved->reach.flags |= entry->read.flags;
+    resolved->reach.pins |= entry->read.pins;
+    table_set_merge(&resolved->reach.reads, &entry->read.tables);
+    if (name->written) {
+        resolved->reach.flags |= entry->write.flags;
+        resolved->reach.pins |= entry->write.pins;
+        table_set_merge(&resolved->reach.writes, &entry->write.tables);
+    }
+}
+
+static void
+add_name(struct resolver *resolver, size_t index)
+{
+    const struct sql_name *name = name_at(resolver->facts, index);
+    bool function = name_is_function(resolver->facts, index);
+    enum name_state state = NAME_KNOWN;
+    struct relcache_key key;
+    struct relcache_entry entry;
+
+    if (name_needs_cache(resolver->client->database, resolver->facts, index, &key, &entry)) {
+        usec_t until;
+
+        state =
+            name_resolve(&key, resolver->resolved->reach.generation, resolver->now, &entry, &until);
+        resolver->until = MIN(resolver->until, until);
+        /* The cache knows nothing of DDL that has not committed. */
+        if (resolver->client->uncommitted_ddl)
+            state = NAME_MISSING;
+    }
+    if (state != NAME_KNOWN && !resolver->missing)
+        resolver->missing = name;
+    if (state == NAME_MISSING)
+        entry = (struct relcache_entry){.read = {.flags = UNKNOWN_NAME, .tables.unknown = true}};
+    if (state == NAME_MISSING && function)
+        entry.read.flags |= builtin_function(name->name, 'v').flags & REACH_PRIMARY_ONLY;
+    if (function)
+        apply_function_lists(resolver, name, &entry);
+    add_entry(resolver, name, &entry);
+}
+
+static void
+add_learned(struct resolver *resolver)
+{
+    struct statement_key key = key_of(resolver->client, resolver->facts);
+    const struct learned *learned = &learned_writes[slot_of(key, LEARNED_SLOTS)];
+
+    if (!same_key(learned->key, key) || resolver->now >= learned->until)
+        return;
+    set_reason(resolver, REASON_LEARNED_WRITE, NULL, "");
+    resolver->resolved->reach.flags |= REACH_NOT_A_READ | REACH_WRITES_ANYTHING;
+    resolver->until = MIN(resolver->until, learned->until);
+}
+
+/* Fills resolver->resolved from the text, each name in turn, and what standbys have refused. */
+static void
+compute(struct resolver *resolver)
+{
+    struct resolved_facts *resolved = resolver->resolved;
+
+    *resolved = (struct resolved_facts){.reach.generation =
+                                            relcache_generation(resolver->client->database)};
+    resolver->until = INT64_MAX;
+    add_text(resolver);
+    for (size_t i = 0; i < name_count(resolver->facts); i++)
+        add_name(resolver, i);
+    add_learned(resolver);
+
+    if (resolved->reach.flags & REACH_VOLATILE)
+        resolved->surely_writes = true;
+    if (resolved->reach.flags & (REACH_VOLATILE | REACH_WRITES_ANYTHING | REACH_CHANGES_SCHEMA)) {
+        resolved->reach.writes.unknown = true;
+        resolved->reach.flags |= REACH_NOT_A_READ;
+    }
+    if (resolved->reach.pins)
+        resolved->reach.flags |= REACH_NOT_A_READ;
+    if (resolver->missing) {
+        set_reason(resolver, REASON_LOOKUP, resolver->missing, "");
+        resolved->missed = true;
+        resolver->until = 0;
+    }
+}
+
+const struct resolved_facts *
+resolved_facts_get(const struct route_client *client, const struct sql_facts *facts)
+{
+    struct statement_key key = key_of(client, facts);
+    struct cache_entry *cache_entry = &cache[slot_of(key, CACHE_SLOTS)];
+    usec_t now = clock_coarse();
+
+    if (same_key(cache_entry->key, key) && now < cache_entry->until && !client->uncommitted_ddl &&
+        cache_entry->config_generation == conf->generation &&
+        cache_entry->resolved.reach.generation == relcache_generation(client->database))
+        return &cache_entry->resolved;
+
+    struct resolver resolver = {
+        .client = client, .facts = facts, .resolved = &cache_entry->resolved, .now = now};
+    compute(&resolver);
+    cache_entry->key = key;
+    cache_entry->config_generation = conf->generation;
+    cache_entry->until = resolver.until;
+    return &cache_entry->resolved;
+}
+
+void
+resolved_facts_learn_write(const struct route_client *client, const struct sql_facts *facts)
+{
+    struct statement_key key = key_of(client, facts);
+
+    learned_writes[slot_of(key, LEARNED_SLOTS)] =
+        (struct learned){key, clock_coarse() + LEARNED_TIME};
+    cache[slot_of(key, CACHE_SLOTS)].until = 0;
+}
+
+void
+resolved_facts_explain(const struct route_client *client, const struct sql_facts *facts,
+                       struct buf *out)
+{
+    struct resolved_facts resolved;
+    struct resolver resolver = {
+        .client = client, .facts = facts, .resolved = &resolved, .now = clock_coarse()};
+
+    compute(&resolver);
+    if (!resolver.reason_name)
+        return;
+    buf_printf(out, "The cause is \"%s\"", resolver.reason_name->name);
+    /* The cause is in the database's encoding, which may not be the client's. */
+    if (resolver.cause[0] && name_is_ascii(resolver.cause) &&
+        strcmp(resolver.cause, resolver.reason_name->name) != 0)
+        buf_printf(out, ", which reaches \"%s\"", resolver.cause);
+    buf_printf(out, ".");
+}
