@@ -144,11 +144,11 @@ void sql_stream_feed(struct sql_stream *stream, const char *bytes, size_t len);
 const struct sql_facts *sql_stream_finish(struct sql_stream *stream);
 
 /*
- * The pins that running a function or DO body may leave, judged by its words. Words in its strings
+ * The pins that running a function or DO body may leave, going by its words. Words in its strings
  * count, since they may be dynamic SQL. Adds SQL_SHOWS_TRANSACTION, SQL_MAY_UNPIN,
  * SQL_SETS_LOCALLY, SQL_MAY_COMMIT and the flags for DDL to *flags where they fit.
  */
-uint32_t sql_source_pins(const char *source, size_t len, uint32_t *flags);
+uint32_t function_body_pins(const char *source, size_t len, uint32_t *flags);
 
 /* The process's cache of facts by shape. */
 struct sql_cache_stats {

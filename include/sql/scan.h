@@ -46,9 +46,9 @@ enum scan_state {
 struct scanner {
     char *shape, *out; /* the shape so far is [shape, out) */
     struct sql_dialect dialect;
-    bool skim;     /* leave out whatever follows a comma, up to the next name */
-    bool thorough; /* look for the clock in long literals too */
-    uint8_t notes; /* enum scan_note */
+    bool skip_rows; /* leave out whatever follows a comma, up to the next name */
+    bool thorough;  /* look for the clock in long literals too */
+    uint8_t notes;  /* enum scan_note */
     enum scan_state state;
 
     const uint8_t *piece;              /* the input being read... */
@@ -70,7 +70,9 @@ struct scanner {
 /* space holds SCAN_HISTORY + SCAN_SLACK bytes more than is fed between calls of scan_drain(). */
 void scan_begin(struct scanner *s, struct sql_dialect dialect, char *space);
 void scan_feed(struct scanner *s, const char *bytes, size_t len);
-/* Forgets the shape so far. Only when skimming: otherwise the scanner may yet take some back. */
+/*
+ * Forgets the shape so far. Only with skip_rows: otherwise the scanner may still rewrite its end.
+ */
 void scan_drain(struct scanner *s);
 /* Completes the shape and puts a NUL after it. */
 void scan_finish(struct scanner *s);

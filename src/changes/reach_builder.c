@@ -71,7 +71,7 @@ static void
 add_source(struct relcache_entry *entry, const struct catalog_row *row)
 {
     uint32_t flags = 0;
-    struct builtin_reach what = {.pins = sql_source_pins(row->source, row->source_len, &flags)};
+    struct builtin_reach what = {.pins = function_body_pins(row->source, row->source_len, &flags)};
 
     if (flags & SQL_SHOWS_TRANSACTION)
         what.flags |= REACH_SHOWS_TRANSACTION;

@@ -1,8 +1,7 @@
-libpgproxy_a_SOURCES += src/sql/analyze.c src/sql/builtin.c src/sql/cache.c src/sql/command.c \
-	src/sql/draft.c src/sql/encoding.c src/sql/glance.c src/sql/literals.c src/sql/scan.c \
-	src/sql/skim.c src/sql/source.c src/sql/statement.c src/sql/text_map.c src/sql/tree.c \
-	src/sql/unquote.c
-libpgproxy_a_SOURCES += src/sql/roles.c
+libpgproxy_a_SOURCES += src/sql/analyze.c src/sql/builtin.c src/sql/cache.c \
+	src/sql/command.c src/sql/encoding.c src/sql/facts_builder.c src/sql/fast_skip.c \
+	src/sql/function_body.c src/sql/keyword_classifier.c src/sql/literals.c src/sql/roles.c \
+	src/sql/scan.c src/sql/statement.c src/sql/text_map.c src/sql/tree.c src/sql/unquote.c
 
 EXTRA_DIST += src/sql/README.md test/unit/sql_describe.h test/fuzz/fuzz_sql.c
 check_PROGRAMS += test/unit/test_sql_scan
@@ -11,8 +10,8 @@ check_PROGRAMS += test/unit/test_sql_facts
 test_unit_test_sql_facts_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_sql_bounds
 test_unit_test_sql_bounds_LDADD = $(UNIT_LIBS)
-check_PROGRAMS += test/unit/test_sql_source
-test_unit_test_sql_source_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_sql_function_body
+test_unit_test_sql_function_body_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_sql_command
 test_unit_test_sql_command_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_sql_two_phase

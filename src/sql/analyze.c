@@ -2,10 +2,10 @@
  * analyze.c - the way from text to facts
  *
  * Invariant: what is cached is computed from the key alone. The parser is given the shape, never
- * the text, so no literal, comment or dialect of one text can colour the facts of another.
+ * the text, so no literal, comment or dialect of one text can affect the facts of another.
  */
 #include "sql/cache.h"
-#include "sql/glance.h"
+#include "sql/keyword_classifier.h"
 #include "sql/literals.h"
 #include "sql/scan.h"
 #include "sql/tree.h"
@@ -16,7 +16,7 @@
 
 struct sql_stream {
     struct scanner scanner;
-    struct glance glance;
+    struct keyword_classifier classifier;
     char space[SCAN_HISTORY + STREAM_SLICE + SCAN_SLACK];
 };
 
@@ -26,8 +26,8 @@ sql_stream_begin(struct sql_dialect dialect)
     struct sql_stream *stream = recycled_alloc(sizeof *stream);
 
     scan_begin(&stream->scanner, dialect, stream->space);
-    stream->scanner.skim = true;
-    stream->glance = (struct glance){0};
+    stream->scanner.skip_rows = true;
+    stream->classifier = (struct keyword_classifier){0};
     return stream;
 }
 
@@ -38,7 +38,7 @@ sql_stream_feed(struct sql_stream *stream, const char *bytes, size_t len)
 
     for (size_t done = 0; done < len; done += STREAM_SLICE) {
         scan_feed(s, bytes + done, MIN(len - done, STREAM_SLICE));
-        glance_feed(&stream->glance, s->shape, scan_len(s));
+        keyword_classifier_feed(&stream->classifier, s->shape, scan_len(s));
         scan_drain(s);
     }
 }
@@ -49,9 +49,9 @@ sql_stream_finish(struct sql_stream *stream)
     struct scanner *s = &stream->scanner;
 
     scan_finish(s);
-    glance_feed(&stream->glance, s->shape, scan_len(s));
-    glance_finish(&stream->glance, s->notes);
-    const struct sql_facts *facts = draft_seal(&stream->glance.draft);
+    keyword_classifier_feed(&stream->classifier, s->shape, scan_len(s));
+    keyword_classifier_finish(&stream->classifier, s->notes);
+    const struct sql_facts *facts = builder_finish(&stream->classifier.builder);
     recycled_free(stream, sizeof *stream);
     return facts;
 }
@@ -109,21 +109,21 @@ is_for_proxy(const char *shape)
 static const struct sql_facts *
 analyze_shape(const char *shape, size_t len, uint8_t notes)
 {
-    struct draft d = {0};
+    struct facts_builder b = {0};
 
     if (is_for_proxy(shape)) {
-        d.kind = SQL_PROXY;
-    } else if ((notes & (SCAN_ALTERED_NAME | SCAN_LOST)) || !tree_read_shape(&d, shape, len)) {
-        struct glance glance = {0};
+        b.kind = SQL_PROXY;
+    } else if ((notes & (SCAN_ALTERED_NAME | SCAN_LOST)) || !tree_read_shape(&b, shape, len)) {
+        struct keyword_classifier classifier = {0};
 
-        glance_feed(&glance, shape, len);
-        glance_finish(&glance, notes);
-        glance.draft.flags |= SQL_UNPARSED | SQL_WRITES_ANYTHING;
-        return draft_seal(&glance.draft);
+        keyword_classifier_feed(&classifier, shape, len);
+        keyword_classifier_finish(&classifier, notes);
+        classifier.builder.flags |= SQL_UNPARSED | SQL_WRITES_ANYTHING;
+        return builder_finish(&classifier.builder);
     }
-    d.flags |= notes & SCAN_NO_BALANCE ? SQL_NO_BALANCE : 0;
-    d.flags |= notes & SCAN_CLOCK_LITERAL ? SQL_SHOWS_TRANSACTION : 0;
-    return draft_seal(&d);
+    b.flags |= notes & SCAN_NO_BALANCE ? SQL_NO_BALANCE : 0;
+    b.flags |= notes & SCAN_CLOCK_LITERAL ? SQL_SHOWS_TRANSACTION : 0;
+    return builder_finish(&b);
 }
 
 /* The key is the shape, its NUL and the notes. */

@@ -16,24 +16,24 @@ word_in(const char *word, const char *list)
     return false;
 }
 
-struct effect
-builtin_function_effect(const char *name)
+struct partial_facts
+builtin_function_facts(const char *name)
 {
     if (word_in(name, " now transaction_timestamp "))
-        return (struct effect){.flags = SQL_SHOWS_TRANSACTION};
+        return (struct partial_facts){.flags = SQL_SHOWS_TRANSACTION};
     if (word_in(name, " pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock"
                       " pg_try_advisory_lock_shared "))
-        return (struct effect){.pins = PIN_ADVISORY_LOCK};
+        return (struct partial_facts){.pins = PIN_ADVISORY_LOCK};
     if (starts_with(name, "pg_advisory_unlock"))
-        return (struct effect){.flags = SQL_MAY_UNPIN};
+        return (struct partial_facts){.flags = SQL_MAY_UNPIN};
     if (word_in(name, " setseed dblink_connect dblink_connect_u"
                       " pg_replication_origin_session_setup "))
-        return (struct effect){.pins = PIN_LASTING};
+        return (struct partial_facts){.pins = PIN_LASTING};
     if (strcmp(name, "pg_prepared_statement") == 0)
-        return (struct effect){.flags = SQL_LISTS_STATEMENTS};
+        return (struct partial_facts){.flags = SQL_LISTS_STATEMENTS};
     if (strcmp(name, "pg_show_all_settings") == 0)
-        return (struct effect){.flags = SQL_SHOWS_NODE};
-    return (struct effect){0};
+        return (struct partial_facts){.flags = SQL_SHOWS_NODE};
+    return (struct partial_facts){0};
 }
 
 bool

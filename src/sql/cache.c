@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "base/hash.h"
-#include "sql/draft.h"
+#include "sql/facts_builder.h"
 
 #define ENTRY_OVERHEAD 48 /* two allocations' headers and a share of the buckets */
 

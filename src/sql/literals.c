@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "sql/builtin.h"
-#include "sql/draft.h"
+#include "sql/facts_builder.h"
+#include "sql/function_body.h"
 #include "sql/scan.h"
-#include "sql/source.h"
 #include "sql/unquote.h"
 
 #define LONGEST_NAME 255
@@ -14,34 +14,34 @@
 
 /* NULL for a string with escapes or continuations: no real name needs them. */
 static char *
-plain_name(struct draft *d, struct span literal)
+plain_name(struct facts_builder *b, struct span literal)
 {
     if (literal.len > LONGEST_NAME || memchr(literal.start, '\\', literal.len) ||
         memchr(literal.start, '\'', literal.len))
         return NULL;
-    return draft_keep(d, literal.start, literal.len);
+    return builder_keep(b, literal.start, literal.len);
 }
 
 static const char *
-setting_name(struct draft *d, struct span literal)
+setting_name(struct facts_builder *b, struct span literal)
 {
-    char *name = plain_name(d, literal);
+    char *name = plain_name(b, literal);
 
     for (char *c = name; c && *c; c++)
         *c = to_lower(*c);
     return name;
 }
 
-/* Returns the name if the setting can be carried. */
+/* Returns the name if the proxy can replay this setting elsewhere. If not, adds a pin or a flag. */
 static const char *
-judge_change(struct draft *d, const char *name)
+note_setting_change(struct facts_builder *b, const char *name)
 {
     if (!name)
-        d->pins |= PIN_OPAQUE;
+        b->pins |= PIN_OPAQUE;
     else if (strcmp(name, "seed") == 0)
-        d->pins |= PIN_LASTING;
+        b->pins |= PIN_LASTING;
     else if (setting_ends_with_transaction(name))
-        d->flags |= SQL_SETS_LOCALLY;
+        b->flags |= SQL_SETS_LOCALLY;
     else
         return name;
     return NULL;
@@ -59,57 +59,58 @@ starts_with_temp_schema(struct span path)
 }
 
 static void
-judge_code(struct draft *d, struct span literal, struct sql_step *role_step)
+read_do_block(struct facts_builder *b, struct span literal, struct sql_step *role_step)
 {
-    char *code = draft_keep(d, literal.start, literal.len);
+    char *code = builder_keep(b, literal.start, literal.len);
     size_t len = literal_undouble(literal, code);
 
-    source_judge_block(d, code, len, role_step);
-    source_add_names(d, code, len);
+    function_body_add_state(b, code, len, role_step);
+    function_body_add_names(b, code, len);
 }
 
 static const char *
-transaction_name(struct draft *d, const char *text, struct span literal, struct sql_dialect dialect)
+transaction_name(struct facts_builder *b, const char *text, struct span literal,
+                 struct sql_dialect dialect)
 {
     char gid[LONGEST_GID + 1];
 
     if (!literal_unquote(text, literal, dialect, gid, sizeof gid))
         return NULL;
-    return draft_keep(d, gid, strlen(gid));
+    return builder_keep(b, gid, strlen(gid));
 }
 
 static void
-answer(struct draft *d, const struct question *question, const struct text_map *map,
+answer(struct facts_builder *b, const struct question *question, const struct text_map *map,
        struct sql_dialect dialect)
 {
     struct span literal = text_map_literal(map, question->at);
-    struct sql_step *steps = (struct sql_step *)buf_head(&d->steps);
+    struct sql_step *steps = (struct sql_step *)buf_head(&b->steps);
     const char *name;
 
     switch (question->kind) {
     case ASK_SETTING_CHANGED:
-        steps[question->step].name = judge_change(d, setting_name(d, literal));
+        steps[question->step].name = note_setting_change(b, setting_name(b, literal));
         break;
     case ASK_SETTING_CHANGED_LOCALLY:
-        judge_change(d, setting_name(d, literal));
+        note_setting_change(b, setting_name(b, literal));
         break;
     case ASK_SETTING_READ:
-        name = setting_name(d, literal);
+        name = setting_name(b, literal);
         if (!name || setting_differs_by_node(name))
-            d->flags |= SQL_SHOWS_NODE;
+            b->flags |= SQL_SHOWS_NODE;
         break;
     case ASK_SEARCH_PATH:
         if (starts_with_temp_schema(literal))
-            d->pins |= PIN_OPAQUE;
+            b->pins |= PIN_OPAQUE;
         break;
     case ASK_DATABASE:
-        steps[question->step].name = plain_name(d, literal);
+        steps[question->step].name = plain_name(b, literal);
         break;
     case ASK_TRANSACTION:
-        steps[question->step].name = transaction_name(d, map->text, literal, dialect);
+        steps[question->step].name = transaction_name(b, map->text, literal, dialect);
         break;
     case ASK_CODE:
-        judge_code(d, literal, &steps[question->step]);
+        read_do_block(b, literal, &steps[question->step]);
         break;
     }
 }
@@ -125,14 +126,17 @@ place_body(const struct text_map *map, uint32_t after_as)
     return start;
 }
 
-/* Also drops the steps that were left without the name they need. */
+/*
+ * Turns the steps' offsets in the shape into offsets in the text. Drops a step whose name should
+ * have come from a string and did not.
+ */
 static void
-place_steps(struct draft *d, const struct text_map *map)
+place_steps(struct facts_builder *b, const struct text_map *map)
 {
-    struct sql_step *steps = (struct sql_step *)buf_head(&d->steps);
+    struct sql_step *steps = (struct sql_step *)buf_head(&b->steps);
     size_t kept = 0;
 
-    for (size_t i = 0; i < buf_len(&d->steps) / sizeof *steps; i++) {
+    for (size_t i = 0; i < buf_len(&b->steps) / sizeof *steps; i++) {
         struct sql_step step = steps[i];
 
         if (!step.name && !step.name_param && step.scope == SCOPE_NAMED &&
@@ -143,7 +147,7 @@ place_steps(struct draft *d, const struct text_map *map)
         step.end = map->offsets[step.end];
         steps[kept++] = step;
     }
-    buf_truncate(&d->steps, kept * sizeof *steps);
+    buf_truncate(&b->steps, kept * sizeof *steps);
 }
 
 const struct sql_facts *
@@ -156,27 +160,31 @@ literals_apply(const struct sql_facts *of_shape, const char *text, size_t len,
     if (count == 0 && of_shape->step_count == 0)
         return of_shape;
 
-    struct draft d = {.kind = of_shape->kind, .flags = of_shape->flags, .pins = of_shape->pins};
+    struct facts_builder b = {
+        .kind = of_shape->kind, .flags = of_shape->flags, .pins = of_shape->pins};
     struct text_map map;
 
     text_map_build(&map, text, len, dialect);
-    buf_append(&d.steps, of_shape->steps, of_shape->step_count * sizeof *of_shape->steps);
+    buf_append(&b.steps, of_shape->steps, of_shape->step_count * sizeof *of_shape->steps);
     for (size_t i = 0; i < count; i++)
-        answer(&d, &questions[i], &map, dialect);
-    place_steps(&d, &map);
+        answer(&b, &questions[i], &map, dialect);
+    place_steps(&b, &map);
     text_map_free(&map);
 
-    /* Where the strings added nothing, sharing lets callers keep what they know of these facts. */
-    if (of_shape->step_count == 0 && d.flags == of_shape->flags && d.pins == of_shape->pins &&
-        buf_len(&d.relations) + buf_len(&d.functions) == 0) {
-        draft_discard(&d);
+    /*
+     * If the strings added nothing, return the shared facts: callers cache their own work by its
+     * id.
+     */
+    if (of_shape->step_count == 0 && b.flags == of_shape->flags && b.pins == of_shape->pins &&
+        buf_len(&b.relations) + buf_len(&b.functions) == 0) {
+        builder_discard(&b);
         return of_shape;
     }
-    buf_append(&d.relations, of_shape->relations,
+    buf_append(&b.relations, of_shape->relations,
                of_shape->relation_count * sizeof(struct sql_name));
-    buf_append(&d.functions, of_shape->functions,
+    buf_append(&b.functions, of_shape->functions,
                of_shape->function_count * sizeof(struct sql_name));
-    const struct sql_facts *facts = draft_seal(&d);
+    const struct sql_facts *facts = builder_finish(&b);
     sql_facts_unref(of_shape);
     return facts;
 }

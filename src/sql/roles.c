@@ -6,19 +6,19 @@
 #include "sql/scan.h"
 
 static void
-add_named(struct reading *r, enum sql_action action, json_t *node, const char *key)
+add_named(struct tree_reader *r, enum sql_action action, json_t *node, const char *key)
 {
     tree_add_step(r, (struct sql_step){.action = action, .name = tree_name(r, node, key)});
 }
 
 static void
-add_unnamed(struct reading *r, enum sql_action action, enum sql_scope scope)
+add_unnamed(struct tree_reader *r, enum sql_action action, enum sql_scope scope)
 {
     tree_add_step(r, (struct sql_step){.action = action, .scope = scope});
 }
 
 static void
-add_role(struct reading *r, enum sql_action action, json_t *role_spec)
+add_role(struct tree_reader *r, enum sql_action action, json_t *role_spec)
 {
     if (json_object_get(role_spec, "rolename"))
         add_named(r, action, role_spec, "rolename");
@@ -27,14 +27,14 @@ add_role(struct reading *r, enum sql_action action, json_t *role_spec)
 }
 
 static void
-add_roles(struct reading *r, enum sql_action action, json_t *list)
+add_roles(struct tree_reader *r, enum sql_action action, json_t *list)
 {
     for (size_t i = 0; i < json_array_size(list); i++)
         add_role(r, action, json_object_get(json_array_get(list, i), "RoleSpec"));
 }
 
 enum sql_kind
-read_create_database(struct reading *r, json_t *node)
+read_create_database(struct tree_reader *r, json_t *node)
 {
     json_t *option = find_option(json_object_get(node, "options"), "template");
     json_t *value = option_value(option, "String");
@@ -48,7 +48,7 @@ read_create_database(struct reading *r, json_t *node)
 }
 
 enum sql_kind
-read_drop_database(struct reading *r, json_t *node)
+read_drop_database(struct tree_reader *r, json_t *node)
 {
     add_named(r, STEP_NEEDS_DATABASE, node, "dbname");
     add_named(r, STEP_REPLACES_DATABASE, node, "dbname");
@@ -56,7 +56,7 @@ read_drop_database(struct reading *r, json_t *node)
 }
 
 enum sql_kind
-read_alter_database(struct reading *r, json_t *node)
+read_alter_database(struct tree_reader *r, json_t *node)
 {
     if (find_option(json_object_get(node, "options"), "tablespace"))
         add_named(r, STEP_NEEDS_DATABASE, node, "dbname");
@@ -66,16 +66,16 @@ read_alter_database(struct reading *r, json_t *node)
 
 /* ALTER does not say which event the trigger is for. */
 enum sql_kind
-read_event_trigger(struct reading *r, json_t *node)
+read_event_trigger(struct tree_reader *r, json_t *node)
 {
     if (!json_object_get(node, "eventname") || tree_text_is(node, "eventname", "login"))
         add_unnamed(r, STEP_ALTERS_DATABASE, SCOPE_CURRENT);
     return SQL_DDL;
 }
 
-/* The members of a role that joins or leaves a group follow it, and the text does not name them. */
+/* When a role joins or leaves a group, its own members are affected too, and are not named. */
 enum sql_kind
-read_membership(struct reading *r, json_t *node)
+read_membership(struct tree_reader *r, json_t *node)
 {
     (void)node;
     add_unnamed(r, STEP_ALTERS_ROLE, SCOPE_ALL);
@@ -89,7 +89,7 @@ adds_members(json_t *options)
 }
 
 enum sql_kind
-read_create_role(struct reading *r, json_t *node)
+read_create_role(struct tree_reader *r, json_t *node)
 {
     if (adds_members(json_object_get(node, "options")))
         return read_membership(r, node);
@@ -98,7 +98,7 @@ read_create_role(struct reading *r, json_t *node)
 }
 
 enum sql_kind
-read_alter_role(struct reading *r, json_t *node)
+read_alter_role(struct tree_reader *r, json_t *node)
 {
     json_t *options = json_object_get(node, "options");
     enum sql_action action = STEP_ALTERS_LOGIN;
@@ -117,7 +117,7 @@ read_alter_role(struct reading *r, json_t *node)
 }
 
 enum sql_kind
-read_defaults(struct reading *r, json_t *node)
+read_defaults(struct tree_reader *r, json_t *node)
 {
     if (json_object_get(node, "role"))
         add_role(r, STEP_ALTERS_LOGIN, json_object_get(node, "role"));
@@ -129,22 +129,24 @@ read_defaults(struct reading *r, json_t *node)
 }
 
 enum sql_kind
-read_drop_role(struct reading *r, json_t *node)
+read_drop_role(struct tree_reader *r, json_t *node)
 {
     add_roles(r, STEP_ALTERS_ROLE, json_object_get(node, "roles"));
     return SQL_DDL;
 }
 
-/* Both reach the right to connect, which comes with a grant on a database or with owning it. */
+/*
+ * DROP OWNED and REASSIGN OWNED can change who may connect, through a database's grants or owner.
+ */
 enum sql_kind
-read_owned(struct reading *r, json_t *node)
+read_owned(struct tree_reader *r, json_t *node)
 {
     add_roles(r, STEP_ALTERS_LOGIN, json_object_get(node, "roles"));
     return SQL_DDL;
 }
 
 bool
-read_role_or_database(struct reading *r, json_t *node)
+read_role_or_database(struct tree_reader *r, json_t *node)
 {
     json_t *objects = json_object_get(node, "objects");
 

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "sql/skim.h"
+#include "sql/fast_skip.h"
 
 #define NO_BALANCE_HINT "noloadbalance"
 #define LONGEST_CLOCK_LITERAL 64
@@ -57,14 +57,17 @@ put_space(struct scanner *s)
         *s->out++ = ' ';
 }
 
-/* run is the constant and a comma, three times. A fourth is dropped, along with its comma. */
+/*
+ * Writes a constant, unless the shape already ends in run: that constant and a comma, three times.
+ * Then the last comma is removed instead, so that lists of any length share one shape.
+ */
 static inline void
 put_constant(struct scanner *s, const char *run)
 {
     size_t run_len = strlen(run);
     size_t len = run_len / 3 - 1;
 
-    if (s->out[-1] == ',' && !s->skim && memcmp(s->out - run_len, run, run_len) == 0) {
+    if (s->out[-1] == ',' && !s->skip_rows && memcmp(s->out - run_len, run, run_len) == 0) {
         s->out--;
         return;
     }
@@ -104,7 +107,7 @@ static void
 close_literal(struct scanner *s, size_t end)
 {
     s->literal_end = end;
-    if (!s->skim && s->literal_start >= s->offset &&
+    if (!s->skip_rows && s->literal_start >= s->offset &&
         (end - s->literal_start <= LONGEST_CLOCK_LITERAL || s->thorough) &&
         names_the_clock(s->piece + (s->literal_start - s->offset), s->piece + (end - s->offset)))
         s->notes |= SCAN_CLOCK_LITERAL;
@@ -160,8 +163,8 @@ read_code(struct scanner *s, const uint8_t *p, const uint8_t *end)
                 *out++ = ' ';
         } else if (class == COMMA) {
             *out++ = ',';
-            if (s->skim)
-                p = skim_rows(p, end, s->dialect);
+            if (s->skip_rows)
+                p = fast_skip_rows(p, end, s->dialect);
         } else if (class == DIGIT && is_word_byte(out[-1])) {
             *out++ = (char)c;
         } else {
@@ -350,7 +353,7 @@ read_block_comment(struct scanner *s, const uint8_t *p, const uint8_t *end)
     return p;
 }
 
-/* Only a first argument's number is ever needed, so lists of parameters can shrink as well. */
+/* Only the n of set_config($n, ...) is ever used, so lists of parameters shrink as constants do. */
 static void
 put_parameter(struct scanner *s, uint8_t digit)
 {
@@ -377,7 +380,7 @@ read_tag(struct scanner *s, const uint8_t *p)
         s->tag_matched = -1;
         open_literal(s, IN_DOLLAR_STRING, p + 1);
     } else if (!was_trailing && !is_word_byte(*p)) {
-        *s->out++ = '\\'; /* as wrong as the text */
+        *s->out++ = '\\'; /* the text is invalid, so make the shape invalid */
         s->state = IN_CODE;
         return p;
     } else if (s->tag_len < (int)sizeof s->tag) {

@@ -9,10 +9,10 @@
 #define DDL_FLAGS (WRITES_ANYTHING | SQL_CHANGES_SCHEMA)
 #define CURSOR_OPT_HOLD 0x20 /* as in the parser's parsenodes.h */
 
-static enum sql_kind read_statement(struct reading *r, json_t *wrapper);
+static enum sql_kind read_statement(struct tree_reader *r, json_t *wrapper);
 
 static void
-add_named_step(struct reading *r, enum sql_action action, const char *name)
+add_named_step(struct tree_reader *r, enum sql_action action, const char *name)
 {
     tree_add_step(r, (struct sql_step){.action = action, .name = name});
 }
@@ -45,24 +45,24 @@ begin_flags(json_t *options)
 }
 
 static enum sql_kind
-read_two_phase(struct reading *r, enum sql_action action)
+read_two_phase(struct tree_reader *r, enum sql_action action)
 {
-    draft_ask(r->draft, ASK_TRANSACTION, r->start);
+    builder_ask(r->builder, ASK_TRANSACTION, r->start);
     add_named_step(r, action, NULL);
-    r->draft->flags |= action == STEP_COMMIT_PREPARED ? WRITES_ANYTHING : 0;
+    r->builder->flags |= action == STEP_COMMIT_PREPARED ? WRITES_ANYTHING : 0;
     return SQL_OTHER;
 }
 
 static enum sql_kind
-read_transaction(struct reading *r, json_t *node)
+read_transaction(struct tree_reader *r, json_t *node)
 {
     bool start = tree_text_is(node, "kind", "TRANS_STMT_START");
 
     if (!json_object_get(node, "savepoint_name"))
-        r->draft->flags |= SQL_BOUNDS_TRANSACTION;
+        r->builder->flags |= SQL_BOUNDS_TRANSACTION;
     if (start || tree_text_is(node, "kind", "TRANS_STMT_BEGIN")) {
-        r->draft->flags |= begin_flags(json_object_get(node, "options"));
-        r->draft->flags |= start ? SQL_START_SPELLING : 0;
+        r->builder->flags |= begin_flags(json_object_get(node, "options"));
+        r->builder->flags |= start ? SQL_START_SPELLING : 0;
         return SQL_BEGIN;
     }
     if (tree_text_is(node, "kind", "TRANS_STMT_PREPARE"))
@@ -79,7 +79,7 @@ read_transaction(struct reading *r, json_t *node)
 }
 
 static void
-read_session_characteristics(struct reading *r, json_t *options)
+read_session_characteristics(struct tree_reader *r, json_t *options)
 {
     static const char *const defaults[] = {"default_transaction_isolation",
                                            "default_transaction_read_only",
@@ -92,18 +92,18 @@ read_session_characteristics(struct reading *r, json_t *options)
 
 /* With pg_temp first in the path, a plain CREATE makes a temporary object. */
 static void
-read_search_path(struct reading *r, json_t *first)
+read_search_path(struct tree_reader *r, json_t *first)
 {
     json_t *word = json_object_get(json_object_get(first, "A_Const"), "sval");
 
     if (tree_literal(first))
         tree_ask(r, ASK_SEARCH_PATH, tree_literal(first));
     else if (is_temp_schema(tree_text(word, "sval")))
-        r->draft->pins |= PIN_OPAQUE;
+        r->builder->pins |= PIN_OPAQUE;
 }
 
 static enum sql_kind
-read_set(struct reading *r, json_t *node)
+read_set(struct tree_reader *r, json_t *node)
 {
     char *name = tree_name(r, node, "name");
     json_t *args = json_object_get(node, "args");
@@ -117,7 +117,7 @@ read_set(struct reading *r, json_t *node)
     for (char *c = name; *c; c++)
         *c = to_lower(*c);
     if (local)
-        r->draft->flags |= SQL_SETS_LOCALLY;
+        r->builder->flags |= SQL_SETS_LOCALLY;
     if (strcmp(name, "search_path") == 0)
         read_search_path(r, json_array_get(args, 0));
 
@@ -125,11 +125,11 @@ read_set(struct reading *r, json_t *node)
         if (!local && strcmp(name, "session characteristics") == 0)
             read_session_characteristics(r, args);
         else
-            r->draft->flags |= SQL_SETS_MODES;
+            r->builder->flags |= SQL_SETS_MODES;
     } else if (setting_ends_with_transaction(name)) {
-        r->draft->flags |= SQL_SETS_MODES;
+        r->builder->flags |= SQL_SETS_MODES;
     } else if (strcmp(name, "seed") == 0) {
-        r->draft->pins |= reset ? 0 : PIN_LASTING;
+        r->builder->pins |= reset ? 0 : PIN_LASTING;
     } else if (reset) {
         tree_add_step(r, (struct sql_step){.action = STEP_RESET, .name = name, .local = local});
     } else if (!local) {
@@ -139,7 +139,7 @@ read_set(struct reading *r, json_t *node)
 }
 
 static enum sql_kind
-read_discard(struct reading *r, json_t *node)
+read_discard(struct tree_reader *r, json_t *node)
 {
     if (tree_text_is(node, "target", "DISCARD_ALL"))
         add_named_step(r, STEP_DISCARD_ALL, NULL);
@@ -148,7 +148,7 @@ read_discard(struct reading *r, json_t *node)
 
 /* The tree does not say where the body starts. AS is reserved, so the first one comes before it. */
 static enum sql_kind
-read_prepare(struct reading *r, json_t *node)
+read_prepare(struct tree_reader *r, json_t *node)
 {
     const char *shape = r->shape;
     uint32_t at = r->start + 1;
@@ -166,7 +166,7 @@ read_prepare(struct reading *r, json_t *node)
 }
 
 static enum sql_kind
-read_deallocate(struct reading *r, json_t *node)
+read_deallocate(struct tree_reader *r, json_t *node)
 {
     const char *name = tree_name(r, node, "name");
 
@@ -175,26 +175,26 @@ read_deallocate(struct reading *r, json_t *node)
 }
 
 static enum sql_kind
-read_select(struct reading *r, json_t *node)
+read_select(struct tree_reader *r, json_t *node)
 {
     (void)r;
     return json_object_get(node, "intoClause") ? SQL_DDL : SQL_READ;
 }
 
 static enum sql_kind
-read_copy(struct reading *r, json_t *node)
+read_copy(struct tree_reader *r, json_t *node)
 {
     bool with_client = tree_copies_with_client(r);
 
     if (!is_set(node, "is_from"))
         return with_client ? SQL_READ : SQL_OTHER;
     tree_add_relation(r, json_object_get(node, "relation"), true);
-    r->draft->flags |= with_client ? SQL_COPY_IN : 0;
+    r->builder->flags |= with_client ? SQL_COPY_IN : 0;
     return SQL_OTHER;
 }
 
 static enum sql_kind
-read_explain(struct reading *r, json_t *node)
+read_explain(struct tree_reader *r, json_t *node)
 {
     json_t *query = json_object_get(node, "query");
     json_t *analyze = find_option(json_object_get(node, "options"), "analyze");
@@ -211,15 +211,15 @@ read_explain(struct reading *r, json_t *node)
 }
 
 static enum sql_kind
-read_declare(struct reading *r, json_t *node)
+read_declare(struct tree_reader *r, json_t *node)
 {
     if (json_integer_value(json_object_get(node, "options")) & CURSOR_OPT_HOLD)
-        r->draft->pins |= PIN_CURSOR;
+        r->builder->pins |= PIN_CURSOR;
     return SQL_OTHER;
 }
 
 static enum sql_kind
-read_do(struct reading *r, json_t *node)
+read_do(struct tree_reader *r, json_t *node)
 {
     tree_ask(r, ASK_CODE, find_option(json_object_get(node, "args"), "as"));
     add_named_step(r, STEP_ALTERS_LOGIN, NULL); /* dropped unless the code gives it a role */
@@ -227,19 +227,19 @@ read_do(struct reading *r, json_t *node)
 }
 
 static enum sql_kind
-read_truncate(struct reading *r, json_t *node)
+read_truncate(struct tree_reader *r, json_t *node)
 {
     json_t *relations = json_object_get(node, "relations");
 
     for (size_t i = 0; i < json_array_size(relations); i++)
         tree_add_relation(r, json_object_get(json_array_get(relations, i), "RangeVar"), true);
     if (tree_text_is(node, "behavior", "DROP_CASCADE"))
-        r->draft->flags |= WRITES_ANYTHING;
+        r->builder->flags |= WRITES_ANYTHING;
     return SQL_OTHER;
 }
 
 static enum sql_kind
-read_refresh(struct reading *r, json_t *node)
+read_refresh(struct tree_reader *r, json_t *node)
 {
     tree_add_relation(r, json_object_get(node, "relation"), true);
     return SQL_OTHER;
@@ -247,9 +247,9 @@ read_refresh(struct reading *r, json_t *node)
 
 /* RENAME, OWNER TO, GRANT and REVOKE, which apply to many types of object. */
 static enum sql_kind
-read_object_change(struct reading *r, json_t *node)
+read_object_change(struct tree_reader *r, json_t *node)
 {
-    r->draft->flags |= read_role_or_database(r, node) ? SQL_WRITES : DDL_FLAGS;
+    r->builder->flags |= read_role_or_database(r, node) ? SQL_WRITES : DDL_FLAGS;
     return SQL_DDL;
 }
 
@@ -264,7 +264,7 @@ names_temp_schema(json_t *parts)
 
 /* A temporary object changes nothing for other sessions. */
 static enum sql_kind
-read_create(struct reading *r, json_t *node)
+read_create(struct tree_reader *r, json_t *node)
 {
     static const char *const relation_keys[] = {"relation", "view", "sequence", "typevar"};
     static const char *const name_keys[] = {"funcname",       "domainname",  "typeName",
@@ -277,10 +277,10 @@ read_create(struct reading *r, json_t *node)
         temporary |= tree_is_temporary(json_object_get(created, relation_keys[i]));
     for (size_t i = 0; i < ARRAY_LEN(name_keys); i++)
         temporary |= names_temp_schema(json_object_get(created, name_keys[i]));
-    r->draft->flags |= temporary ? SQL_WRITES : DDL_FLAGS;
-    r->draft->pins |= temporary ? PIN_TEMP : 0;
+    r->builder->flags |= temporary ? SQL_WRITES : DDL_FLAGS;
+    r->builder->pins |= temporary ? PIN_TEMP : 0;
     if (tree_text_is(node, "oncommit", "ONCOMMIT_DROP"))
-        r->draft->flags |= SQL_MAY_UNPIN;
+        r->builder->flags |= SQL_MAY_UNPIN;
     return SQL_DDL;
 }
 
@@ -292,7 +292,7 @@ enum expressions {
 
 static const struct statement_rule {
     const char *types; /* a list for word_in() */
-    enum sql_kind (*read)(struct reading *r, json_t *node);
+    enum sql_kind (*read)(struct tree_reader *r, json_t *node);
     enum sql_kind kind; /* if there is no function to say */
     uint32_t flags, pins;
     enum expressions expressions;
@@ -357,13 +357,13 @@ find_rule(const char *type)
 
 /* wrapper is an object with one member, named for the statement's type. */
 static enum sql_kind
-read_statement(struct reading *r, json_t *wrapper)
+read_statement(struct tree_reader *r, json_t *wrapper)
 {
     void *member = json_object_iter(wrapper);
     const struct statement_rule *rule = find_rule(json_object_iter_key(member));
 
-    r->draft->flags |= rule->flags;
-    r->draft->pins |= rule->pins;
+    r->builder->flags |= rule->flags;
+    r->builder->pins |= rule->pins;
     r->inert = rule->expressions == STORED;
     if (rule->expressions != LEFT_ALONE)
         tree_walk(r, wrapper);
@@ -382,11 +382,11 @@ uses_plans(json_t *wrapper)
 
 /* These work differently, or are needed first, if a query has run in the transaction. */
 static bool
-precedes_queries(const struct draft *d, json_t *wrapper)
+precedes_queries(const struct facts_builder *b, json_t *wrapper)
 {
     json_t *transaction = json_object_get(wrapper, "TransactionStmt");
 
-    return d->flags & SQL_SETS_MODES || json_object_get(wrapper, "LockStmt") ||
+    return b->flags & SQL_SETS_MODES || json_object_get(wrapper, "LockStmt") ||
            word_in(tree_text(transaction, "kind"), " TRANS_STMT_ROLLBACK TRANS_STMT_ROLLBACK_TO ");
 }
 
@@ -400,37 +400,37 @@ combine_kinds(enum sql_kind a, enum sql_kind b)
 }
 
 bool
-tree_read_shape(struct draft *d, const char *shape, size_t len)
+tree_read_shape(struct facts_builder *b, const char *shape, size_t len)
 {
     const uint32_t begin_only = SQL_START_SPELLING | SQL_READ_ONLY | SQL_READ_WRITE |
                                 SQL_READ_COMMITTED | SQL_REPEATABLE_READ | SQL_SERIALIZABLE;
     json_t *statements = tree_parse(shape, len);
-    struct reading previous = {0};
+    struct tree_reader previous = {0};
     bool delicate_start = false;
 
     if (!statements)
         return false;
-    d->kind = SQL_EMPTY;
+    b->kind = SQL_EMPTY;
     for (uint32_t i = 0; i < json_array_size(statements); i++) {
         json_t *raw = json_array_get(statements, i);
         uint32_t start = (uint32_t)json_integer_value(json_object_get(raw, "stmt_location"));
         uint32_t length = (uint32_t)json_integer_value(json_object_get(raw, "stmt_len"));
-        struct reading r = {d, shape, i, start, length ? start + length : (uint32_t)len, false};
+        struct tree_reader r = {b, shape, i, start, length ? start + length : (uint32_t)len, false};
         json_t *statement = json_object_get(raw, "stmt");
 
         if (uses_plans(statement)) {
-            if (delicate_start && !(d->flags & SQL_USES_PLANS))
+            if (delicate_start && !(b->flags & SQL_USES_PLANS))
                 add_named_step(&previous, STEP_BEFORE_PLANS, NULL);
-            d->flags |= SQL_USES_PLANS;
+            b->flags |= SQL_USES_PLANS;
         }
 
         enum sql_kind kind = read_statement(&r, statement);
-        d->kind = i == 0 ? kind : combine_kinds(d->kind, kind);
-        delicate_start |= precedes_queries(d, statement);
+        b->kind = i == 0 ? kind : combine_kinds(b->kind, kind);
+        delicate_start |= precedes_queries(b, statement);
         previous = r;
     }
-    if (d->kind != SQL_BEGIN)
-        d->flags &= ~begin_only;
+    if (b->kind != SQL_BEGIN)
+        b->flags &= ~begin_only;
     json_decref(statements);
     return true;
 }

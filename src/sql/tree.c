@@ -86,13 +86,13 @@ tree_text_is(json_t *node, const char *key, const char *value)
 }
 
 char *
-tree_name(struct reading *r, json_t *node, const char *key)
+tree_name(struct tree_reader *r, json_t *node, const char *key)
 {
     const char *wide = tree_text(node, key);
 
     if (!*wide)
         return NULL;
-    char *name = draft_keep(r->draft, wide, strlen(wide));
+    char *name = builder_keep(r->builder, wide, strlen(wide));
     char *out = name;
     for (const uint8_t *p = (const uint8_t *)wide; *p; p++) {
         if (*p < 0x80) {
@@ -146,7 +146,7 @@ is_word(const char *start, size_t len, const char *word)
  * TO and FROM are reserved, so outside quotes and brackets only a dot makes a name of them.
  */
 bool
-tree_copies_with_client(const struct reading *r)
+tree_copies_with_client(const struct tree_reader *r)
 {
     bool quoted = false, after_direction = false;
     char previous = '\0';
@@ -172,40 +172,40 @@ tree_copies_with_client(const struct reading *r)
 }
 
 void
-tree_add_step(struct reading *r, struct sql_step step)
+tree_add_step(struct tree_reader *r, struct sql_step step)
 {
     step.statement = r->statement;
     step.end = r->end;
-    draft_add_step(r->draft, step);
+    builder_add_step(r->builder, step);
 }
 
 void
-tree_ask(struct reading *r, enum question_kind kind, json_t *node)
+tree_ask(struct tree_reader *r, enum question_kind kind, json_t *node)
 {
-    draft_ask(r->draft, kind, (uint32_t)json_integer_value(json_object_get(node, "location")));
+    builder_ask(r->builder, kind, (uint32_t)json_integer_value(json_object_get(node, "location")));
 }
 
 void
-tree_add_relation(struct reading *r, json_t *range_var, bool written)
+tree_add_relation(struct tree_reader *r, json_t *range_var, bool written)
 {
     const char *name = tree_name(r, range_var, "relname");
 
     if (!name)
         return;
     written &= !r->inert;
-    draft_add_relation(r->draft, tree_name(r, range_var, "schemaname"), name, written);
+    builder_add_relation(r->builder, tree_name(r, range_var, "schemaname"), name, written);
     if (written)
-        r->draft->flags |= SQL_WRITES;
+        r->builder->flags |= SQL_WRITES;
     if (strcmp(name, "pg_prepared_statements") == 0)
-        r->draft->flags |= SQL_LISTS_STATEMENTS;
+        r->builder->flags |= SQL_LISTS_STATEMENTS;
     if (strcmp(name, "pg_settings") == 0) {
-        r->draft->flags |= SQL_SHOWS_NODE;
-        r->draft->pins |= written ? PIN_OPAQUE : 0;
+        r->builder->flags |= SQL_SHOWS_NODE;
+        r->builder->pins |= written ? PIN_OPAQUE : 0;
     }
 }
 
 static void
-read_set_config(struct reading *r, json_t *args)
+read_set_config(struct tree_reader *r, json_t *args)
 {
     json_t *literal = tree_literal(json_array_get(args, 0));
     json_t *parameter = json_object_get(without_casts(json_array_get(args, 0)), "ParamRef");
@@ -215,7 +215,7 @@ read_set_config(struct reading *r, json_t *args)
     bool surely_local = json_is_true(json_object_get(is_local, "boolval"));
 
     if (surely_local || !is_local)
-        r->draft->flags |= SQL_SETS_LOCALLY;
+        r->builder->flags |= SQL_SETS_LOCALLY;
     if (literal)
         tree_ask(r, surely_local ? ASK_SETTING_CHANGED_LOCALLY : ASK_SETTING_CHANGED, literal);
     if (literal && tree_literal(json_array_get(args, 1)))
@@ -225,11 +225,11 @@ read_set_config(struct reading *r, json_t *args)
     if (literal || (number > 0 && number <= UINT16_MAX))
         tree_add_step(r, (struct sql_step){.action = STEP_SET, .name_param = (uint16_t)number});
     else
-        r->draft->pins |= PIN_OPAQUE;
+        r->builder->pins |= PIN_OPAQUE;
 }
 
 static void
-read_call(struct reading *r, json_t *call)
+read_call(struct tree_reader *r, json_t *call)
 {
     json_t *parts = json_object_get(call, "funcname");
     json_t *args = json_object_get(call, "args");
@@ -240,12 +240,12 @@ read_call(struct reading *r, json_t *call)
 
     if (!name)
         return;
-    draft_add_function(r->draft, tree_name(r, json_object_get(schema, "String"), "sval"), name);
+    builder_add_function(r->builder, tree_name(r, json_object_get(schema, "String"), "sval"), name);
     if (r->inert)
         return;
-    struct effect effect = builtin_function_effect(name);
-    r->draft->flags |= effect.flags;
-    r->draft->pins |= effect.pins;
+    struct partial_facts effect = builtin_function_facts(name);
+    r->builder->flags |= effect.flags;
+    r->builder->pins |= effect.pins;
     if (strcmp(name, "set_config") == 0) {
         read_set_config(r, args);
     } else if (strcmp(name, "current_setting") == 0) {
@@ -254,25 +254,25 @@ read_call(struct reading *r, json_t *call)
         if (literal)
             tree_ask(r, ASK_SETTING_READ, literal);
         else
-            r->draft->flags |= SQL_SHOWS_NODE;
+            r->builder->flags |= SQL_SHOWS_NODE;
     } else if (strcmp(name, "age") == 0 && json_array_size(args) == 1) {
-        r->draft->flags |= SQL_SHOWS_TRANSACTION;
+        r->builder->flags |= SQL_SHOWS_TRANSACTION;
     }
 }
 
-/* Its name stands for the functions behind it. */
+/* A custom operator is listed as a function. The look-up finds the functions that implement it. */
 static void
-read_operator(struct reading *r, json_t *parts)
+read_operator(struct tree_reader *r, json_t *parts)
 {
     json_t *last = json_object_get(json_array_get(parts, json_array_size(parts) - 1), "String");
 
     if (last && sql_is_custom_operator(tree_text(last, "sval")))
-        draft_add_function(r->draft, NULL, tree_name(r, last, "sval"));
+        builder_add_function(r->builder, NULL, tree_name(r, last, "sval"));
 }
 
 /* SELECT INTO and CREATE TABLE AS. */
 static void
-read_into(struct reading *r, json_t *into)
+read_into(struct tree_reader *r, json_t *into)
 {
     json_t *relation = json_object_get(into, "rel");
 
@@ -280,16 +280,16 @@ read_into(struct reading *r, json_t *into)
     if (r->inert)
         return;
     if (tree_is_temporary(relation))
-        r->draft->pins |= PIN_TEMP;
+        r->builder->pins |= PIN_TEMP;
     else
-        r->draft->flags |= SQL_CHANGES_SCHEMA | SQL_WRITES_ANYTHING;
+        r->builder->flags |= SQL_CHANGES_SCHEMA | SQL_WRITES_ANYTHING;
     if (tree_text_is(into, "onCommit", "ONCOMMIT_DROP"))
-        r->draft->flags |= SQL_MAY_UNPIN;
+        r->builder->flags |= SQL_MAY_UNPIN;
 }
 
 /* key is the node's type or, where the grammar allows only one type, the name of the field. */
 static void
-read_node(struct reading *r, const char *key, json_t *node)
+read_node(struct tree_reader *r, const char *key, json_t *node)
 {
     if (json_object_get(node, "relpersistence")) {
         tree_add_relation(r, node, false);
@@ -305,17 +305,17 @@ read_node(struct reading *r, const char *key, json_t *node)
         tree_add_step(
             r, (struct sql_step){.action = STEP_EXECUTE, .name = tree_name(r, node, "name")});
     } else if (strcmp(key, "LockingClause") == 0 && !r->inert) {
-        r->draft->flags |= SQL_LOCKS_ROWS;
+        r->builder->flags |= SQL_LOCKS_ROWS;
     } else if (strcmp(key, "SQLValueFunction") == 0 && !r->inert) {
         const char *op = tree_text(node, "op");
 
         if (strstr(op, "TIME") || strstr(op, "DATE"))
-            r->draft->flags |= SQL_SHOWS_TRANSACTION;
+            r->builder->flags |= SQL_SHOWS_TRANSACTION;
     }
 }
 
 void
-tree_walk(struct reading *r, json_t *node) /* NOLINT(misc-no-recursion): bounded by jansson */
+tree_walk(struct tree_reader *r, json_t *node) /* NOLINT(misc-no-recursion): bounded by jansson */
 {
     for (size_t i = 0; i < json_array_size(node); i++)
         tree_walk(r, json_array_get(node, i));

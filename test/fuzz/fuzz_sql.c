@@ -89,7 +89,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t at = 0; at < len; at += piece)
         sql_stream_feed(stream, text + at, MIN(piece, len - at));
     sql_facts_unref(sql_stream_finish(stream));
-    sql_source_pins(text, len, &flags);
+    function_body_pins(text, len, &flags);
     if (sql_command_parse(text, len, dialect, &command, &err))
         assert(command.statement_start <= len);
     free(text);

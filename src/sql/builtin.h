@@ -3,12 +3,13 @@
 
 #include "sql/facts.h"
 
-struct effect {
+/* What one word adds to a statement's facts. */
+struct partial_facts {
     uint32_t flags, pins;
 };
 
 /* What a call may do whatever its arguments are. Zero for most names. */
-struct effect builtin_function_effect(const char *name);
+struct partial_facts builtin_function_facts(const char *name);
 
 bool setting_ends_with_transaction(const char *name);
 bool setting_differs_by_node(const char *name);

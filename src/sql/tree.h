@@ -3,19 +3,19 @@
 
 #include <jansson.h>
 
-#include "sql/draft.h"
+#include "sql/facts_builder.h"
 
 #define TREE_MAX_SHAPE ((size_t)64 * 1024) /* bounds the time that one parse holds the loop */
 
 /*
- * Fills the draft from a shape. Offsets in its steps and questions are places in the shape.
- * Returns false, with the draft untouched, if the shape is too long, too deep or not valid.
+ * Fills the builder from a shape. Offsets in its steps and questions are places in the shape.
+ * Returns false, with the builder untouched, if the shape is too long, too deep or not valid.
  */
-MUST_CHECK bool tree_read_shape(struct draft *d, const char *shape, size_t len);
+MUST_CHECK bool tree_read_shape(struct facts_builder *b, const char *shape, size_t len);
 
 /* One statement being read. */
-struct reading {
-    struct draft *draft;
+struct tree_reader {
+    struct facts_builder *builder;
     const char *shape;
     uint32_t statement, start, end;
     bool inert; /* its expressions are stored or planned, not run */
@@ -25,14 +25,14 @@ struct reading {
 json_t *tree_parse(const char *shape, size_t len);
 
 /* Notes every relation, call, row lock and write under a node. */
-void tree_walk(struct reading *r, json_t *node);
-void tree_add_relation(struct reading *r, json_t *range_var, bool written);
-void tree_add_step(struct reading *r, struct sql_step step);
+void tree_walk(struct tree_reader *r, json_t *node);
+void tree_add_relation(struct tree_reader *r, json_t *range_var, bool written);
+void tree_add_step(struct tree_reader *r, struct sql_step step);
 /* Asks about the string at the node's location. */
-void tree_ask(struct reading *r, enum question_kind kind, json_t *node);
+void tree_ask(struct tree_reader *r, enum question_kind kind, json_t *node);
 
 /* For a COPY: whether it names STDIN or STDOUT, and not a file or a program. */
-bool tree_copies_with_client(const struct reading *r);
+bool tree_copies_with_client(const struct tree_reader *r);
 
 /*
  * Never ask the tree whether a field that holds one of the text's strings is there. The shape's
@@ -42,8 +42,8 @@ bool tree_copies_with_client(const struct reading *r);
 /* These accept NULL, and give "" or NULL for what is absent. */
 const char *tree_text(json_t *node, const char *key);
 bool tree_text_is(json_t *node, const char *key, const char *value);
-/* A name as the client's bytes, kept by the draft. */
-char *tree_name(struct reading *r, json_t *node, const char *key);
+/* A name as the client's bytes, kept by the builder. */
+char *tree_name(struct tree_reader *r, json_t *node, const char *key);
 bool tree_is_temporary(json_t *range_var);
 /* The constant, if an expression is one of the text's strings, perhaps cast. */
 json_t *tree_literal(json_t *expression);

@@ -1,5 +1,5 @@
-/* skim.c - skips what can neither call a function nor end a statement */
-#include "sql/skim.h"
+/* fast_skip.c - skips what can neither call a function nor end a statement */
+#include "sql/fast_skip.h"
 
 #include <string.h>
 
@@ -7,7 +7,7 @@
 
 #define LONGEST_WORD 16 /* so that pg_prepared_statements is never skipped */
 
-static const bool skimmed[256] = {
+static const bool skippable[256] = {
     ['\t' ... '\r'] = true, [' '] = true, ['0' ... '9'] = true, [','] = true,
     ['.'] = true,           [':'] = true, ['('] = true,         [')'] = true,
 };
@@ -41,12 +41,12 @@ skip_prefix(const uint8_t *p, const uint8_t *end)
 }
 
 const uint8_t *
-skim_rows(const uint8_t *p, const uint8_t *end, struct sql_dialect dialect)
+fast_skip_rows(const uint8_t *p, const uint8_t *end, struct sql_dialect dialect)
 {
     for (;;) {
         const uint8_t *next;
 
-        while (p < end && skimmed[*p])
+        while (p < end && skippable[*p])
             p++;
         if (p == end)
             return p;

@@ -1,4 +1,4 @@
-/* test_sql_source.c - the state that a function's body is found to leave */
+/* test_sql_function_body.c - the state that a function's body is found to leave */
 #include "sql_describe.h"
 
 static void
@@ -9,7 +9,7 @@ check_sources(const struct example *examples, size_t count)
     for (const struct example *e = examples; e < examples + count; e++) {
         struct buf found = {0};
         uint32_t flags = 0;
-        uint32_t pins = sql_source_pins(e->text, strlen(e->text), &flags);
+        uint32_t pins = function_body_pins(e->text, strlen(e->text), &flags);
 
         describe_bits(&found, flags, pins);
         if (strcmp(buf_text(&found), e->expected) != 0) {

@@ -1,10 +1,10 @@
 /*
- * source.c - judges the body of a function or DO block by its words
+ * function_body.c - what the body of a function or DO block may do, going by its words
  *
  * The body may be in any language and may build SQL in strings, so words count inside strings as
  * well as outside. Quotes are followed only to tell real comments, whose words do not count.
  */
-#include "sql/source.h"
+#include "sql/function_body.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -29,13 +29,13 @@ struct lexer {
     bool escapes;
 };
 
-struct judge {
+struct body_scan {
     struct lexer lexer; /* just past next */
     struct token earlier, last, current, next;
     bool assigns; /* the statement is an UPDATE or ALTER, which has a SET of its own */
     bool raises;  /* the statement is a RAISE, whose strings are prose */
     uint32_t flags, pins;
-    char role[NAME_SIZE]; /* the first whose login is altered, which flags leaves out */
+    char role[NAME_SIZE]; /* the first role whose login is altered; flags does not cover it */
 };
 
 static bool
@@ -145,19 +145,19 @@ is(const struct token *token, const char *list)
 
 /* Whether the call of set_config that is being read ends in ", true)". */
 static bool
-sets_locally(const struct judge *j)
+sets_locally(const struct body_scan *scan)
 {
-    struct lexer lexer = j->lexer;
+    struct lexer lexer = scan->lexer;
     int depth = 1;
     bool after_comma = false;
     bool local = false;
 
-    if (!is(&j->next, " ( "))
+    if (!is(&scan->next, " ( "))
         return false;
     for (int i = 0; i < LONGEST_CALL; i++) {
         struct token token = next_token(&lexer);
 
-        if (token.in_string != j->current.in_string)
+        if (token.in_string != scan->current.in_string)
             continue;
         depth += is(&token, " ( ") - is(&token, " ) ");
         if (depth == 0)
@@ -168,17 +168,19 @@ sets_locally(const struct judge *j)
     return false;
 }
 
+/* Whether the current word may be the first of a statement, in the code or inside a string. */
 static bool
-begins_statement(const struct judge *j)
+begins_statement(const struct body_scan *scan)
 {
     /* A variable being assigned, or a string of one word. */
-    if (is(&j->next, " : = ") || (j->next.joined && is(&j->next, " ' \" ") && j->current.in_string))
+    if (is(&scan->next, " : = ") ||
+        (scan->next.joined && is(&scan->next, " ' \" ") && scan->current.in_string))
         return false;
-    if (j->raises && j->current.in_string)
+    if (scan->raises && scan->current.in_string)
         return false;
-    if (is(&j->last, " ' \" "))
-        return !(j->assigns && is(&j->current, " set reset "));
-    return !j->last.text[0] || is(&j->last, " ; begin atomic then else loop / ");
+    if (is(&scan->last, " ' \" "))
+        return !(scan->assigns && is(&scan->current, " set reset "));
+    return !scan->last.text[0] || is(&scan->last, " ; begin atomic then else loop / ");
 }
 
 /* Reads a name and its qualifiers, and keeps the last part. Returns the token after it. */
@@ -206,10 +208,10 @@ read_name(struct lexer *l, struct token token, char name[NAME_SIZE])
 
 /* Whether the GRANT or REVOKE that is being read may be of a role, or on a database. */
 static bool
-grant_reaches_logins(const struct judge *j)
+grant_reaches_logins(const struct body_scan *scan)
 {
-    struct lexer lexer = j->lexer;
-    struct token token = j->next;
+    struct lexer lexer = scan->lexer;
+    struct token token = scan->next;
 
     for (int i = 0; i < LONGEST_COMMAND && !is(&token, " ; to from "); i++) {
         bool after_on = is(&token, " on ");
@@ -225,9 +227,9 @@ grant_reaches_logins(const struct judge *j)
  * Whether the ALTER ROLE that is being read spells out its role, and changes only how it logs in.
  */
 static bool
-alters_login_of(const struct judge *j, char name[NAME_SIZE])
+alters_login_of(const struct body_scan *scan, char name[NAME_SIZE])
 {
-    struct lexer lexer = j->lexer;
+    struct lexer lexer = scan->lexer;
     struct token token = next_token(&lexer);
 
     if (!is_word_byte(token.text[0]) && !is(&token, " \" "))
@@ -246,137 +248,140 @@ alters_login_of(const struct judge *j, char name[NAME_SIZE])
 }
 
 static void
-judge_role_command(struct judge *j)
+read_role_command(struct body_scan *scan)
 {
     char name[NAME_SIZE];
 
-    if (is(&j->current, " alter ") && is(&j->next, " role user ") && alters_login_of(j, name) &&
-        (!j->role[0] || strcmp(j->role, name) == 0))
-        copy_text(j->role, sizeof j->role, name);
-    else if (is(&j->next, " database "))
-        j->flags |= SQL_CHANGES_LOGINS | SQL_RENAMES_DATABASE;
-    else if (is(&j->current, " grant revoke ") ? grant_reaches_logins(j)
-                                               : is(&j->next, " role user group system owned "))
-        j->flags |= SQL_CHANGES_LOGINS;
+    if (is(&scan->current, " alter ") && is(&scan->next, " role user ") &&
+        alters_login_of(scan, name) && (!scan->role[0] || strcmp(scan->role, name) == 0))
+        copy_text(scan->role, sizeof scan->role, name);
+    else if (is(&scan->next, " database "))
+        scan->flags |= SQL_CHANGES_LOGINS | SQL_RENAMES_DATABASE;
+    else if (is(&scan->current, " grant revoke ")
+                 ? grant_reaches_logins(scan)
+                 : is(&scan->next, " role user group system owned "))
+        scan->flags |= SQL_CHANGES_LOGINS;
 }
 
 static void
-judge_statement(struct judge *j)
+read_first_word(struct body_scan *scan)
 {
-    const struct token *word = &j->current;
+    const struct token *word = &scan->current;
 
     if (is(word, " set ")) {
-        j->pins |= is(&j->next, " local transaction constraints ") ? 0 : PIN_OPAQUE;
-        j->flags |= is(&j->next, " local ") ? SQL_SETS_LOCALLY : 0;
-        j->pins |= is(&j->next, " seed ") ? PIN_LASTING : 0;
+        scan->pins |= is(&scan->next, " local transaction constraints ") ? 0 : PIN_OPAQUE;
+        scan->flags |= is(&scan->next, " local ") ? SQL_SETS_LOCALLY : 0;
+        scan->pins |= is(&scan->next, " seed ") ? PIN_LASTING : 0;
     } else if (is(word, " reset deallocate discard ")) {
-        j->pins |= PIN_OPAQUE;
-        j->flags |= is(word, " discard ") ? SQL_MAY_UNPIN : 0;
+        scan->pins |= PIN_OPAQUE;
+        scan->flags |= is(word, " discard ") ? SQL_MAY_UNPIN : 0;
     } else if (is(word, " prepare ")) {
-        j->pins |= PIN_STATEMENT;
+        scan->pins |= PIN_STATEMENT;
     } else if (is(word, " listen ")) {
-        j->pins |= PIN_LISTEN;
-    } else if (is(word, " load ") && is(&j->next, " ' % e ")) {
-        j->pins |= PIN_LASTING;
+        scan->pins |= PIN_LISTEN;
+    } else if (is(word, " load ") && is(&scan->next, " ' % e ")) {
+        scan->pins |= PIN_LASTING;
     } else if (is(word, " open ")) {
         /* Even a STABLE function can leave a cursor, for the rest of the transaction to fetch. */
-        j->flags |= SQL_SHOWS_TRANSACTION;
+        scan->flags |= SQL_SHOWS_TRANSACTION;
     } else if (is(word, " close unlisten ")) {
-        j->flags |= SQL_MAY_UNPIN;
+        scan->flags |= SQL_MAY_UNPIN;
     } else if (is(word, " create ")) {
-        j->flags |= is(&j->next, " temp temporary local global ") ? 0 : SQL_CHANGES_SCHEMA;
+        scan->flags |= is(&scan->next, " temp temporary local global ") ? 0 : SQL_CHANGES_SCHEMA;
     } else if (is(word, " alter drop grant revoke import reassign ")) {
-        j->flags |= SQL_CHANGES_SCHEMA | (is(word, " drop ") ? SQL_MAY_UNPIN : 0);
-        judge_role_command(j);
+        scan->flags |= SQL_CHANGES_SCHEMA | (is(word, " drop ") ? SQL_MAY_UNPIN : 0);
+        read_role_command(scan);
     } else if (is(word, " commit call ")) {
-        j->flags |= SQL_MAY_COMMIT;
+        scan->flags |= SQL_MAY_COMMIT;
     }
 }
 
-/* temp is also a favourite name for a variable. */
+/* Whether the current word, TEMP or TEMPORARY, creates an object. It may be a variable's name. */
 static bool
-creates_temp(const struct judge *j)
+creates_temp(const struct body_scan *scan)
 {
-    if (is(&j->last, " create replace local global ") || is(&j->next, " table sequence view "))
-        return !(j->raises && j->current.in_string);
-    return is(&j->last, " into ") && !is(&j->earlier, " insert merge ") &&
-           (is_word_byte(j->next.text[0]) || is(&j->next, " \" ")) &&
-           !is(&j->next, " from using where ");
+    if (is(&scan->last, " create replace local global ") ||
+        is(&scan->next, " table sequence view "))
+        return !(scan->raises && scan->current.in_string);
+    return is(&scan->last, " into ") && !is(&scan->earlier, " insert merge ") &&
+           (is_word_byte(scan->next.text[0]) || is(&scan->next, " \" ")) &&
+           !is(&scan->next, " from using where ");
 }
 
 static void
-judge_word(struct judge *j)
+read_word(struct body_scan *scan)
 {
-    const struct token *word = &j->current;
-    struct effect effect = builtin_function_effect(word->text);
+    const struct token *word = &scan->current;
+    struct partial_facts builtin = builtin_function_facts(word->text);
 
-    j->flags |= effect.flags & (SQL_SHOWS_TRANSACTION | SQL_MAY_UNPIN);
-    j->pins |= effect.pins;
-    if (begins_statement(j))
-        judge_statement(j);
+    scan->flags |= builtin.flags & (SQL_SHOWS_TRANSACTION | SQL_MAY_UNPIN);
+    scan->pins |= builtin.pins;
+    if (begins_statement(scan))
+        read_first_word(scan);
 
     if (is(word, " current_timestamp current_date current_time localtime localtimestamp ") ||
         (is(word, " today tomorrow yesterday ") && word->in_string) ||
-        (is(word, " age ") && is(&j->next, " ( ")))
-        j->flags |= SQL_SHOWS_TRANSACTION;
-    else if (is(word, " set_config ") && sets_locally(j))
-        j->flags |= SQL_SETS_LOCALLY;
-    else if (is(word, " set_config ") || (is(word, " pg_settings ") && j->assigns))
-        j->pins |= PIN_OPAQUE;
-    else if ((is(word, " temp temporary ") && creates_temp(j)) ||
-             (is_temp_schema(word->text) && is(&j->next, " . \" ")))
-        j->pins |= PIN_TEMP;
-    else if (is(word, " hold ") && is(&j->last, " with "))
-        j->pins |= PIN_CURSOR;
+        (is(word, " age ") && is(&scan->next, " ( ")))
+        scan->flags |= SQL_SHOWS_TRANSACTION;
+    else if (is(word, " set_config ") && sets_locally(scan))
+        scan->flags |= SQL_SETS_LOCALLY;
+    else if (is(word, " set_config ") || (is(word, " pg_settings ") && scan->assigns))
+        scan->pins |= PIN_OPAQUE;
+    else if ((is(word, " temp temporary ") && creates_temp(scan)) ||
+             (is_temp_schema(word->text) && is(&scan->next, " . \" ")))
+        scan->pins |= PIN_TEMP;
+    else if (is(word, " hold ") && is(&scan->last, " with "))
+        scan->pins |= PIN_CURSOR;
 }
 
-static struct judge
-judge_source(const char *source, size_t len)
+static struct body_scan
+scan_body(const char *source, size_t len)
 {
-    struct judge j = {.lexer = {.start = source, .next = source, .end = source + len}};
+    struct body_scan scan = {.lexer = {.start = source, .next = source, .end = source + len}};
 
-    for (j.next = next_token(&j.lexer); j.next.text[0];) {
-        j.earlier = j.last;
-        j.last = j.current;
-        j.current = j.next;
-        j.next = next_token(&j.lexer);
-        if (is_word_byte(j.current.text[0]))
-            judge_word(&j);
+    for (scan.next = next_token(&scan.lexer); scan.next.text[0];) {
+        scan.earlier = scan.last;
+        scan.last = scan.current;
+        scan.current = scan.next;
+        scan.next = next_token(&scan.lexer);
+        if (is_word_byte(scan.current.text[0]))
+            read_word(&scan);
 
-        if (is(&j.current, " ; then else loop begin execute ")) {
-            j.assigns = false;
-            j.raises &= j.current.in_string;
+        if (is(&scan.current, " ; then else loop begin execute ")) {
+            scan.assigns = false;
+            scan.raises &= scan.current.in_string;
         }
-        j.assigns |= is(&j.current, " update alter ");
-        j.raises |= is(&j.current, " raise ") && !j.current.in_string;
+        scan.assigns |= is(&scan.current, " update alter ");
+        scan.raises |= is(&scan.current, " raise ") && !scan.current.in_string;
     }
-    return j;
+    return scan;
 }
 
 uint32_t
-sql_source_pins(const char *source, size_t len, uint32_t *flags)
+function_body_pins(const char *source, size_t len, uint32_t *flags)
 {
-    struct judge j = judge_source(source, len);
+    struct body_scan scan = scan_body(source, len);
 
-    *flags |= j.flags | (j.role[0] ? SQL_CHANGES_LOGINS : 0);
-    return j.pins;
+    *flags |= scan.flags | (scan.role[0] ? SQL_CHANGES_LOGINS : 0);
+    return scan.pins;
 }
 
 void
-source_judge_block(struct draft *d, const char *source, size_t len, struct sql_step *role_step)
+function_body_add_state(struct facts_builder *b, const char *source, size_t len,
+                        struct sql_step *role_step)
 {
-    struct judge j = judge_source(source, len);
+    struct body_scan scan = scan_body(source, len);
 
-    d->flags |= j.flags;
-    d->pins |= j.pins;
-    if (word_in(j.role, " current_user current_role session_user "))
+    b->flags |= scan.flags;
+    b->pins |= scan.pins;
+    if (word_in(scan.role, " current_user current_role session_user "))
         role_step->scope = SCOPE_CURRENT;
-    else if (j.role[0])
-        role_step->name = draft_keep(d, j.role, strlen(j.role));
+    else if (scan.role[0])
+        role_step->name = builder_keep(b, scan.role, strlen(scan.role));
 }
 
 void
-source_add_names(struct draft *d, const char *source, size_t len)
+function_body_add_names(struct facts_builder *b, const char *source, size_t len)
 {
     struct lexer lexer = {.start = source, .next = source, .end = source + len};
     struct token token = next_token(&lexer);
@@ -394,9 +399,9 @@ source_add_names(struct draft *d, const char *source, size_t len)
         if (word_in(name, " only table from ") && writes)
             continue;
         if (name[0] && is(&token, " ( ") && !writes)
-            draft_add_function(d, NULL, name);
+            builder_add_function(b, NULL, name);
         else if (name[0] && (reads || writes))
-            draft_add_relation(d, NULL, name, writes);
+            builder_add_relation(b, NULL, name, writes);
         reads = word_in(name, " from join ");
         writes = word_in(name, " into update delete truncate ");
     }

@@ -1,0 +1,55 @@
+/* facts_builder.h - facts under construction, and the counted objects that they become */
+#pragma once
+
+#include "base/buf.h"
+#include "sql/facts.h"
+
+#define BUILDER_MAX_NAMES 512 /* relations, and again functions; past it, SQL_UNPARSED */
+
+/*
+ * A fact that depends on one of the text's strings, which the shape leaves out: for example, which
+ * setting set_config('...') changes. literals.c answers it for each text.
+ */
+enum question_kind {
+    ASK_SETTING_CHANGED, /* the string names the step's setting */
+    ASK_SETTING_CHANGED_LOCALLY,
+    ASK_SETTING_READ,
+    ASK_SEARCH_PATH,
+    ASK_DATABASE,    /* the string names the step's database */
+    ASK_TRANSACTION, /* the string names the step's transaction */
+    ASK_CODE,
+};
+
+struct question {
+    enum question_kind kind;
+    uint32_t at;   /* in the shape */
+    uint32_t step; /* the index of the step that was added next */
+};
+
+/* Start from zero. */
+struct facts_builder {
+    enum sql_kind kind;
+    uint32_t flags, pins;
+    struct buf relations, functions; /* struct sql_name */
+    struct buf steps;                /* struct sql_step */
+    struct buf questions;            /* struct question */
+    struct buf strings;              /* char *: what builder_keep() gave out */
+};
+
+/* A copy with a NUL after it, which lasts until builder_finish(). */
+char *builder_keep(struct facts_builder *b, const char *text, size_t len);
+
+/* These copy the names, and ignore one that is already listed. */
+void builder_add_relation(struct facts_builder *b, const char *schema, const char *name,
+                          bool written);
+void builder_add_function(struct facts_builder *b, const char *schema, const char *name);
+/* The step's name must last until builder_finish(). */
+void builder_add_step(struct facts_builder *b, struct sql_step step);
+void builder_ask(struct facts_builder *b, enum question_kind kind, uint32_t at);
+
+/* Finishing returns a new reference. Both free all that the builder holds. */
+const struct sql_facts *builder_finish(struct facts_builder *b);
+void builder_discard(struct facts_builder *b);
+
+const struct question *facts_questions(const struct sql_facts *facts, size_t *count);
+size_t facts_size(const struct sql_facts *facts);
