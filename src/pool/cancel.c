@@ -117,7 +117,7 @@ on_answer(struct stream *stream)
         finish(&c->timer);
 }
 
-/* The one place where a cancel changes state. None of them ends inside its caller. */
+/* The one place where a cancel changes state. It never frees the cancel: that happens later. */
 static void
 set_state(struct cancel *c, enum cancel_state state)
 {

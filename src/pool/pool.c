@@ -86,7 +86,7 @@ pool_get(struct account *account, int node)
     TAILQ_INSERT_TAIL(&all_pools, pool, link);
     account->pools[node] = pool;
     account->refs++;
-    upkeep_wake();
+    maintenance_wake();
     return pool;
 }
 
@@ -127,7 +127,7 @@ node_limit(int node)
     return by_server && by_max_pool ? MIN(by_server, by_max_pool) : by_server + by_max_pool;
 }
 
-/* Closes those that have become unusable while idle. */
+/* The most recently used idle connection, or NULL. Closes any ahead of it that are unusable. */
 static struct server *
 first_idle(struct pool *pool)
 {
@@ -285,7 +285,7 @@ open_one(struct pool *pool, struct waiter *w)
     pool->full = slot_reserve(&request, &slot);
     pool->full_at = freed;
     if (pool->full == NODE_FULL)
-        share_ask_for_room(pool);
+        handover_ask_for_room(pool);
     if (pool->full != RESERVED)
         return false;
     if (w->startup)
@@ -307,7 +307,7 @@ supply(struct pool *pool, usec_t now)
             if (pool->waiter_count <= pool->opening_count + resetting)
                 return false;
             if (pool->full == RESERVED && now - w->since < HANDOVER_WAIT &&
-                share_has_surplus(pool, w->keeps ? INT64_MAX : now - SURPLUS_AGE))
+                handover_has_surplus(pool, w->keeps ? INT64_MAX : now - SURPLUS_AGE))
                 return true;
             if (pool->opening_count >= (w->keeps ? KEPT_LOGINS : SHARED_LOGINS))
                 return false;
@@ -333,6 +333,7 @@ on_recheck(struct timer *t)
     pool_serve_soon(pool);
 }
 
+/* Gives idle connections to the oldest waiters, here or elsewhere, then seeks more for the rest. */
 static void
 serve(struct deferred *d)
 {
@@ -343,7 +344,7 @@ serve(struct deferred *d)
     while ((s = first_idle(pool))) {
         struct waiter *w = TAILQ_FIRST(&pool->waiters);
 
-        if (share_give(pool, s, now))
+        if (handover_offer(pool, s, now))
             continue;
         if (!w || w->startup)
             break;
@@ -355,9 +356,12 @@ serve(struct deferred *d)
 
     bool wanting = supply(pool, now);
     shared_pool_want(pool->id, wanting ? TAILQ_FIRST(&pool->waiters)->since : 0);
-    /* Asking comes after publishing, so either we see a release or its child sees us. */
+    /*
+     * Publish our waiter first and look for idle connections second. If another child releases one
+     * meanwhile, then either it sees our waiter or we see its connection.
+     */
     if (wanting)
-        share_ask(pool);
+        handover_ask(pool);
     if (pool->waiter_count > 0 && !timer_running(&pool->recheck))
         timer_start(&pool->recheck, RECHECK_PERIOD, on_recheck);
     if (pool->waiter_count == 0 && pool->full_at != slots_freed())
@@ -430,7 +434,7 @@ pool_explain_wait(const struct waiter *w, struct error *err)
     }
 }
 
-/* Logins are checked on one node, and the answer has to serve for all. */
+/* A change to a role is noticed on one node, but outdates its connections on all of them. */
 static void
 retire_on_other_nodes(const struct pool *pool)
 {

@@ -86,7 +86,7 @@ server_set_state(struct server *s, enum server_state state)
     case SERVER_LENT:
         break;
     }
-    share_publish_idle(s->pool);
+    handover_publish_idle(s->pool);
 }
 
 struct server *
@@ -117,7 +117,7 @@ server_forget(struct server *s)
     pool->account->password_count -= s->traits.with_password && !s->dedicated;
     count_state(s, -1);
     TAILQ_REMOVE(&pool->servers, s, link);
-    share_publish_idle(pool);
+    handover_publish_idle(pool);
     opening_free(s);
     cancels_disown(s);
     timer_stop(&s->timer);
@@ -128,7 +128,7 @@ server_forget(struct server *s)
     settings_unref(s->reported);
     free(s);
     server_count--;
-    upkeep_server_gone();
+    maintenance_server_gone();
 }
 
 void

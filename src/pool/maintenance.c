@@ -1,12 +1,12 @@
-/* upkeep.c - the pools' periodic work, and their start and end */
+/* maintenance.c - the pools' periodic work, and their start and end */
 #include "cluster/cluster.h"
 #include "config/config.h"
 #include "ipc/ipc.h"
 #include "pool/internal.h"
 
-#define UPKEEP_PERIOD (250 * MSEC)
+#define MAINTENANCE_PERIOD (250 * MSEC)
 /* Child 0 always exists, so it clears up after dead children and inherits from retiring ones. */
-#define ELDEST 0
+#define FIRST_CHILD 0
 
 static struct timer period;
 static struct deferred retirement;
@@ -42,6 +42,7 @@ end_cut_off(struct pool *pool)
     }
 }
 
+/* Counts the connections that must close because a reload has lowered a limit. */
 static void
 measure_excess(struct pool *pool)
 {
@@ -55,7 +56,10 @@ measure_excess(struct pool *pool)
     pool->excess = MAX(pool->excess, 0);
 }
 
-/* A retired pool stays cold until someone uses it, or it would block the DROP DATABASE again. */
+/*
+ * Opens connections up to min_pool_size. A retired pool is not refilled until a client uses it,
+ * since its new connections would block the DROP DATABASE that it was retired for.
+ */
 static void
 refill(struct pool *pool)
 {
@@ -91,46 +95,49 @@ on_period(struct timer *t)
         if (TAILQ_EMPTY(&pool->servers) && pool->waiter_count == 0)
             pool_free(pool);
     }
-    if (slots_own_child() == ELDEST) {
+    if (slots_own_child() == FIRST_CHILD) {
         for (int slot; (slot = slot_adopt_orphan()) >= 0;)
             cancel_orphan(slot);
     }
     if (on_retired)
-        upkeep_server_gone();
-    if (slots_own_child() == ELDEST || !TAILQ_EMPTY(&all_pools))
-        upkeep_wake();
+        maintenance_server_gone();
+    if (slots_own_child() == FIRST_CHILD || !TAILQ_EMPTY(&all_pools))
+        maintenance_wake();
 }
 
 void
-upkeep_wake(void)
+maintenance_wake(void)
 {
     if (!timer_running(&period))
-        timer_start(&period, UPKEEP_PERIOD, on_period);
+        timer_start(&period, MAINTENANCE_PERIOD, on_period);
 }
 
 void
 pools_start(int child)
 {
     slots_start(child);
-    share_start();
+    handover_start();
     ipc_open(child);
-    if (child == ELDEST)
+    if (child == FIRST_CHILD)
         on_period(&period);
 }
 
 static void
 retire(struct deferred *d)
 {
-    int heir = slots_own_child() == ELDEST ? ELDEST + 1 : ELDEST;
+    int successor = slots_own_child() == FIRST_CHILD ? FIRST_CHILD + 1 : FIRST_CHILD;
     struct pool *pool;
 
     (void)d;
     TAILQ_FOREACH (pool, &all_pools, link) {
         for (struct server *s; (s = TAILQ_FIRST(&pool->idle));) {
-            if (heir >= conf->num_init_children || !share_hand_over(s, heir))
+            if (successor >= conf->num_init_children || !handover_send(s, successor))
                 server_close(s);
         }
-        /* One whose cancel was withheld has no time limit, and must not hold up the exit. */
+        /*
+         * If its cancel was withheld (see cancel.c), a closing connection has no time limit. It
+         * must not hold up the exit.
+         */
         for (struct server *s = TAILQ_FIRST(&pool->servers), *next; s; s = next) {
             next = TAILQ_NEXT(s, link);
             if (s->state == SERVER_CLOSING && !timer_running(&s->timer))
@@ -146,7 +153,7 @@ retire(struct deferred *d)
 }
 
 void
-upkeep_server_gone(void)
+maintenance_server_gone(void)
 {
     if (on_retired)
         defer(&retirement, retire);
@@ -157,7 +164,7 @@ pools_retire(void (*done)(void))
 {
     on_retired = done;
     ipc_close();
-    upkeep_server_gone();
+    maintenance_server_gone();
 }
 
 void

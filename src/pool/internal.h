@@ -6,7 +6,7 @@
 
 TAILQ_HEAD(server_list, server);
 
-/* This child's part of one pool. It lives until upkeep finds it unused. */
+/* This child's part of one pool. It lives until maintenance finds it unused. */
 struct pool {
     TAILQ_ENTRY(pool) link;
     struct account *account;
@@ -36,7 +36,7 @@ struct pool {
     bool keep_warm; /* min_pool_size applies, unless the generation has moved on */
     uint32_t warm_generation;
     bool just_received;
-    usec_t gift_for, gift_time; /* the waiter that the last handover was meant for, and when */
+    usec_t handed_to, handed_at; /* the waiter that the last handover was meant for, and when */
 };
 
 TAILQ_HEAD(pool_list, pool);
@@ -79,26 +79,35 @@ enum encryption encrypt_take_answer(struct stream *stream, int node);
 void account_challenge_guests(struct account *account, int node);
 MUST_CHECK bool account_credential(struct account *account, struct credential *out);
 
-/* conduit.c */
-void conduit_open(struct server *s, int fd); /* takes the server's stream, and relays it to fd */
-void conduit_take_out(struct server *s);     /* it has come back to the child that relays it */
+/* tls_relay.c */
+void tls_relay_open(struct server *s, int fd); /* takes the server's stream, and relays it to fd */
+void tls_relay_remove(struct server *s);       /* s has come back to the child that relays it */
 
 /* cancel.c */
 void cancel_orphan(int slot);
 void cancels_flush(void); /* blocks briefly: for a process about to exit */
 void cancels_disown(const struct server *s);
 
-/* share.c */
-void share_start(void);
-void share_publish_idle(struct pool *pool);
-/* Passes an idle connection, or its slot, to a waiter elsewhere with a better right to it. */
-bool share_give(struct pool *pool, struct server *s, usec_t now);
+/* handover.c */
+void handover_start(void);
+void handover_publish_idle(struct pool *pool);
+/*
+ * Offers the idle connection s to other children's older waiters. Returns true if an idle
+ * connection, not always s, has been sent to one or closed to make room for another pool.
+ */
+bool handover_offer(struct pool *pool, struct server *s, usec_t now);
 /* Whether another child has a connection that has been idle since before this moment. */
-bool share_has_surplus(const struct pool *pool, usec_t idle_before);
-void share_ask(const struct pool *pool);
-void share_ask_for_room(const struct pool *pool);
-bool share_hand_over(struct server *s, int child);
+bool handover_has_surplus(const struct pool *pool, usec_t idle_before);
+/* Wakes the child that has the pool's longest idle connection, so that it offers one. */
+void handover_ask(const struct pool *pool);
+/* The node is full: wakes the child with another pool's longest idle connection, to close it. */
+void handover_ask_for_room(const struct pool *pool);
 
-/* upkeep.c */
-void upkeep_wake(void);
-void upkeep_server_gone(void);
+/* handover_message.c */
+void handover_listen(void);
+/* On success s is freed. On failure it is still idle, and this child's. */
+bool handover_send(struct server *s, int child);
+
+/* maintenance.c */
+void maintenance_wake(void);        /* starts the timer, which stops when there are no pools */
+void maintenance_server_gone(void); /* lets a retiring child see whether it is done */
