@@ -36,7 +36,7 @@ struct credential {
 enum proof {
     PROOF_GOOD,
     PROOF_BAD,
-    PROOF_UNFINISHED, /* a key is still being derived: ask again, before asking for any other */
+    PROOF_UNFINISHED, /* a key is still being derived: repeat this call before any other */
 };
 
 /* False if the password is empty or too long. */

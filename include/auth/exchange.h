@@ -27,26 +27,38 @@ void put_sasl_offer(struct buf *out, bool with_binding);
 /* Whether the list in an AuthenticationSASL has this mechanism. */
 bool sasl_is_offered(struct reader list, const char *mechanism);
 
-/* The proxy as the server. Start from zero; set scram's binding on a TLS connection. */
-struct examiner {
+/*
+ * Asks a client for its password and checks it. Start from zero; set scram's binding on a TLS
+ * connection.
+ */
+struct auth_challenger {
     enum auth_request asked; /* ASK_NOTHING once the client has passed */
     uint8_t salt[4];
     struct scram scram;
 };
 
-/* With no secret of a kind that suits the method, all looks the same, and the client fails. */
-void examiner_ask(struct examiner *e, enum auth_request method, struct buf *out);
 /*
- * PROOF_GOOD means that this message was in order. When the client has passed, secret has become
- * the most useful form known. A wrong password is PROOF_BAD with an empty err->message.
+ * Appends the request. It is the same whether or not the user has a usable secret, so a client
+ * cannot probe for users: without one, it fails at the last step.
  */
-enum proof examiner_take(struct examiner *e, const struct message *m, const char *user,
-                         struct credential *secret, struct buf *out, struct error *err);
+void auth_challenger_ask(struct auth_challenger *challenger, enum auth_request method,
+                         struct buf *out);
+/*
+ * PROOF_GOOD means that this message was in order. When the client has passed, secret also holds
+ * what it revealed: the clear password, or SCRAM's client key. A wrong password is PROOF_BAD with
+ * an empty err->message.
+ */
+enum proof auth_challenger_take(struct auth_challenger *challenger, const struct message *m,
+                                const char *user, struct credential *secret, struct buf *out,
+                                struct error *err);
 /* The text of a PasswordMessage, or NULL. */
 const char *password_in(const struct message *m);
 
-/* The proxy as the client. Start from zero; set scram's binding on a TLS connection. */
-struct candidate {
+/*
+ * Answers a server's requests for a password. Start from zero; set scram's binding on a TLS
+ * connection.
+ */
+struct auth_responder {
     enum auth_request last; /* the latest request that has been answered */
     struct scram scram;
     struct scram_keys keys;
@@ -54,6 +66,7 @@ struct candidate {
 };
 
 /* Takes each Authentication message, the last one too. err completes "the server ...". */
-enum proof candidate_take(struct candidate *c, const struct message *m, const char *user,
-                          const struct credential *credential, struct buf *out, struct error *err);
-void candidate_free(struct candidate *c);
+enum proof auth_responder_take(struct auth_responder *responder, const struct message *m,
+                               const char *user, const struct credential *credential,
+                               struct buf *out, struct error *err);
+void auth_responder_free(struct auth_responder *responder);

@@ -34,7 +34,7 @@ struct stream {
     bool reading, writing, backlogged, bulk, queued;
     struct event read_event, write_event;
     TAILQ_ENTRY(stream) link; /* while queued for the write at the end of the turn */
-    struct deferred news;
+    struct deferred handler_due;
 };
 
 /* The socket may still be connecting. */
@@ -53,8 +53,8 @@ void stream_shut(struct stream *s);
 void stream_move(struct stream *to, struct stream *from, void (*handler)(struct stream *));
 
 /*
- * Takes tls and starts its handshake. What is in out goes first, unencrypted; what is in in belongs
- * to the handshake. Later output waits for that, and the handler runs when it is over.
+ * Takes tls and starts its handshake. What is in out goes first, unencrypted; bytes already in the
+ * input belong to the handshake. Later output waits for that, and the handler runs when it is over.
  */
 void stream_encrypt(struct stream *s, struct tls *tls);
 /* For a process about to exit: waits for the socket once, and does what the loop would. */
@@ -72,7 +72,7 @@ void stream_send_now(struct stream *s);
 /* Call after consuming from in. Voids pointers into it. */
 void stream_consumed(struct stream *s);
 
-/* If so, the handler will run once there is room. */
+/* Whether out has reached STREAM_BACKLOG. If so, the handler will run once there is room. */
 static inline bool
 stream_backlogged(struct stream *s)
 {

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "net/pace.h"
+#include "net/throttle.h"
 
 #define TLS_ALPN "postgresql"
 #define TLS_DIGEST_LIMIT 64
@@ -26,8 +26,8 @@ struct tls {
 
     /* The stream's own. */
     struct stream *stream;
-    struct paced step;
-    size_t sealed; /* so much of the stream's output is in out, and stays until that has gone */
+    struct throttled_step step;
+    size_t sealed; /* bytes of the stream's output that are encrypted in out, and not yet written */
 };
 
 /* Both use the configuration in force, and survive a reload. */

@@ -21,7 +21,7 @@ struct child_set {
     _Atomic uint64_t words[CHILD_WORDS];
 };
 
-/* The lowest member above after, or NO_CHILD. Start from NO_CHILD. */
+/* The lowest member greater than `after`, or NO_CHILD. To begin, pass NO_CHILD. */
 int child_set_next(const struct child_set *set, int after);
 
 /* The names do not change while the pool has a member or a slot. */
@@ -34,7 +34,7 @@ struct shared_pool {
     struct child_set waiting; /* members that want a connection from another child */
 };
 
-/* What one child says of one pool. Zero means there is none. */
+/* What one child publishes about one pool. A time is 0 if it has no such waiter or connection. */
 struct pool_notice {
     _Atomic usec_t waiting_since; /* of its oldest waiter */
     _Atomic usec_t idle_since;    /* of its longest idle connection */
@@ -52,6 +52,7 @@ struct server_slot {
 
 void slots_create(int children);
 void slots_start(int child);
+/* For the supervisor: makes orphans of the slots that a dead child held or was being offered. */
 void slots_reclaim(int child);
 int slots_own_child(void);
 
@@ -118,5 +119,5 @@ struct slot_offer slot_offer(int slot, int child);
 MUST_CHECK bool slot_accept(const struct slot_offer *offer, int from);
 MUST_CHECK bool slot_withdraw(const struct slot_offer *offer, int child);
 
-/* Takes over one orphan, or returns -1. */
+/* Takes over the slot of a dead child's connection, or returns -1. */
 int slot_adopt_orphan(void);

@@ -30,7 +30,7 @@ struct startup {
     uint16_t minor;
     const char *user, *database, *options;
     bool replication;
-    bool logical; /* any replication parameter was "database": no later one takes that back */
+    bool logical; /* some replication parameter was "database", even if a later one was not */
     uint32_t protocol_options; /* how many it asks for; none is supported */
     struct reader pairs;       /* with their terminator */
 };

@@ -55,15 +55,16 @@ password_in(const struct message *m)
 }
 
 void
-examiner_ask(struct examiner *e, enum auth_request method, struct buf *out)
+auth_challenger_ask(struct auth_challenger *challenger, enum auth_request method, struct buf *out)
 {
-    e->asked = method;
+    challenger->asked = method;
     if (method == ASK_MD5)
-        crypto_random(e->salt, sizeof e->salt);
+        crypto_random(challenger->salt, sizeof challenger->salt);
     if (method == ASK_SASL)
-        put_sasl_offer(out, e->scram.binding_len > 0);
+        put_sasl_offer(out, challenger->scram.binding_len > 0);
     else
-        put_auth_request(out, method, e->salt, method == ASK_MD5 ? sizeof e->salt : 0);
+        put_auth_request(out, method, challenger->salt,
+                         method == ASK_MD5 ? sizeof challenger->salt : 0);
 }
 
 static enum proof
@@ -74,12 +75,13 @@ violation(struct error *err, const char *what)
 }
 
 static enum proof
-examine_password(struct examiner *e, const char *text, const char *user, struct credential *secret)
+check_password(struct auth_challenger *challenger, const char *text, const char *user,
+               struct credential *secret)
 {
     char expected[MD5_TEXT_SIZE];
 
-    if (e->asked == ASK_MD5)
-        return credential_md5_answer(secret, user, e->salt, expected) &&
+    if (challenger->asked == ASK_MD5)
+        return credential_md5_answer(secret, user, challenger->salt, expected) &&
                        crypto_same_text(text, expected)
                    ? PROOF_GOOD
                    : PROOF_BAD;
@@ -89,8 +91,8 @@ examine_password(struct examiner *e, const char *text, const char *user, struct 
 }
 
 static enum proof
-examine_first(struct examiner *e, struct reader r, const char *user, struct credential *secret,
-              struct buf *out, struct error *err)
+take_scram_first(struct auth_challenger *challenger, struct reader r, const char *user,
+                 struct credential *secret, struct buf *out, struct error *err)
 {
     const char *mechanism = read_string(&r, NULL);
     char text[SCRAM_TEXT_LIMIT + 1], nonce[25];
@@ -103,8 +105,8 @@ examine_first(struct examiner *e, struct reader r, const char *user, struct cred
         keys_made_up_salt(user, &secret->keys.salt);
     scram_nonce(nonce);
 
-    bool good =
-        scram_serve_first(&e->scram, mechanism, text, &secret->keys.salt, nonce, &reply, err);
+    bool good = scram_serve_first(&challenger->scram, mechanism, text, &secret->keys.salt, nonce,
+                                  &reply, err);
     if (good)
         put_auth_request(out, ASK_SASL_CONTINUE, buf_head(&reply), buf_len(&reply));
     buf_free(&reply);
@@ -112,8 +114,8 @@ examine_first(struct examiner *e, struct reader r, const char *user, struct cred
 }
 
 static enum proof
-examine_final(struct examiner *e, struct reader r, struct credential *secret, struct buf *out,
-              struct error *err)
+take_scram_final(struct auth_challenger *challenger, struct reader r, struct credential *secret,
+                 struct buf *out, struct error *err)
 {
     bool usable = secret->kind == CREDENTIAL_PLAIN || secret->kind == CREDENTIAL_SCRAM;
     char text[SCRAM_TEXT_LIMIT + 1];
@@ -125,7 +127,8 @@ examine_final(struct examiner *e, struct reader r, struct credential *secret, st
         return PROOF_UNFINISHED;
 
     bool good =
-        scram_serve_final(&e->scram, text, &secret->keys, &reply, err) == PROOF_GOOD && usable;
+        scram_serve_final(&challenger->scram, text, &secret->keys, &reply, err) == PROOF_GOOD &&
+        usable;
     if (good)
         put_auth_request(out, ASK_SASL_FINAL, buf_head(&reply), buf_len(&reply));
     buf_free(&reply);
@@ -133,36 +136,36 @@ examine_final(struct examiner *e, struct reader r, struct credential *secret, st
 }
 
 enum proof
-examiner_take(struct examiner *e, const struct message *m, const char *user,
-              struct credential *secret, struct buf *out, struct error *err)
+auth_challenger_take(struct auth_challenger *challenger, const struct message *m, const char *user,
+                     struct credential *secret, struct buf *out, struct error *err)
 {
     enum proof proof;
 
     err->message[0] = '\0';
-    if (m->type != 'p' || e->asked == ASK_NOTHING)
+    if (m->type != 'p' || challenger->asked == ASK_NOTHING)
         return violation(err, "expected a password response");
-    if (e->asked == ASK_SASL)
-        proof = examine_first(e, message_body(m), user, secret, out, err);
-    else if (e->asked == ASK_SASL_CONTINUE)
-        proof = examine_final(e, message_body(m), secret, out, err);
+    if (challenger->asked == ASK_SASL)
+        proof = take_scram_first(challenger, message_body(m), user, secret, out, err);
+    else if (challenger->asked == ASK_SASL_CONTINUE)
+        proof = take_scram_final(challenger, message_body(m), secret, out, err);
     else if (password_in(m))
-        proof = examine_password(e, password_in(m), user, secret);
+        proof = check_password(challenger, password_in(m), user, secret);
     else
         proof = violation(err, "invalid password packet size");
     if (proof == PROOF_GOOD)
-        e->asked = e->asked == ASK_SASL ? ASK_SASL_CONTINUE : ASK_NOTHING;
+        challenger->asked = challenger->asked == ASK_SASL ? ASK_SASL_CONTINUE : ASK_NOTHING;
     return proof;
 }
 
 static enum proof
-cannot(struct error *err, const char *what)
+cannot_answer(struct error *err, const char *what)
 {
     error_set(err, SQLSTATE_INVALID_AUTHORIZATION, "%s", what);
     return PROOF_BAD;
 }
 
 static enum proof
-lacking(struct error *err, const char *method, const struct credential *credential)
+missing_credential(struct error *err, const char *method, const struct credential *credential)
 {
     static const char *const known[] = {
         [CREDENTIAL_NONE] = "no password",
@@ -178,21 +181,21 @@ lacking(struct error *err, const char *method, const struct credential *credenti
 }
 
 static enum proof
-answer_offer(struct candidate *c, struct reader list, const struct credential *credential,
-             struct buf *out, struct error *err)
+answer_offer(struct auth_responder *responder, struct reader list,
+             const struct credential *credential, struct buf *out, struct error *err)
 {
-    bool plus = c->scram.binding_len > 0 && sasl_is_offered(list, SCRAM_PLUS);
+    bool plus = responder->scram.binding_len > 0 && sasl_is_offered(list, SCRAM_PLUS);
     struct buf text = {0};
     char nonce[25];
 
     if (!plus && !sasl_is_offered(list, SCRAM_PLAIN))
-        return cannot(err, "offers no SASL mechanism that the proxy has");
+        return cannot_answer(err, "offers no SASL mechanism that the proxy has");
     if (credential->kind != CREDENTIAL_PLAIN && !credential->keys.has_client)
-        return lacking(err, "SCRAM", credential);
+        return missing_credential(err, "SCRAM", credential);
     scram_nonce(nonce);
 
     size_t mark = put_begin(out, 'p');
-    put_string(out, scram_begin(&c->scram, plus, nonce, &text));
+    put_string(out, scram_begin(&responder->scram, plus, nonce, &text));
     put_u32(out, (uint32_t)buf_len(&text));
     buf_append(out, buf_head(&text), buf_len(&text));
     put_end(out, mark);
@@ -201,29 +204,30 @@ answer_offer(struct candidate *c, struct reader list, const struct credential *c
 }
 
 static enum proof
-answer_salt(struct candidate *c, struct reader r, const struct credential *credential,
+answer_salt(struct auth_responder *responder, struct reader r, const struct credential *credential,
             struct buf *out, struct error *err)
 {
     char text[SCRAM_TEXT_LIMIT + 1];
     struct buf reply = {0};
 
-    if (!c->has_salt &&
-        !(read_scram_text(&r, text) && scram_take_challenge(&c->scram, text, &c->keys.salt)))
-        return cannot(err, "sent a malformed SCRAM challenge");
-    c->has_salt = true;
+    if (!responder->has_salt &&
+        !(read_scram_text(&r, text) &&
+          scram_take_challenge(&responder->scram, text, &responder->keys.salt)))
+        return cannot_answer(err, "sent a malformed SCRAM challenge");
+    responder->has_salt = true;
     if (credential->kind != CREDENTIAL_PLAIN) {
-        if (!keys_same_salt(&c->keys.salt, &credential->keys.salt)) {
+        if (!keys_same_salt(&responder->keys.salt, &credential->keys.salt)) {
             error_set(err, SQLSTATE_INVALID_PASSWORD, "has another SCRAM verifier than the proxy");
             error_hint(err, "A stored verifier must be a copy of the server's own.");
             return PROOF_BAD;
         }
-        c->keys = credential->keys;
-    } else if (c->keys.salt.iterations > SCRAM_ITERATION_LIMIT) {
-        return cannot(err, "asks for more than a million SCRAM iterations");
-    } else if (!keys_derive(credential->text, &c->keys)) {
+        responder->keys = credential->keys;
+    } else if (responder->keys.salt.iterations > SCRAM_ITERATION_LIMIT) {
+        return cannot_answer(err, "asks for more than a million SCRAM iterations");
+    } else if (!keys_derive(credential->text, &responder->keys)) {
         return PROOF_UNFINISHED;
     }
-    scram_prove(&c->scram, &c->keys, &reply);
+    scram_prove(&responder->scram, &responder->keys, &reply);
 
     size_t mark = put_begin(out, 'p');
     buf_append(out, buf_head(&reply), buf_len(&reply));
@@ -233,7 +237,7 @@ answer_salt(struct candidate *c, struct reader r, const struct credential *crede
 }
 
 static enum proof
-answer(struct candidate *c, uint32_t code, struct reader r, const char *user,
+answer(struct auth_responder *responder, uint32_t code, struct reader r, const char *user,
        const struct credential *credential, struct buf *out, struct error *err)
 {
     char text[SCRAM_TEXT_LIMIT + 1];
@@ -243,26 +247,26 @@ answer(struct candidate *c, uint32_t code, struct reader r, const char *user,
         return PROOF_GOOD;
     case ASK_CLEAR_TEXT:
         if (credential->kind != CREDENTIAL_PLAIN)
-            return lacking(err, "a clear-text password", credential);
+            return missing_credential(err, "a clear-text password", credential);
         put_text(out, 'p', credential->text);
         return PROOF_GOOD;
     case ASK_MD5:
         if (r.left != 4)
-            return cannot(err, "sent a malformed md5 challenge");
+            return cannot_answer(err, "sent a malformed md5 challenge");
         if (!credential_md5_answer(credential, user, r.next, text))
-            return lacking(err, "md5", credential);
+            return missing_credential(err, "md5", credential);
         put_text(out, 'p', text);
         return PROOF_GOOD;
     case ASK_SASL:
-        return answer_offer(c, r, credential, out, err);
+        return answer_offer(responder, r, credential, out, err);
     case ASK_SASL_CONTINUE:
-        return answer_salt(c, r, credential, out, err);
+        return answer_salt(responder, r, credential, out, err);
     case ASK_SASL_FINAL:
-        if (read_scram_text(&r, text) && scram_server_is_genuine(&c->scram, text))
+        if (read_scram_text(&r, text) && scram_server_is_genuine(&responder->scram, text))
             return PROOF_GOOD;
-        return cannot(err, "did not prove that it knows the password");
+        return cannot_answer(err, "did not prove that it knows the password");
     default:
-        return cannot(err, "asks for a login method that the proxy lacks, such as GSSAPI");
+        return cannot_answer(err, "asks for a login method that the proxy lacks, such as GSSAPI");
     }
 }
 
@@ -278,24 +282,24 @@ may_follow(enum auth_request last, uint32_t code)
 }
 
 enum proof
-candidate_take(struct candidate *c, const struct message *m, const char *user,
-               const struct credential *credential, struct buf *out, struct error *err)
+auth_responder_take(struct auth_responder *responder, const struct message *m, const char *user,
+                    const struct credential *credential, struct buf *out, struct error *err)
 {
     struct reader r = message_body(m);
     uint32_t code = read_u32(&r);
 
-    if (r.bad || !may_follow(c->last, code))
-        return cannot(err, "sent an authentication request out of order");
+    if (r.bad || !may_follow(responder->last, code))
+        return cannot_answer(err, "sent an authentication request out of order");
 
-    enum proof proof = answer(c, code, r, user, credential, out, err);
+    enum proof proof = answer(responder, code, r, user, credential, out, err);
     if (proof == PROOF_GOOD)
-        c->last = (enum auth_request)code;
+        responder->last = (enum auth_request)code;
     return proof;
 }
 
 void
-candidate_free(struct candidate *c)
+auth_responder_free(struct auth_responder *responder)
 {
-    scram_free(&c->scram);
-    OPENSSL_cleanse(c, sizeof *c);
+    scram_free(&responder->scram);
+    OPENSSL_cleanse(responder, sizeof *responder);
 }

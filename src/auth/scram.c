@@ -96,7 +96,7 @@ malformed(struct error *err, const char *detail)
     return false;
 }
 
-/* The header that the client's first message has, if that is one it may have. */
+/* Checks the GS2 header of the client's first message against the mechanism and the binding. */
 static const char *
 accept_header(const struct scram *s, const char *mechanism, const char *text, struct error *err)
 {

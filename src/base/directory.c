@@ -84,7 +84,10 @@ directory_remember_parent(const char *file)
     each_prefix_of_parent(file, remember_one);
 }
 
-/* It is this user's if it cannot be given back, and then no other group gets to write to it. */
+/*
+ * Makes the directory with its old owner and mode. If the owner cannot be restored, it stays this
+ * user's, and no other group may write to it.
+ */
 static int
 make_again(const struct known *k)
 {

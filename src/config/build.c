@@ -172,7 +172,7 @@ nodes_come_from_patroni(const struct reading *reading)
 
 /* Returns false unless the name is that of a node's setting. build_node() applies those. */
 static bool
-judge_node_name(struct reading *reading, const struct config *config,
+check_node_name(struct reading *reading, const struct config *config,
                 const struct assignment *assignment)
 {
     size_t stem = stem_length(assignment->name);
@@ -205,8 +205,8 @@ apply(struct reading *reading, struct config *config, const struct assignment *a
                         assignment->name, new_name);
     if (setting)
         assign(reading, config, setting, assignment, config);
-    else if (!judge_node_name(reading, config, assignment) &&
-             !legacy_judge(assignment, reading->problems))
+    else if (!check_node_name(reading, config, assignment) &&
+             !legacy_check(assignment, reading->problems))
         report_unknown(reading, assignment);
 }
 

@@ -24,7 +24,10 @@ static const struct {
     {"logdir", "work_dir"},
 };
 
-/* Any value but the harmless one asks for a feature that is lacking. */
+/*
+ * Settings for features that pgproxy lacks. Each is an error unless its value turns the feature
+ * off.
+ */
 static const struct lacking {
     const char *name, *harmless, *reason;
 } lacking[] = {
@@ -95,7 +98,7 @@ is_harmless(const struct lacking *feature, const char *value)
 }
 
 bool
-legacy_judge(const struct assignment *assignment, struct problems *problems)
+legacy_check(const struct assignment *assignment, struct problems *problems)
 {
     for (size_t i = 0; i < ARRAY_LEN(lacking); i++) {
         if (strcmp(assignment->name, lacking[i].name) != 0)

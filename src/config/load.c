@@ -72,7 +72,7 @@ publish(const struct sources *sources)
     published->generation = conf->generation;
 }
 
-/* Takes the sources over. */
+/* Takes ownership of sources. */
 static bool
 rebuild(struct sources sources, struct problems *problems)
 {

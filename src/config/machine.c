@@ -11,7 +11,7 @@
 
 #define MOST_DESCRIPTORS (1 << 20) /* the kernel's usual fs.nr_open */
 #define OWN_DESCRIPTORS 64         /* listeners, the log, the event loop, a reserve */
-#define OWN_CHILD_SOCKETS 16       /* a child has a socket to each child; so many are among those */
+#define OWN_CHILD_SOCKETS 16       /* of those 64, the ones for sockets to other children */
 #define DEBIAN_SOCKET_DIRECTORY "/var/run/postgresql"
 
 /* Reads up to two numbers from a file's first line. Those that are not there are 0. */

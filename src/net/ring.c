@@ -47,7 +47,9 @@ submit(struct transfer *transfers, unsigned count)
             answered++;
         }
     }
-    /* Whatever is left in the ring would be written later, from buffers that are gone by then. */
+    /*
+     * Give the ring up: a write left in it would be made later, from a buffer that has been freed.
+     */
     if (answered < count) {
         io_uring_queue_exit(&ring);
         usable = false;

@@ -56,7 +56,7 @@ take_records(struct stream *s, enum tls_status status)
         s->ended = true;
         watch(&s->read_event, &s->reading, false);
     }
-    /* The other end can ask for an answer with every record, and never read one. */
+    /* A peer can make TLS itself reply to every record, and never read the replies. Bound them. */
     if (buf_len(&s->tls->out) > TLS_OUTPUT_LIMIT)
         stream_abort(s);
     else if (buf_len(&s->tls->out) > 0 || !s->tls->established)
@@ -64,7 +64,7 @@ take_records(struct stream *s, enum tls_status status)
 }
 
 static void
-on_handshake_step(struct paced *step)
+on_handshake_step(struct throttled_step *step)
 {
     struct stream *s = CONTAINER_OF(step, struct tls, step)->stream;
 
@@ -77,11 +77,13 @@ on_handshake_step(struct paced *step)
         s->handler(s);
 }
 
-/* A server's handshake goes first, since clients that are logged in may be waiting for it. */
+/*
+ * Queues the next step. One with a server is urgent, since logged-in clients may be waiting for it.
+ */
 static void
 continue_handshake(struct stream *s)
 {
-    pace(&s->tls->step, on_handshake_step, !s->tls->accepting);
+    throttle_run(&s->tls->step, on_handshake_step, !s->tls->accepting);
 }
 
 static void
@@ -161,7 +163,10 @@ take_result(struct stream *s, const struct transfer *t)
     return s->broken ? t->len : (size_t)MAX(t->result, 0);
 }
 
-/* The same through TLS. Bytes count only when their records have gone, so an empty out is final. */
+/*
+ * As take_result(), with TLS. Plain bytes stay in s->out until their records have been written, so
+ * an empty s->out means that nothing is left to send.
+ */
 static size_t
 take_records_result(struct stream *s, const struct transfer *t)
 {
@@ -176,7 +181,10 @@ take_records_result(struct stream *s, const struct transfer *t)
     buf_free(&tls->out);
     tls->sealed = 0;
     s->broken |= s->ended && !tls->established;
-    /* A client in mid-handshake can only be owed a farewell, which it could not read. */
+    /*
+     * Output for a client in mid-handshake can only be a final error. It cannot read that, so drop
+     * it.
+     */
     return s->broken || (tls->accepting && !tls->established) ? len : count;
 }
 
@@ -210,9 +218,9 @@ stream_send_now(struct stream *s)
 }
 
 static void
-on_news(struct deferred *d)
+on_handler_due(struct deferred *d)
 {
-    struct stream *s = CONTAINER_OF(d, struct stream, news);
+    struct stream *s = CONTAINER_OF(d, struct stream, handler_due);
 
     s->handler(s);
 }
@@ -228,7 +236,7 @@ end_flush(struct stream *s, const struct transfer *t, bool was_broken)
     bool has_room = s->backlogged && buf_len(&s->out) < STREAM_BACKLOG;
     if (has_room || s->broken != was_broken || (was_blocked && !s->writing)) {
         s->backlogged &= !has_room;
-        defer(&s->news, on_news);
+        defer(&s->handler_due, on_handler_due);
     }
 }
 
@@ -313,7 +321,7 @@ stream_detach(struct stream *s)
     watch(&s->read_event, &s->reading, false);
     watch(&s->write_event, &s->writing, false);
     leave_queue(s);
-    defer_cancel(&s->news);
+    defer_cancel(&s->handler_due);
     buf_free(&s->in);
     buf_free(&s->out);
     tls_free(s->tls);
@@ -391,7 +399,7 @@ void
 stream_wait(struct stream *s, usec_t deadline)
 {
     if (s->tls && s->tls->step.queued) {
-        pace_cancel(&s->tls->step);
+        throttle_cancel(&s->tls->step);
         on_handshake_step(&s->tls->step);
         return;
     }
@@ -412,7 +420,7 @@ stream_abort(struct stream *s)
     watch(&s->write_event, &s->writing, false);
     s->ended = s->broken = true;
     s->error = ECONNABORTED;
-    defer(&s->news, on_news);
+    defer(&s->handler_due, on_handler_due);
 }
 
 void

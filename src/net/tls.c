@@ -99,7 +99,7 @@ tls_free(struct tls *tls)
 {
     if (!tls)
         return;
-    pace_cancel(&tls->step);
+    throttle_cancel(&tls->step);
     SSL_free(tls->ssl);
     buf_free(&tls->in);
     buf_free(&tls->out);

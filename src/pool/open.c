@@ -61,8 +61,8 @@ struct opening {
     uint64_t published_lsn, replayed_lsn;
     struct server *server;
     struct credential credential;
-    struct candidate candidate;
-    struct paced derivation;
+    struct auth_responder responder;
+    struct throttled_step derivation;
 };
 
 void
@@ -70,8 +70,8 @@ opening_free(struct server *s)
 {
     if (!s->opening)
         return;
-    pace_cancel(&s->opening->derivation);
-    candidate_free(&s->opening->candidate);
+    throttle_cancel(&s->opening->derivation);
+    auth_responder_free(&s->opening->responder);
     credential_wipe(&s->opening->credential);
     free(s->opening);
     s->opening = NULL;
@@ -215,7 +215,7 @@ find_credential(struct server *s, struct error *err)
 {
     struct opening *o = s->opening;
     struct account *account = s->pool->account;
-    struct scram *scram = &o->candidate.scram;
+    struct scram *scram = &o->responder.scram;
 
     if (!s->dedicated)
         account_challenge_guests(account, s->node);
@@ -247,7 +247,8 @@ take_authentication(struct server *s, const struct message *m, struct refusal *w
         if (asks && o->dedicated_to && o->dedicated_to->relay)
             proof = o->dedicated_to->relay(o->dedicated_to, m, &err) ? PROOF_GOOD : PROOF_BAD;
         else
-            proof = candidate_take(&o->candidate, m, user, &o->credential, &s->stream.out, &err);
+            proof =
+                auth_responder_take(&o->responder, m, user, &o->credential, &s->stream.out, &err);
     }
     if (proof == PROOF_BAD) {
         error_set(&why->error, err.sqlstate, "could not log in to node %d as \"%s\": the server %s",
@@ -427,7 +428,7 @@ take_tls_answer(struct server *s)
 }
 
 static void
-on_derivation(struct paced *step)
+on_derivation(struct throttled_step *step)
 {
     on_input(&CONTAINER_OF(step, struct opening, derivation)->server->stream);
 }
@@ -444,7 +445,7 @@ take_message(struct server *s, const struct message *m)
     else
         proof = take_reply(s, m, &why) ? PROOF_GOOD : PROOF_BAD;
     if (proof == PROOF_UNFINISHED)
-        pace(&s->opening->derivation, on_derivation, true);
+        throttle_run(&s->opening->derivation, on_derivation, true);
     if (proof != PROOF_BAD)
         return proof == PROOF_GOOD;
     if (m->type != 'E' || strcmp(why.error.sqlstate, SQLSTATE_INVALID_AUTHORIZATION) != 0 ||

@@ -5,8 +5,8 @@
  * with a password. A guest is admitted only while there are none, none is opened while there are
  * guests, and one that arrives from another child meanwhile is closed.
  */
+#include "auth/auth_cache.h"
 #include "auth/files.h"
-#include "auth/keyring.h"
 #include "pool/internal.h"
 
 bool
@@ -35,7 +35,7 @@ account_credential(struct account *account, struct credential *out)
         return false;
     if (passwd_find(&conf->logins->passwd, account->key.user, out) && out->kind == CREDENTIAL_PLAIN)
         return true;
-    keyring_find_latest(account->database, account->key.user, &account->credential);
+    auth_cache_find_latest(account->database, account->key.user, &account->credential);
     *out = account->credential;
     return true;
 }

@@ -62,7 +62,7 @@ logins_store(const struct buf *key, const struct buf *value, usec_t checked_at)
     shared_lock(&cache->lock);
 
     struct entry *e = place_for(key);
-    cache->version++; /* a look-up that sees this then waits for the lock */
+    cache->version++; /* first: a child that sees the change then waits for the lock */
     e->checked_at = 0;
     e->key_len = (uint32_t)buf_len(key);
     e->value_len = (uint32_t)buf_len(value);

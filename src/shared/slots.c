@@ -23,7 +23,7 @@ struct node_slots {
 };
 
 static struct table {
-    pthread_mutex_t lock; /* orders those who take a slot or a pool; giving one up needs none */
+    pthread_mutex_t lock; /* held to take a slot or join a pool, but not to give one up */
     _Atomic int pool_count, slot_count;
     _Atomic uint32_t freed;
     _Atomic bool has_orphans;
@@ -132,6 +132,7 @@ find_pool(int node, const char *database, const char *user)
     return -1;
 }
 
+/* An entry with no member and no slot, or a new one, or -1. Called with the lock held. */
 static int
 unused_pool(void)
 {
@@ -196,6 +197,7 @@ struct census {
     int in_pool, logged_in, on_node, first_free;
 };
 
+/* Counts the slots of a pool and of a node; -1 matches none. Exact only under the lock. */
 static struct census
 take_census(int pool, int node)
 {
@@ -262,6 +264,11 @@ node_answer_claim(int node)
     return seen < now && atomic_compare_exchange_strong(answered, &seen, now + CLAIM_LIFE);
 }
 
+/*
+ * Whether the request may have a slot. Called with the lock held. If another pool has an older
+ * claim on the node, one free slot is kept back for it. A waiter that finds the node full, and has
+ * no older claim ahead of it, becomes the claimant.
+ */
 static enum reservation
 decide(const struct slot_request *request, int node, struct census census)
 {

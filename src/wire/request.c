@@ -49,7 +49,7 @@ read_fields(struct request *r, struct reader *body)
         r->rest = *body;
         read_bytes(body, (size_t)read_u16(body) * 2);
         r->count = read_u16(body);
-        read_bytes(body, body->left); /* the values are the server's to check */
+        read_bytes(body, body->left); /* skip the values: the server checks them */
         break;
     case 'E':
         r->portal = read_string(body, NULL);

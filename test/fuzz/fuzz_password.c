@@ -16,8 +16,8 @@
 #define MAX_ROUNDS 100 /* of key derivation, so that a huge iteration count is given up */
 
 struct login {
-    struct examiner examiner;
-    struct candidate candidate;
+    struct auth_challenger challenger;
+    struct auth_responder responder;
     struct credential stored, offered;
     struct buf to_client, to_server;
     const uint8_t *edits;
@@ -65,9 +65,10 @@ deliver(struct login *l, struct buf *queue)
     struct error err;
 
     for (int round = 0; proof == PROOF_UNFINISHED && round < MAX_ROUNDS; round++)
-        proof = queue == &l->to_client
-                    ? candidate_take(&l->candidate, &m, USER, &l->offered, &l->to_server, &err)
-                    : examiner_take(&l->examiner, &m, USER, &l->stored, &l->to_client, &err);
+        proof =
+            queue == &l->to_client
+                ? auth_responder_take(&l->responder, &m, USER, &l->offered, &l->to_server, &err)
+                : auth_challenger_take(&l->challenger, &m, USER, &l->stored, &l->to_client, &err);
     free((void *)m.bytes);
     return proof == PROOF_GOOD;
 }
@@ -106,21 +107,21 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                   (method != ASK_SASL || l.stored.kind != CREDENTIAL_MD5) &&
                   (method != ASK_MD5 || l.stored.kind != CREDENTIAL_SCRAM);
 
-    l.examiner.scram.binding_len = choice[2] & 1 ? KEY_SIZE : 0;
-    l.candidate.scram.binding_len = choice[2] & 2 ? KEY_SIZE : 0;
+    l.challenger.scram.binding_len = choice[2] & 1 ? KEY_SIZE : 0;
+    l.responder.scram.binding_len = choice[2] & 2 ? KEY_SIZE : 0;
     assert(credential_plain(&l.offered, wrong ? "another" : PASSWORD));
-    examiner_ask(&l.examiner, method, &l.to_client);
+    auth_challenger_ask(&l.challenger, method, &l.to_client);
     while (good && buf_len(&l.to_client) + buf_len(&l.to_server) > 0)
         good = deliver(&l, buf_len(&l.to_client) ? &l.to_client : &l.to_server);
 
-    bool passed = l.examiner.asked == ASK_NOTHING;
+    bool passed = l.challenger.asked == ASK_NOTHING;
     /* An edit can spell the clear-text password out. */
     if (!l.altered)
         assert(passed == (usable && !wrong) && passed == good);
     else if (!usable || (wrong && method != ASK_CLEAR_TEXT))
         assert(!passed);
-    scram_free(&l.examiner.scram);
-    candidate_free(&l.candidate);
+    scram_free(&l.challenger.scram);
+    auth_responder_free(&l.responder);
     buf_free(&l.to_client);
     buf_free(&l.to_server);
     return 0;

@@ -146,26 +146,26 @@ deliver(struct buf *wire, bool damage)
     return m;
 }
 
-/* Returns whether the examiner was satisfied; trusted says whether the candidate was. */
+/* Returns whether the challenger was satisfied; trusted says whether the responder was. */
 static bool
 play(struct duel *d, bool *trusted)
 {
-    struct examiner e = {0};
-    struct candidate c = {0};
+    struct auth_challenger e = {0};
+    struct auth_responder c = {0};
     struct buf down = {0}, up = {0};
     enum proof proof = PROOF_GOOD;
     struct error err;
 
     set_binding(&e.scram, d->seen_by_server);
     set_binding(&c.scram, d->seen_by_client);
-    examiner_ask(&e, d->method, &down);
+    auth_challenger_ask(&e, d->method, &down);
     for (int n = 1; proof == PROOF_GOOD && buf_len(&down) + buf_len(&up) > 0; n++) {
         bool to_client = buf_len(&down) > 0;
         struct message m = deliver(to_client ? &down : &up, n == d->damaged);
 
         do
-            proof = to_client ? candidate_take(&c, &m, "u", &d->given, &up, &err)
-                              : examiner_take(&e, &m, "u", &d->stored, &down, &err);
+            proof = to_client ? auth_responder_take(&c, &m, "u", &d->given, &up, &err)
+                              : auth_challenger_take(&e, &m, "u", &d->stored, &down, &err);
         while (proof == PROOF_UNFINISHED);
         free((void *)m.bytes);
     }
@@ -173,7 +173,7 @@ play(struct duel *d, bool *trusted)
     buf_free(&down);
     buf_free(&up);
     scram_free(&e.scram);
-    candidate_free(&c);
+    auth_responder_free(&c);
     return e.asked == ASK_NOTHING;
 }
 
@@ -250,7 +250,7 @@ test_a_server_cannot_cut_scram_short(void **state)
 
     (void)state;
     for (size_t i = 0; i < ARRAY_LEN(tricks); i++) {
-        struct candidate c = {0};
+        struct auth_responder c = {0};
         struct buf down = {0}, up = {0};
         struct message m = {0};
         struct error err;
@@ -258,13 +258,13 @@ test_a_server_cannot_cut_scram_short(void **state)
         put_sasl_offer(&down, false);
         put_auth_request(&down, tricks[i], NULL, 0);
         message_peek(&down, &m);
-        assert_int_equal(candidate_take(&c, &m, "u", &given, &up, &err), PROOF_GOOD);
+        assert_int_equal(auth_responder_take(&c, &m, "u", &given, &up, &err), PROOF_GOOD);
         buf_consume(&down, m.size);
         message_peek(&down, &m);
-        assert_int_equal(candidate_take(&c, &m, "u", &given, &up, &err), PROOF_BAD);
+        assert_int_equal(auth_responder_take(&c, &m, "u", &given, &up, &err), PROOF_BAD);
         buf_free(&down);
         buf_free(&up);
-        candidate_free(&c);
+        auth_responder_free(&c);
     }
 }
 

@@ -4,8 +4,8 @@
  * Each child has at most one connection for the query. No client ever gets it, it carries none of a
  * client's settings, and the user's name reaches it only as a bound value.
  */
+#include "auth/auth_cache.h"
 #include "auth/files.h"
-#include "auth/keyring.h"
 #include "session/login/login.h"
 
 #define IDLE_LIMIT SECOND
@@ -107,7 +107,7 @@ take_reply(const struct message *m)
         error_set(&query.failure, "", "auth_query failed: %s", error_field(m, 'M'));
     } else if (m->type == 'Z') {
         if (!query.failure.message[0])
-            keyring_store_secret(query.user, &query.secret, query.asked_at);
+            auth_cache_store_secret(query.user, &query.secret, query.asked_at);
         timer_start(&query.timer, IDLE_LIMIT, on_timer);
         wake_asker();
     }
@@ -260,7 +260,7 @@ auth_query_find_secret(struct client_auth *t)
         conf->auth_user[0]) {
         t->looked_up =
             (!t->client->wait.waiter.pool &&
-             keyring_find_secret(user, t->began - conf->login_check_interval, &t->secret)) ||
+             auth_cache_find_secret(user, t->began - conf->login_check_interval, &t->secret)) ||
             (backend_auth_enter(t, &semaphore, 1) && ask_server(t));
         if (!t->looked_up)
             return false;

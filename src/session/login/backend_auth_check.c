@@ -7,7 +7,7 @@
  */
 #include <stdlib.h>
 
-#include "auth/keyring.h"
+#include "auth/auth_cache.h"
 #include "cluster/cluster.h"
 #include "session/login/login.h"
 
@@ -220,8 +220,8 @@ on_confirmation(struct waiter *w, struct server *s, const struct refusal *why)
          strcmp(why->error.sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) == 0)) {
         if (s)
             server_close(s);
-        keyring_store_login(c->account->database, c->subject.user, &t->secret, checked,
-                            t->asked_at);
+        auth_cache_store_login(c->account->database, c->subject.user, &t->secret, checked,
+                               t->asked_at);
         confirmed(t, checked);
     } else {
         take_refusal(t, why);
@@ -237,8 +237,8 @@ backend_auth_confirm(struct client_auth *t)
     bool checked;
 
     if (!c->wait.waiter.pool &&
-        keyring_find_login(c->account->database, key->user, &t->secret,
-                           t->began - conf->login_check_interval, &checked)) {
+        auth_cache_find_login(c->account->database, key->user, &t->secret,
+                              t->began - conf->login_check_interval, &checked)) {
         confirmed(t, checked);
         return;
     }
@@ -292,7 +292,7 @@ on_question(struct waiter *w, const struct message *m, struct error *err)
         return error_set(err, SQLSTATE_INVALID_AUTHORIZATION, "asks for too weak a method");
     }
     if (!t->relaying && !c->replication)
-        keyring_store_demand(c->account->database, c->subject.user, t->asked_at);
+        auth_cache_store_password_request(c->account->database, c->subject.user, t->asked_at);
     t->relaying = true;
     t->answer_due = code != ASK_SASL_FINAL;
     if (code == ASK_SASL)

@@ -9,8 +9,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "auth/auth_cache.h"
 #include "auth/files.h"
-#include "auth/keyring.h"
 #include "cluster/cluster.h"
 #include "session/login/login.h"
 #include "shared/segment.h"
@@ -32,8 +32,8 @@ client_auth_free(struct client *c)
     if (!t)
         return;
     backend_auth_end(t);
-    pace_cancel(&t->examination);
-    scram_free(&t->examiner.scram);
+    throttle_cancel(&t->examination);
+    scram_free(&t->auth_challenger.scram);
     credential_wipe(&t->secret);
     recycled_free(t, sizeof *t);
     c->login->auth = NULL;
@@ -54,7 +54,7 @@ client_auth_deny(struct client_auth *t, const char *reason)
     struct error err;
 
     if (t->looked_up) /* it may have just been changed */
-        keyring_doubt_secret(c->subject.user);
+        auth_cache_forget_secret(c->subject.user);
     error_set(&err, SQLSTATE_INVALID_PASSWORD, "password authentication failed for user \"%s\"",
               c->subject.user);
     put_error_from(&c->stream.out, "FATAL", &err, "auth_failed");
@@ -69,8 +69,9 @@ ask(struct client_auth *t, enum auth_request method)
     struct stream *stream = &t->client->stream;
 
     t->step = AUTH_ASK_CLIENT;
-    t->examiner.scram.binding_len = tls_binding(stream->tls, t->examiner.scram.binding);
-    examiner_ask(&t->examiner, method, &stream->out);
+    t->auth_challenger.scram.binding_len =
+        tls_binding(stream->tls, t->auth_challenger.scram.binding);
+    auth_challenger_ask(&t->auth_challenger, method, &stream->out);
 }
 
 void
@@ -127,7 +128,7 @@ pass(struct client_auth *t)
 }
 
 static void
-examine(struct paced *step)
+examine(struct throttled_step *step)
 {
     struct client_auth *t = CONTAINER_OF(step, struct client_auth, examination);
     struct client *c = t->client;
@@ -140,9 +141,10 @@ examine(struct paced *step)
     if (t->collecting)
         collect(t, &m);
     else
-        proof = examiner_take(&t->examiner, &m, c->subject.user, &t->secret, &c->stream.out, &err);
+        proof = auth_challenger_take(&t->auth_challenger, &m, c->subject.user, &t->secret,
+                                     &c->stream.out, &err);
     if (proof == PROOF_UNFINISHED) {
-        pace(step, examine, true);
+        throttle_run(step, examine, true);
         return;
     }
     if (c->phase != PHASE_STARTUP)
@@ -154,7 +156,7 @@ examine(struct paced *step)
     else if (proof == PROOF_BAD)
         client_auth_deny(t, t->deferred_failure ? t->deferred_failure
                                                 : "the password does not match the stored secret");
-    else if (!t->collecting && t->examiner.asked == ASK_NOTHING)
+    else if (!t->collecting && t->auth_challenger.asked == ASK_NOTHING)
         pass(t);
     client_advance(c);
 }
@@ -165,7 +167,7 @@ client_auth_challenge(struct client *c, int node)
     struct client_auth *t = c->login->auth;
 
     if (node == cluster_primary(c->account->database->cluster) && !c->replication)
-        keyring_store_demand(c->account->database, c->subject.user, clock_now());
+        auth_cache_store_password_request(c->account->database, c->subject.user, clock_now());
     lease_stop_waiting(c);
     client_auth_leave_guests(c);
     settings_assign(&c->login_report, NULL);
@@ -270,7 +272,7 @@ client_auth_advance(struct client *c)
     if (t->step == AUTH_FIND_SECRET)
         find_proof(t);
     if (c->phase == PHASE_STARTUP && t->step == AUTH_ASK_CLIENT && client_auth_next_message(t, &m))
-        pace(&t->examination, examine, false);
+        throttle_run(&t->examination, examine, false);
     if (c->phase == PHASE_STARTUP && c->stream.ended && !t->examination.queued)
         client_end(c);
     if (c->phase == PHASE_STARTUP && t->step == AUTH_ASK_SERVER)

@@ -47,8 +47,8 @@ struct client_auth {
     bool collecting;              /* a clear-text password, for the server to check */
     bool verified;                /* the client has proved the stored secret */
     const char *deferred_failure; /* why it must fail whatever it says; for the log */
-    struct examiner examiner;
-    struct paced examination;
+    struct auth_challenger auth_challenger;
+    struct throttled_step examination;
 
     /* The question to a server */
     struct semaphore *semaphore;

@@ -4,7 +4,7 @@
  * The answer is kept for login_check_interval in the cache that all children share. Each account
  * also remembers the last one that it found there, which stands only until that cache changes.
  */
-#include "auth/keyring.h"
+#include "auth/auth_cache.h"
 #include "cluster/cluster.h"
 #include "config/config.h"
 #include "session/login/login.h"
@@ -113,7 +113,8 @@ login_cache_needs_password(struct account *account, usec_t oldest)
 
     if (account->last_demand.cache_version != version) {
         account->last_demand.cache_version = version;
-        account->last_demand.at = keyring_latest_demand(account->database, account->key.user);
+        account->last_demand.at =
+            auth_cache_latest_password_request(account->database, account->key.user);
     }
     return account->last_demand.at && account->last_demand.at >= oldest;
 }

@@ -5,14 +5,14 @@
  * and no query lists that state. So each client of such a database gets a connection of its own.
  * What is remembered here only spares the pooled connection that would show this again.
  */
-#include "auth/keyring.h"
+#include "auth/auth_cache.h"
 #include "config/config.h"
 #include "session/login/login.h"
 
 bool
 login_trigger_is_known(const struct client *c)
 {
-    return !conf->ignore_login_triggers && keyring_has_login_trigger(c->account->database);
+    return !conf->ignore_login_triggers && auth_cache_has_login_trigger(c->account->database);
 }
 
 bool
@@ -23,9 +23,9 @@ login_trigger_note(const struct client *c, const struct server *s)
     struct error err;
 
     /* A connection that has been in the pool may be older than the trigger. */
-    if ((!present && !s->dedicated) || present == keyring_has_login_trigger(database))
+    if ((!present && !s->dedicated) || present == auth_cache_has_login_trigger(database))
         return present;
-    keyring_store_login_trigger(database, present);
+    auth_cache_store_login_trigger(database, present);
     if (present) {
         error_set(&err, "",
                   "database \"%s\" has a login event trigger, so each of its clients gets a "

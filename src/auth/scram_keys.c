@@ -1,5 +1,5 @@
 /*
- * keys.c - from a password to SCRAM's keys
+ * scram_keys.c - from a password to SCRAM's keys
  *
  * OpenSSL's PBKDF2 cannot be interrupted, and a role or a server chooses how long it runs. So the
  * rounds of HMAC (RFC 5802's Hi) are counted here, a slice at a time.

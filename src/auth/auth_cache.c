@@ -1,5 +1,5 @@
-/* keyring.c - facts about passwords, as entries of the login cache */
-#include "auth/keyring.h"
+/* auth_cache.c - facts about passwords, as entries of the login cache */
+#include "auth/auth_cache.h"
 
 #include "shared/logins.h"
 #include "wire/message.h"
@@ -60,27 +60,27 @@ find(struct subject subject, usec_t oldest, void *bytes, size_t len)
 }
 
 void
-keyring_store_secret(const char *user, const struct credential *secret, usec_t when)
+auth_cache_store_secret(const char *user, const struct credential *secret, usec_t when)
 {
     store((struct subject){'S', NULL, user, NULL}, secret, sizeof *secret, when);
 }
 
 bool
-keyring_find_secret(const char *user, usec_t oldest, struct credential *secret)
+auth_cache_find_secret(const char *user, usec_t oldest, struct credential *secret)
 {
     oldest = logins_valid_since(NULL, user, oldest);
     return find((struct subject){'S', NULL, user, NULL}, oldest, secret, sizeof *secret);
 }
 
 void
-keyring_doubt_secret(const char *user)
+auth_cache_forget_secret(const char *user)
 {
     store((struct subject){'S', NULL, user, NULL}, "", 1, LONG_AGO);
 }
 
 void
-keyring_store_login(const struct database *database, const char *user,
-                    const struct credential *credential, bool checked, usec_t when)
+auth_cache_store_login(const struct database *database, const char *user,
+                       const struct credential *credential, bool checked, usec_t when)
 {
     store((struct subject){'L', database, user, credential}, &checked, sizeof checked, when);
     if (checked)
@@ -88,8 +88,8 @@ keyring_store_login(const struct database *database, const char *user,
 }
 
 bool
-keyring_find_login(const struct database *database, const char *user,
-                   const struct credential *credential, usec_t oldest, bool *checked)
+auth_cache_find_login(const struct database *database, const char *user,
+                      const struct credential *credential, usec_t oldest, bool *checked)
 {
     oldest = logins_valid_since(database->name, user, oldest);
     return find((struct subject){'L', database, user, credential}, oldest, checked,
@@ -97,19 +97,19 @@ keyring_find_login(const struct database *database, const char *user,
 }
 
 bool
-keyring_find_latest(const struct database *database, const char *user, struct credential *out)
+auth_cache_find_latest(const struct database *database, const char *user, struct credential *out)
 {
     return find((struct subject){'K', database, user, NULL}, 0, out, sizeof *out);
 }
 
 void
-keyring_store_demand(const struct database *database, const char *user, usec_t when)
+auth_cache_store_password_request(const struct database *database, const char *user, usec_t when)
 {
     store((struct subject){'D', database, user, NULL}, "", 1, when);
 }
 
 usec_t
-keyring_latest_demand(const struct database *database, const char *user)
+auth_cache_latest_password_request(const struct database *database, const char *user)
 {
     usec_t oldest = logins_valid_since(database->name, user, 0);
     char nothing;
@@ -118,13 +118,13 @@ keyring_latest_demand(const struct database *database, const char *user)
 }
 
 void
-keyring_store_login_trigger(const struct database *database, bool present)
+auth_cache_store_login_trigger(const struct database *database, bool present)
 {
     store((struct subject){'T', database, "", NULL}, &present, sizeof present, clock_now());
 }
 
 bool
-keyring_has_login_trigger(const struct database *database)
+auth_cache_has_login_trigger(const struct database *database)
 {
     bool present;
 

@@ -1,11 +1,11 @@
-/* pace.c - a queue of costly steps */
-#include "net/pace.h"
+/* throttle.c - a queue of costly steps */
+#include "net/throttle.h"
 
 #include "net/loop.h"
 
 #define ALLOWANCE (MSEC / 2)
 
-static TAILQ_HEAD(, paced) queue = TAILQ_HEAD_INITIALIZER(queue);
+static TAILQ_HEAD(, throttled_step) queue = TAILQ_HEAD_INITIALIZER(queue);
 static struct deferred turn_end;
 static struct timer next_turn;
 
@@ -23,8 +23,8 @@ work(struct deferred *d)
 {
     usec_t until = clock_now() + ALLOWANCE;
 
-    for (struct paced *step; (step = TAILQ_FIRST(&queue)) && clock_now() < until;) {
-        pace_cancel(step);
+    for (struct throttled_step *step; (step = TAILQ_FIRST(&queue)) && clock_now() < until;) {
+        throttle_cancel(step);
         step->run(step);
     }
     defer_cancel(d);
@@ -33,7 +33,7 @@ work(struct deferred *d)
 }
 
 void
-pace(struct paced *step, void (*run)(struct paced *), bool urgent)
+throttle_run(struct throttled_step *step, void (*run)(struct throttled_step *), bool urgent)
 {
     if (step->queued)
         return;
@@ -48,7 +48,7 @@ pace(struct paced *step, void (*run)(struct paced *), bool urgent)
 }
 
 void
-pace_cancel(struct paced *step)
+throttle_cancel(struct throttled_step *step)
 {
     if (step->queued)
         TAILQ_REMOVE(&queue, step, link);

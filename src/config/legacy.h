@@ -7,7 +7,7 @@
 const char *legacy_new_name(const char *name);
 
 /* Returns false for a name that Pgpool-II does not have. Otherwise adds any warning or error. */
-bool legacy_judge(const struct assignment *assignment, struct problems *problems);
+bool legacy_check(const struct assignment *assignment, struct problems *problems);
 
 /* Offers the names that have no wildcard. */
 void legacy_offer_names(struct nearest *nearest);
