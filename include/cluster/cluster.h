@@ -17,7 +17,7 @@
 
 #define MAX_CLUSTERS 1
 
-/* How long the monitor's word holds. It renews it at least once a second. */
+/* How long what the monitor publishes stays valid. It renews it at least once a second. */
 #define MONITOR_LEASE (3 * SECOND)
 
 /* Tells one run of a server from another, whatever the session's settings are. */
@@ -48,7 +48,7 @@ struct node_view {
     enum node_role role;   /* as the node itself last said */
     bool readable;         /* up, and the primary or a standby that follows it */
     usec_t expires;        /* cluster_node() clears readable from then on; 0 for never */
-    int64_t started;       /* a standby's postmaster start time, or 0: the process described */
+    int64_t started;       /* start time of the standby's postmaster that this describes, or 0 */
     bool position_known;   /* if not, the fields below mean nothing */
     usec_t replayed_until; /* it has replayed every commit acknowledged before this moment */
     uint64_t replayed_lsn; /* the position behind that */
@@ -121,7 +121,7 @@ uint32_t cluster_node_epoch(int node);
 /* Changes with any node's status, role, address or epoch. Children poll it. */
 uint32_t cluster_version(const struct cluster *cluster);
 
-/* Evidence from children. Each may wake the monitor, and is cheap when repeated. */
+/* Reports from children. Each may wake the monitor, and is cheap when repeated. */
 void cluster_report_failure(int node); /* a connection failed, or was lost */
 void cluster_report_login(int node, bool in_recovery);
 void cluster_want_positions(

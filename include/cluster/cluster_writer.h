@@ -19,7 +19,7 @@ void cluster_published_node(int node, struct node_view *view);
 /* A monitor that was killed may have changed something and not yet the version. */
 void cluster_touch(struct cluster *cluster);
 
-/* Readable when there is evidence or a request. Call cluster_clear_wakeup(), then take them. */
+/* Readable when there is a report or a request. Call cluster_clear_wakeup(), then take them. */
 int cluster_wakeup_fd(void);
 void cluster_clear_wakeup(void);
 
@@ -27,9 +27,11 @@ bool cluster_take_failure(int node);
 /* The role that a child last saw at login, or ROLE_UNKNOWN if there is no news. */
 enum node_role cluster_take_login(int node);
 
-/* Whether positions were wanted since the last call. From now on, wanting them wakes nobody... */
+/*
+ * Whether positions were wanted since the last call. Children then stop waking the monitor for it.
+ */
 bool cluster_take_want(struct cluster *cluster);
-/* ...until this returns true. It returns false if they have been wanted meanwhile. */
+/* Makes children wake the monitor again. Fails if positions have been wanted meanwhile. */
 bool cluster_await_want(struct cluster *cluster);
 
 /* The oldest unanswered request whose ticket is above `after`, or 0 if there is none. */

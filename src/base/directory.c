@@ -85,8 +85,8 @@ directory_remember_parent(const char *file)
 }
 
 /*
- * Makes the directory with its old owner and mode. If the owner cannot be restored, it stays this
- * user's, and no other group may write to it.
+ * Makes the directory with its old owner, group and mode, as far as this user may. If it ends up in
+ * another group, that group gets no more right to write than everyone has.
  */
 static int
 make_again(const struct known *k)

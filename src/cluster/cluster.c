@@ -1,4 +1,4 @@
-/* cluster.c - node state in shared memory, and the evidence and requests that flow back */
+/* cluster.c - clusters and nodes in shared memory, and reports and requests to the monitor */
 #include "cluster/cluster_writer.h"
 
 #include <errno.h>
@@ -19,10 +19,11 @@ struct shared_node {
     _Atomic int login_role;
 };
 
+/* Whether children want newer WAL positions than the monitor has published. */
 enum want {
-    WANT_ASLEEP, /* the next child to want positions wakes the monitor */
-    WANT_WATCHED,
-    WANT_RAISED,
+    WANT_ASLEEP,  /* the next child to want positions wakes the monitor */
+    WANT_WATCHED, /* the monitor is polling this, and needs no wake-up */
+    WANT_RAISED,  /* a child wants them */
 };
 
 /* A slot's tag is its ticket and its phase in one word, so a reused slot is never mistaken. */

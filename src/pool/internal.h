@@ -109,5 +109,5 @@ void handover_listen(void);
 bool handover_send(struct server *s, int child);
 
 /* maintenance.c */
-void maintenance_wake(void);        /* starts the timer, which stops when there are no pools */
+void maintenance_wake(void);        /* starts the timer, unless it is running */
 void maintenance_server_gone(void); /* lets a retiring child see whether it is done */
