@@ -224,6 +224,8 @@ bool node_stale(const struct topology *t, int node);
 bool rival_is_undecided(const struct topology *t, int node);
 /* Whether any node does, so that the incumbent must take no writes. */
 bool rival_blocks_incumbent(const struct topology *t);
+/* Whether it is another server that is out of recovery on the incumbent's own timeline. */
+bool rival_is_copy(const struct topology *t, int node);
 /* Whether writes may now move to the rival... */
 bool rival_may_take_over(const struct topology *t, usec_t now);
 /* ...or return to the incumbent. */

@@ -122,8 +122,8 @@ eligible(const struct topology *t, int node, usec_t now)
     if (rival_is_undecided(t, node))
         return true;
     /* A rival that was passed over lacks every write that has been acknowledged since. */
-    if (t->on_rival != RIVAL_KEEP && n->facts.timeline > t->timeline &&
-        n->facts.timeline <= t->passed_over)
+    if (t->on_rival != RIVAL_KEEP && n->facts.timeline <= t->passed_over &&
+        (n->facts.timeline > t->timeline || rival_is_copy(t, node)))
         return false;
     return seat_vacant(t, now);
 }

@@ -31,6 +31,19 @@ rival_is_undecided(const struct topology *t, int node)
 }
 
 bool
+rival_is_copy(const struct topology *t, int node)
+{
+    const struct server_facts *facts = &t->nodes[node].facts;
+
+    if (node == t->incumbent || facts->role != ROLE_PRIMARY || !facts->timeline_exact ||
+        facts->timeline != t->timeline || node_foreign(t, &t->nodes[node]))
+        return false;
+    /* The same start time means a second address of the incumbent itself. */
+    return t->incumbent == NO_NODE || !facts->started ||
+           facts->started != t->nodes[t->incumbent].facts.started;
+}
+
+bool
 rival_blocks_incumbent(const struct topology *t)
 {
     if (t->on_rival == RIVAL_KEEP || t->incumbent == NO_NODE)
@@ -118,7 +131,8 @@ rival_forget_if_gone(struct topology *t)
     for (int i = 0; i < t->count; i++) {
         const struct node_state *n = &t->nodes[i];
 
-        if (n->configured && (n->contact != CONTACT_SURVEYED || n->facts.timeline > t->timeline))
+        if (n->configured && (n->contact != CONTACT_SURVEYED || n->facts.timeline > t->timeline ||
+                              rival_is_copy(t, i)))
             return;
     }
     t->passed_over = 0;

@@ -320,6 +320,9 @@ judge(struct topology *t, int node, usec_t now)
         t->passed_over = MAX(t->passed_over, n->facts.timeline);
         n->promoted = false;
     }
+    /* A copy that runs beside the primary gets none of its writes. */
+    if (false_primary && rival_is_copy(t, node))
+        t->passed_over = MAX(t->passed_over, t->timeline);
     if (n->status == NODE_WAITING && n->liveness == LIVENESS_ALIVE)
         mark_up(t, node);
     if (false_primary && t->detach_false_primary && n->may_fail_over && now >= t->suspended_until)

@@ -171,3 +171,20 @@ def test_a_hold_survives_a_restart(stage):
     proxy.stop()
     proxy.start()
     wait_for_alarms(proxy, *HELD)
+
+
+def test_a_standby_started_as_a_primary_does_not_take_over(stage, connect):
+    cluster, proxy = stage()
+    real, copy = cluster.servers
+    copy.stop()
+    (copy.data / "standby.signal").unlink()
+    copy.start()
+    wait_for_alarms(proxy, ("rival_primary", 1))
+    connect(proxy).query("INSERT INTO log VALUES (1)")
+    real.stop()
+    proxy.wait_for_log("node 0 .* is down")
+    real.start()
+    wait_until(lambda: proxy.nodes()[0]["pg_status"] == "up")
+    client = connect(proxy)
+    assert written_on(client) == real.port
+    assert client.value("SELECT count(*) FROM log") == "1"

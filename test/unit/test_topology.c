@@ -418,6 +418,47 @@ TEST(a_timeline_that_was_passed_over_is_forgotten_with_its_node)
     expect_held(HOLD_RIVAL);
 }
 
+TEST(a_copy_that_ran_beside_the_primary_never_takes_its_place)
+{
+    start_healthy(THREE_NODES);
+    see(1, primary_on(1));
+    expect_primary(0);
+    lose(0, LIVENESS_DEAD);
+    finish_jobs();
+    assert_int_equal(t.primary, NO_NODE);
+    restart(THREE_NODES);
+    see(1, primary_on(1));
+    see(2, standby_on(1));
+    lose(0, LIVENESS_DEAD);
+    assert_int_equal(t.primary, NO_NODE);
+    assert_true(request(REQUEST_PROMOTE, 1));
+    expect_primary(1);
+}
+
+TEST(the_same_data_at_another_address_takes_over)
+{
+    struct server_facts server = primary_on(1);
+
+    /* A shared disk, which the second machine starts from once the first has stopped. */
+    start(THREE_NODES);
+    see(0, server);
+    lose(1, LIVENESS_DEAD);
+    lose(2, LIVENESS_DEAD);
+    lose(0, LIVENESS_DEAD);
+    finish_jobs();
+    see(1, server);
+    expect_primary(1);
+
+    /* Two ways to one server. */
+    server.started = 42;
+    start(THREE_NODES);
+    see(0, server);
+    see(1, server);
+    see(2, standby_on(1));
+    lose(0, LIVENESS_DEAD);
+    expect_primary(1);
+}
+
 TEST(a_rival_holds_writes_after_a_restart_too)
 {
     start_with_rival(THREE_NODES);
@@ -811,6 +852,8 @@ main(void)
         cmocka_unit_test(an_operator_decides_between_rivals),
         cmocka_unit_test(a_second_promotion_to_the_same_timeline_is_a_new_rival),
         cmocka_unit_test(a_timeline_that_was_passed_over_is_forgotten_with_its_node),
+        cmocka_unit_test(a_copy_that_ran_beside_the_primary_never_takes_its_place),
+        cmocka_unit_test(the_same_data_at_another_address_takes_over),
         cmocka_unit_test(a_rival_holds_writes_after_a_restart_too),
         cmocka_unit_test(a_standby_on_a_newer_timeline_holds_writes),
         cmocka_unit_test(with_follow_writes_move_at_once),
