@@ -65,8 +65,10 @@ evidence_address(struct node_state *n, const struct node_address *address)
 {
     if (n->address.len > 0) {
         n->epoch++;
-        n->facts = (struct server_facts){0};
-        n->several = n->promoted = false;
+        /* A rival may come back at a new address, and is a rival until it shows otherwise. */
+        n->facts =
+            (struct server_facts){.system_id = n->facts.system_id, .timeline = n->facts.timeline};
+        n->several = false;
         evidence_contact(n, CONTACT_UNAVAILABLE);
         forget_lineage(n);
     }

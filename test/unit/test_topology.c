@@ -459,6 +459,19 @@ TEST(the_same_data_at_another_address_takes_over)
     expect_primary(1);
 }
 
+TEST(a_rival_that_changes_its_address_still_holds_writes)
+{
+    struct node_address address = {.len = 1};
+
+    start_with_rival(THREE_NODES);
+    evidence_address(&t.nodes[1], &address);
+    evidence_address(&t.nodes[1], &address);
+    decide();
+    expect_held(HOLD_RIVAL);
+    see(1, standby_on(1));
+    expect_primary(0);
+}
+
 TEST(a_rival_holds_writes_after_a_restart_too)
 {
     start_with_rival(THREE_NODES);
@@ -854,6 +867,7 @@ main(void)
         cmocka_unit_test(a_timeline_that_was_passed_over_is_forgotten_with_its_node),
         cmocka_unit_test(a_copy_that_ran_beside_the_primary_never_takes_its_place),
         cmocka_unit_test(the_same_data_at_another_address_takes_over),
+        cmocka_unit_test(a_rival_that_changes_its_address_still_holds_writes),
         cmocka_unit_test(a_rival_holds_writes_after_a_restart_too),
         cmocka_unit_test(a_standby_on_a_newer_timeline_holds_writes),
         cmocka_unit_test(with_follow_writes_move_at_once),
