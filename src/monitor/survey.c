@@ -18,7 +18,7 @@ static const struct {
      * for somebody's lock on a catalog must not look like a server that hangs.
      */
     [QUERY_SETUP] = {ROLE_UNKNOWN, 0, 0,
-                     "SET search_path = pg_catalog; SET synchronous_commit = off;"
+                     "SET search_path = pg_catalog;"
                      " SET default_transaction_isolation = 'read committed';"
                      " SET statement_timeout = 0; SET lock_timeout = '1s'"},
     [QUERY_ROLE] = {ROLE_UNKNOWN, 1, 1, "SELECT pg_catalog.pg_is_in_recovery()"},
@@ -51,8 +51,12 @@ static const struct {
                      " ON d.oid = l.objid AND l.classid = d.tableoid"
                      " WHERE l.locktype = 'object'"
                      " AND l.mode IN ('ShareLock', 'AccessExclusiveLock')"},
-    /* An empty commit, which makes the WAL writer flush all that lies before it. */
-    [QUERY_FLUSH] = {ROLE_PRIMARY, 1, 1, "SELECT pg_current_xact_id()"},
+    /*
+     * An empty commit, which makes the WAL writer flush all that lies before it. The setting ends
+     * with it, because a pooler may give this server connection to somebody else next.
+     */
+    [QUERY_FLUSH] = {ROLE_PRIMARY, 2, 1,
+                     "SELECT pg_current_xact_id(), set_config('synchronous_commit', 'off', true)"},
     [QUERY_POSITIONS] = {ROLE_UNKNOWN, 4, 1,
                          "SELECT pg_is_in_recovery(), pg_current_wal_insert_lsn(),"
                          " pg_current_wal_flush_lsn(), 0"},

@@ -67,6 +67,21 @@ def test_a_poolers_refusal_proves_life(make_proxy, primary, standby):
         assert "health check of node 1 failed" not in proxy.log()
 
 
+def test_the_monitor_makes_no_commit_of_a_poolers_other_clients_asynchronous(
+    make_cluster, make_proxy, connect
+):
+    server = make_cluster(0).primary
+    server.configure({"synchronous_commit": "on"})
+    server.restart()
+    with pgbouncer_before(server, pool_mode="transaction") as pooler:
+        # No client goes through the proxy, whose cleaning would reset the connection.
+        make_proxy([pooler], wait=False).wait_for_log("writes go to node 0")
+        clients = [connect(pooler) for _ in range(4)]
+        for client in clients:
+            client.query("BEGIN")
+        assert {client.value("SHOW synchronous_commit") for client in clients} == {"on"}
+
+
 def test_a_lock_on_a_catalog_is_no_hang(stage):
     cluster, proxy = stage(health_check_timeout="3s", health_check_max_retries=0)
     with observer(cluster.primary) as locker:

@@ -72,8 +72,8 @@ def frozen(*pids):
 
 
 @contextmanager
-def pgbouncer_before(server, password=None):
-    """A PgBouncer in session mode, which lets the superuser in."""
+def pgbouncer_before(server, password=None, pool_mode="session"):
+    """A PgBouncer, which lets the superuser in."""
     with Daemon("pgbouncer", unprivileged=True) as pooler:
         users = pooler.write_file("users", f'"postgres" "{password or ""}"\n')
         settings = f"""
@@ -85,6 +85,7 @@ listen_port = {pooler.port}
 unix_socket_dir = {pooler.directory}
 auth_type = {"md5" if password else "trust"}
 auth_file = {users}
+pool_mode = {pool_mode}
 """
         pooler.spawn(["/usr/sbin/pgbouncer", pooler.write_file("pgbouncer.ini", settings)])
         pooler.wait_until_ready()
