@@ -2,6 +2,7 @@
 #pragma once
 
 #include <curl/curl.h>
+#include <netinet/in.h>
 
 #include "base/buf.h"
 #include "net/loop.h"
@@ -13,6 +14,7 @@ struct http_options {
     usec_t timeout; /* for all of it, from the name's look-up to the last byte */
     /* PEM texts, or empty. With no authorities, the system's are used. */
     const char *authorities, *certificate, *key;
+    const char *address; /* numeric, to use in place of a look-up; or empty */
 };
 
 struct http_request;
@@ -26,6 +28,9 @@ struct http_request {
     http_callback *done;
     struct buf body;
     char failure[CURL_ERROR_SIZE];
+    char address[INET6_ADDRSTRLEN]; /* where the answer came from */
+    bool unresolved;                /* it failed in the look-up of the name */
+    struct curl_slist *route;
 };
 
 /*

@@ -21,12 +21,15 @@
 #define LIST_TIMEOUT (3 * SECOND)
 #define FIRST_LEASE (2 * SECOND) /* until the cluster's ttl is known */
 #define PAUSE_WORD_LIFETIME (3 * SECOND)
+#define LOOK_UP_RETRY (5 * SECOND)
 
 struct agent {
     int member;
     struct http_request request;
     struct timer timer;
     usec_t asked, answered;
+    char address[INET6_ADDRSTRLEN]; /* where it last answered */
+    usec_t next_look_up;            /* after one has failed, that address is used until then */
     bool paused, complained, unmatched;
 };
 
@@ -45,14 +48,15 @@ static struct agent *agents[MAX_NODES]; /* by member; NULL for one that has left
 static usec_t lease = FIRST_LEASE;
 
 static void
-ask(struct http_request *request, const char *agent, const char *path, usec_t timeout,
-    http_callback *done)
+ask(struct http_request *request, const char *agent, const char *address, const char *path,
+    usec_t timeout, http_callback *done)
 {
     const struct patroni_config *c = &conf->patroni;
     char url[AGENT_URL_SIZE + NAME_SIZE];
 
     snprintf(url, sizeof url, "%s%s", agent, path);
-    http_get(request, url, &(struct http_options){timeout, c->authorities, c->certificate, c->key},
+    http_get(request, url,
+             &(struct http_options){timeout, c->authorities, c->certificate, c->key, address},
              done);
 }
 
@@ -149,9 +153,16 @@ on_status(struct http_request *request, long http_status)
     struct agent_status status;
     struct error err;
 
+    /* As with the servers' names, a failed look-up changes nothing. */
+    if (request->unresolved && a->address[0] && a->asked >= a->next_look_up) {
+        a->next_look_up = clock_now() + LOOK_UP_RETRY;
+        on_agent_timer(&a->timer);
+        return;
+    }
     describe_failure(request, http_status, &err);
     if (http_status && agent_parse_status(http_status, buf_text(&request->body),
                                           buf_len(&request->body), &status, &err)) {
+        copy_text(a->address, sizeof a->address, request->address);
         take_status(a, &status);
     } else if (!a->complained) {
         a->complained = true;
@@ -171,7 +182,8 @@ on_agent_timer(struct timer *t)
     struct agent *a = CONTAINER_OF(t, struct agent, timer);
 
     a->asked = clock_now();
-    ask(&a->request, known.items[a->member].agent, "/primary", lease / 2, on_status);
+    ask(&a->request, known.items[a->member].agent, a->asked < a->next_look_up ? a->address : "",
+        "/primary", lease / 2, on_status);
 }
 
 static void
@@ -297,7 +309,7 @@ on_list(struct http_request *request, long status)
         if (listing.source >= conf->patroni.agents.count)
             listing.source = 0;
         take_list(listed);
-        ask(request, listing.url, "/config", LIST_TIMEOUT, on_config);
+        ask(request, listing.url, "", "/config", LIST_TIMEOUT, on_config);
     }
     free(listed);
 }
@@ -312,7 +324,7 @@ on_list_timer(struct timer *t)
               listing.source < endpoints->count
                   ? endpoints->items[listing.source]
                   : known.items[listing.source - endpoints->count].agent);
-    ask(&listing.request, listing.url, "/cluster", LIST_TIMEOUT, on_list);
+    ask(&listing.request, listing.url, "", "/cluster", LIST_TIMEOUT, on_list);
 }
 
 static void

@@ -1,6 +1,7 @@
 /* http_client.c - libcurl's multi interface, driven by libevent */
 #include "net/http_client.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "autoconf.h"
@@ -28,7 +29,22 @@ release_handle(struct http_request *request)
         return;
     curl_multi_remove_handle(multi, request->easy);
     curl_easy_cleanup(request->easy);
+    curl_slist_free_all(request->route);
     request->easy = NULL;
+    request->route = NULL;
+}
+
+static void
+note_address(struct http_request *request, CURLcode result)
+{
+    char *address = NULL;
+    curl_off_t look_up_time = 0;
+
+    curl_easy_getinfo(request->easy, CURLINFO_PRIMARY_IP, &address);
+    curl_easy_getinfo(request->easy, CURLINFO_NAMELOOKUP_TIME_T, &look_up_time);
+    copy_text(request->address, sizeof request->address, address ? address : "");
+    request->unresolved = result == CURLE_COULDNT_RESOLVE_HOST ||
+                          (result == CURLE_OPERATION_TIMEDOUT && look_up_time == 0);
 }
 
 static void
@@ -46,6 +62,7 @@ finish(CURL *easy, CURLcode result)
         copy_text(request->failure, sizeof request->failure, "the answer is larger than 1 MB");
     else if (!request->failure[0])
         copy_text(request->failure, sizeof request->failure, curl_easy_strerror(result));
+    note_address(request, result);
     release_handle(request);
     request->done(request, status);
 }
@@ -137,6 +154,18 @@ set_pem(CURL *easy, CURLoption option, const char *text)
         require(curl_easy_setopt(easy, option, &blob) == CURLE_OK);
 }
 
+/* A certificate is still checked against the name in the URL. */
+static void
+connect_to(struct http_request *request, const char *address)
+{
+    char route[sizeof request->address + sizeof "::[]:"];
+
+    snprintf(route, sizeof route, strchr(address, ':') ? "::[%s]:" : "::%s:", address);
+    request->route = curl_slist_append(NULL, route);
+    require(request->route != NULL);
+    curl_easy_setopt(request->easy, CURLOPT_CONNECT_TO, request->route);
+}
+
 void
 http_get(struct http_request *request, const char *url, const struct http_options *options,
          http_callback *done)
@@ -161,6 +190,8 @@ http_get(struct http_request *request, const char *url, const struct http_option
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     /* Otherwise a request that times out waits for the thread that is looking its host up. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+    if (options->address[0])
+        connect_to(request, options->address);
     if (options->authorities[0]) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);

@@ -17,6 +17,7 @@ from support.faults import (
     STANDBY_READS,
     Load,
     alarms,
+    give_own_hosts_file,
     wait_for_alarms,
     wait_for_standby_load,
     written_on,
@@ -268,6 +269,30 @@ def test_only_an_agents_word_confirms_a_leader(make_proxy, primary, connect, ans
         assert alarms(proxy) and not client.readable()
         answers["/primary"] = LEADS
         wire.check(client.until_ready())
+
+
+def test_a_failed_look_up_of_an_agent_holds_no_writes(make_proxy, primary, connect):
+    class Counting(dict):
+        asked = 0
+
+        def __getitem__(self, path):
+            self.asked += path == "/primary"
+            return super().__getitem__(path)
+
+    answers = Counting({"/primary": LEADS})
+    with imitation(answers) as url:
+        url = url.replace("127.0.0.1", "agent")
+        answers.update({**one_member(url, primary), "/config": (200, {})})
+        proxy = make_proxy([], start=False, patroni_endpoints=url)
+        hosts = give_own_hosts_file(proxy, "127.0.0.1 agent\n")
+        proxy.start()
+        proxy.wait_for_log("writes go to node 0")
+        hosts.write_text("")
+        proxy.wait_for_log("no Patroni agent lists the members")
+        goal = answers.asked + 12  # longer than an agent's word holds
+        wait_until(lambda: answers.asked >= goal, "the agent to be asked")
+        assert written_on(connect(proxy)) == primary.port
+        assert "writes are held" not in proxy.log().partition("writes go to")[2]
 
 
 def test_a_leader_at_another_address_is_matched_by_name(make_proxy, primary, connect):
