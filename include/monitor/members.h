@@ -33,6 +33,7 @@ MUST_CHECK bool members_parse_cluster(const char *text, size_t len, struct membe
 struct retention {
     bool all; /* agents may be stopped while Patroni is paused */
     int one;  /* the last primary, with which standbys are still compared; or NO_MEMBER */
+    const bool *deposed; /* by id, or NULL: former leaders that still run as primaries */
 };
 
 /* Brings known up to date with a list from Patroni. An empty list changes nothing. */

@@ -71,6 +71,12 @@ is_superseded(const struct member *m, const struct members *listed)
     return false;
 }
 
+static bool
+is_retained(struct retention keep, int id)
+{
+    return keep.all || id == keep.one || (keep.deposed && keep.deposed[id]);
+}
+
 void
 members_merge(struct members *known, const struct members *listed, struct retention keep)
 {
@@ -82,7 +88,7 @@ members_merge(struct members *known, const struct members *listed, struct retent
 
         if (place != NO_MEMBER)
             *m = listed->items[place];
-        else if (!same_cluster || !(keep.all || id == keep.one) || is_superseded(m, listed))
+        else if (!same_cluster || !is_retained(keep, id) || is_superseded(m, listed))
             dismiss(known, m);
     }
     for (int i = 0; i < listed->count; i++) {

@@ -239,10 +239,19 @@ announce_member(int id, const struct member *old, const struct member *m)
 static void
 take_list(const struct members *listed)
 {
-    struct retention keep = {topology.patroni == PATRONI_PAUSED, member_of(topology.incumbent)};
+    bool deposed[MAX_NODES] = {0};
+    struct retention keep = {topology.patroni == PATRONI_PAUSED, member_of(topology.incumbent),
+                             deposed};
     struct members *old = memcpy(xmalloc(sizeof known), &known, sizeof known);
     bool changed = false;
 
+    /* Others may still write to such a server, so its alarm must stand. */
+    for (int node = 0; node < topology.count; node++) {
+        int member = member_of(node);
+
+        if (member != NO_MEMBER && topology.nodes[node].standing == STANDING_STALE_PRIMARY)
+            deposed[member] = true;
+    }
     members_merge(&known, listed, keep);
     for (int id = 0; id < known.count; id++) {
         if (memcmp(&old->items[id], &known.items[id], sizeof known.items[id]) == 0)

@@ -81,6 +81,15 @@ def test_the_leaders_agent_is_killed(make_patroni, front, connect):
     assert [written_on(connect(proxy)) for proxy in proxies] == [new.port] * 2
     assert sql(old, "SELECT pg_is_in_recovery()") == [("f",)]
     wait_for_alarms(proxies[0], ("rival_primary", 0))
+    # Once the tag shows, a list without the old leader has been read.
+    new.configure(noloadbalance=True)
+    new.signal_agent(signal.SIGHUP)
+    (members,) = proxies[1].directory.glob("**/*.members")
+    wait_until(lambda: '"noloadbalance": true' in members.read_text(), "a new list", 3 * TTL)
+    assert [member["left"] for member in json.loads(members.read_text())["members"]] == [0, 0]
+    wait_for_alarms(proxies[1], ("rival_primary", 0))
+    old.kill()
+    wait_until(lambda: nodes_of(proxies[1]) == {1: new.port}, "the old leader to go", 3 * TTL)
 
 
 def test_the_leaders_machine_is_killed(make_patroni, front):
