@@ -6,8 +6,9 @@ from support import processes, wire
 from support.wire import bind, execute, parse, query, statement, sync
 
 SCHEMA = """
-CREATE FUNCTION tenant() RETURNS text IMMUTABLE LANGUAGE plpgsql
-    AS $$BEGIN RETURN coalesce(nullif(current_setting('app.tenant', true), ''), current_user); END$$;
+CREATE FUNCTION tenant() RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$BEGIN
+    RETURN coalesce(nullif(current_setting('app.tenant', true), ''), current_user);
+END$$;
 CREATE TABLE docs AS SELECT unnest(ARRAY['a', 'b', '{user}', '{a}', '{b}']) AS owner;
 ALTER TABLE docs ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON docs USING (owner = tenant());

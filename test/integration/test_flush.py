@@ -18,7 +18,7 @@ LONG = "SELECT repeat('x', 5000) FROM t, (VALUES (1), (2)) v"
 # The absence of a reply has no event to wait for. The old fault showed within a millisecond.
 QUIET = 0.15
 
-# What runs first, what is then sent, and the replies that a server writes without being asked again.
+# What runs first, what is then sent, and the replies that a server writes without being asked.
 CASES = {
     "a read": (None, READ, ""),
     "a read in a transaction": ("BEGIN", READ, ""),
