@@ -84,7 +84,10 @@ directory_remember_parent(const char *file)
     each_prefix_of_parent(file, remember_one);
 }
 
-/* It is this user's if it cannot be given back, and then no other group gets to write to it. */
+/*
+ * Makes the directory with its old owner, group and mode, as far as this user may. If it ends up in
+ * another group, that group gets no more right to write than everyone has.
+ */
 static int
 make_again(const struct known *k)
 {

@@ -99,7 +99,7 @@ tls_free(struct tls *tls)
 {
     if (!tls)
         return;
-    pace_cancel(&tls->step);
+    throttle_cancel(&tls->step);
     SSL_free(tls->ssl);
     buf_free(&tls->in);
     buf_free(&tls->out);
@@ -107,7 +107,8 @@ tls_free(struct tls *tls)
     free(tls);
 }
 
-/* After a call that did not succeed. Leaves OpenSSL's queue of errors empty, as its calls expect.
+/*
+ * After a call that did not succeed. Leaves OpenSSL's queue of errors empty, as its calls expect.
  */
 static enum tls_status
 status_after(struct tls *tls, int result)

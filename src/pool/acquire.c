@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "cluster/cluster.h"
 #include "config/config.h"
-#include "shared/cluster.h"
 
 void
 acquire_request(struct acquisition *a, int target, const struct waiter *request)
@@ -25,15 +25,14 @@ is_readable(int node)
 int
 acquire_node(const struct acquisition *a, const struct account *account)
 {
-    int primary = cluster_primary();
+    int primary = cluster_primary(account->database->cluster);
 
-    (void)account;
     if (a->target >= 0)
         return a->target;
     /* While the primary is unreachable, it and a standby are tried in turn. */
     if (a->target == CURRENT_PRIMARY || (primary != NO_NODE && a->failures % 2 == 0))
         return primary;
-    for (int node = 0; node < cluster_node_count(); node++)
+    for (int node = 0; node < cluster_node_count(account->database->cluster); node++)
         if (node != primary && is_readable(node))
             return node;
     return primary;
@@ -53,8 +52,7 @@ acquire_try(struct acquisition *a, struct account *account, usec_t now, struct e
 bool
 acquire_wants(const struct acquisition *a, const struct account *account, int node)
 {
-    (void)account;
-    if (a->target < 0 && node == cluster_primary())
+    if (a->target < 0 && node == cluster_primary(account->database->cluster))
         return true;
     return (a->target == node || a->target == ANY_NODE) && is_readable(node);
 }
@@ -111,9 +109,8 @@ void
 acquire_describe_timeout(const struct acquisition *a, const struct account *account,
                          struct error *err)
 {
-    enum write_hold hold = cluster_write_hold();
+    enum write_hold hold = cluster_write_hold(account->database->cluster);
 
-    (void)account;
     if (a->last_failure) {
         *err = *a->last_failure;
     } else if (acquire_is_queued(a)) {

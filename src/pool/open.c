@@ -4,10 +4,10 @@
 
 #include "auth/exchange.h"
 #include "backend/reader.h"
+#include "cluster/cluster.h"
 #include "config/config.h"
 #include "net/socket.h"
 #include "pool/internal.h"
-#include "shared/cluster.h"
 #include "wire/startup.h"
 
 /* Everything is qualified, since a role's own search_path is in force. */
@@ -62,8 +62,8 @@ struct opening {
     uint64_t published_lsn, replayed_lsn;
     struct server *server;
     struct credential credential;
-    struct candidate candidate;
-    struct paced derivation;
+    struct auth_responder responder;
+    struct throttled_step derivation;
 };
 
 void
@@ -71,8 +71,8 @@ opening_free(struct server *s)
 {
     if (!s->opening)
         return;
-    pace_cancel(&s->opening->derivation);
-    candidate_free(&s->opening->candidate);
+    throttle_cancel(&s->opening->derivation);
+    auth_responder_free(&s->opening->responder);
     credential_wipe(&s->opening->credential);
     free(s->opening);
     s->opening = NULL;
@@ -216,7 +216,7 @@ find_credential(struct server *s, struct error *err)
 {
     struct opening *o = s->opening;
     struct account *account = s->pool->account;
-    struct scram *scram = &o->candidate.scram;
+    struct scram *scram = &o->responder.scram;
 
     if (!s->dedicated)
         account_challenge_guests(account, s->node);
@@ -248,7 +248,8 @@ take_authentication(struct server *s, const struct message *m, struct refusal *w
         if (asks && o->dedicated_to && o->dedicated_to->relay)
             proof = o->dedicated_to->relay(o->dedicated_to, m, &err) ? PROOF_GOOD : PROOF_BAD;
         else
-            proof = candidate_take(&o->candidate, m, user, &o->credential, &s->stream.out, &err);
+            proof =
+                auth_responder_take(&o->responder, m, user, &o->credential, &s->stream.out, &err);
     }
     if (proof == PROOF_BAD) {
         error_set(&why->error, err.sqlstate, "could not log in to node %d as \"%s\": the server %s",
@@ -288,7 +289,8 @@ differs_from_published(const struct server *s)
     struct node_view view;
 
     cluster_node(s->node, &view);
-    if (s->node == cluster_primary() || !view.started || !s->traits.postmaster)
+    if (s->node == cluster_primary(cluster_of_node(s->node)) || !view.started ||
+        !s->traits.postmaster)
         return false;
     return s->traits.postmaster != (uint64_t)view.started || !o->in_recovery ||
            (o->replayed_lsn && o->replayed_lsn < o->published_lsn);
@@ -299,7 +301,8 @@ finish(struct server *s)
 {
     struct waiter *dedicated_to = s->opening->dedicated_to;
 
-    if (s->opening->in_recovery && s->node == cluster_primary() && !cluster_lone_standby()) {
+    if (s->opening->in_recovery && s->node == cluster_primary(cluster_of_node(s->node)) &&
+        !cluster_lone_standby(cluster_of_node(s->node))) {
         fail_unreachable(s, "it is in recovery");
         return;
     }
@@ -412,7 +415,7 @@ take_tls_answer(struct server *s)
 }
 
 static void
-on_derivation(struct paced *step)
+on_derivation(struct throttled_step *step)
 {
     on_input(&CONTAINER_OF(step, struct opening, derivation)->server->stream);
 }
@@ -455,7 +458,7 @@ inspect_request(struct server *s, const struct message *m)
         return READ_GONE;
     }
     /* Deriving SCRAM's keys takes several turns of the loop, each of which reads this again. */
-    pace(&s->opening->derivation, on_derivation, true);
+    throttle_run(&s->opening->derivation, on_derivation, true);
     return READ_PAUSE;
 }
 

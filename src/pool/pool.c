@@ -22,20 +22,31 @@ struct pool_list all_pools = TAILQ_HEAD_INITIALIZER(all_pools);
 static struct account *accounts;
 
 struct account *
-account_get(const char *database, const char *user)
+account_in(struct database *database, const char *user)
 {
-    struct account_key key = {0};
+    struct account_key key = {.cluster = database->cluster};
     struct account *account;
 
-    copy_text(key.database, sizeof key.database, database);
+    copy_text(key.database, sizeof key.database, database->name);
     copy_text(key.user, sizeof key.user, user);
     HASH_FIND(hh, accounts, &key, sizeof key, account);
     if (!account) {
         account = xcalloc(1, sizeof *account);
         account->key = key;
+        account->database = database_ref(database);
         HASH_ADD(hh, accounts, key, sizeof key, account);
     }
     account->refs++;
+    return account;
+}
+
+struct account *
+account_get(const char *database_name, const char *user)
+{
+    struct database *database = database_resolve(database_name);
+    struct account *account = account_in(database, user);
+
+    database_unref(database);
     return account;
 }
 
@@ -46,6 +57,7 @@ account_put(struct account *account)
         HASH_DEL(accounts, account);
         settings_unref(account->last_login.startup);
         settings_unref(account->last_login.report);
+        database_unref(account->database);
         free(account);
     }
 }
@@ -74,7 +86,7 @@ pool_get(struct account *account, int node)
     TAILQ_INSERT_TAIL(&all_pools, pool, link);
     account->pools[node] = pool;
     account->refs++;
-    upkeep_wake();
+    maintenance_wake();
     return pool;
 }
 
@@ -115,7 +127,7 @@ node_limit(int node)
     return by_server && by_max_pool ? MIN(by_server, by_max_pool) : by_server + by_max_pool;
 }
 
-/* Closes those that have become unusable while idle. */
+/* The most recently used idle connection, or NULL. Closes any ahead of it that are unusable. */
 static struct server *
 first_idle(struct pool *pool)
 {
@@ -273,7 +285,7 @@ open_one(struct pool *pool, struct waiter *w)
     pool->full = slot_reserve(&request, &slot);
     pool->full_at = freed;
     if (pool->full == NODE_FULL)
-        share_ask_for_room(pool);
+        handover_ask_for_room(pool);
     if (pool->full != RESERVED)
         return false;
     if (w->startup)
@@ -295,7 +307,7 @@ supply(struct pool *pool, usec_t now)
             if (pool->waiter_count <= pool->opening_count + resetting)
                 return false;
             if (pool->full == RESERVED && now - w->since < HANDOVER_WAIT &&
-                share_has_surplus(pool, w->keeps ? INT64_MAX : now - SURPLUS_AGE))
+                handover_has_surplus(pool, w->keeps ? INT64_MAX : now - SURPLUS_AGE))
                 return true;
             if (pool->opening_count >= (w->keeps ? KEPT_LOGINS : SHARED_LOGINS))
                 return false;
@@ -321,6 +333,7 @@ on_recheck(struct timer *t)
     pool_serve_soon(pool);
 }
 
+/* Gives idle connections to the oldest waiters, here or elsewhere, then seeks more for the rest. */
 static void
 serve(struct deferred *d)
 {
@@ -331,7 +344,7 @@ serve(struct deferred *d)
     while ((s = first_idle(pool))) {
         struct waiter *w = TAILQ_FIRST(&pool->waiters);
 
-        if (share_give(pool, s, now))
+        if (handover_offer(pool, s, now))
             continue;
         if (!w || w->startup)
             break;
@@ -343,9 +356,12 @@ serve(struct deferred *d)
 
     bool wanting = supply(pool, now);
     shared_pool_want(pool->id, wanting ? TAILQ_FIRST(&pool->waiters)->since : 0);
-    /* Asking comes after publishing, so either we see a release or its child sees us. */
+    /*
+     * Publish our waiter first and look for idle connections second. If another child releases one
+     * meanwhile, then either it sees our waiter or we see its connection.
+     */
     if (wanting)
-        share_ask(pool);
+        handover_ask(pool);
     if (pool->waiter_count > 0 && !timer_running(&pool->recheck))
         timer_start(&pool->recheck, RECHECK_PERIOD, on_recheck);
     if (pool->waiter_count == 0 && pool->full_at != slots_freed())
@@ -418,7 +434,7 @@ pool_explain_wait(const struct waiter *w, struct error *err)
     }
 }
 
-/* Logins are checked on one node, and the answer has to serve for all. */
+/* A change to a role is noticed on one node, but outdates its connections on all of them. */
 static void
 retire_on_other_nodes(const struct pool *pool)
 {
@@ -427,7 +443,8 @@ retire_on_other_nodes(const struct pool *pool)
     for (int id = 0; id < shared_pool_count(); id++) {
         struct shared_pool *other = shared_pool(id);
 
-        if (id != pool->id && strncmp(other->user, key->user, NAME_SIZE) == 0 &&
+        if (id != pool->id && cluster_of_node(other->node) == key->cluster &&
+            strncmp(other->user, key->user, NAME_SIZE) == 0 &&
             strncmp(other->database, key->database, NAME_SIZE) == 0)
             other->generation++;
     }

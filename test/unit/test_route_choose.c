@@ -1,4 +1,5 @@
 /* test_route_choose.c - weights, targets and freshness */
+#include "cluster/clusters.h"
 #include "route_fixture.h"
 
 #define ROUNDS 6000
@@ -9,7 +10,7 @@ static enum route_reason reason;
 static int
 choose(const char *text, usec_t horizon, int prefer)
 {
-    struct verdict verdict = judge(&client, text);
+    struct verdict verdict = classify(&client, text);
 
     verdict.horizon = horizon;
     return route_choose(&client, &verdict, prefer, &reason);
@@ -62,7 +63,7 @@ TEST(a_primary_of_no_weight_is_the_last_resort)
     assert_int_equal(choose("SELECT 1", 100, 0), 2);
     assert_int_equal(choose("SELECT 1", 100, 1), 2);
     assert_int_equal(choose("SELECT 1", 99, 1), 1);
-    assert_true(cluster_take_want());
+    assert_true(cluster_take_want(clusters_default()));
 
     set_standby(2, 100, 0);
     assert_shares(100, 0, 0);
@@ -74,7 +75,7 @@ TEST(a_primary_of_no_weight_is_the_last_resort)
     assert_false(route_can_balance(&client));
     assert_shares(100, 0, 0);
     assert_int_equal(reason, REASON_NO_STANDBY);
-    cluster_set_primary(NO_NODE, false);
+    cluster_set_primary(clusters_default(), NO_NODE, false);
     assert_int_equal(choose("SELECT 1", 0, NO_NODE), NO_NODE);
 }
 
@@ -137,7 +138,7 @@ TEST(the_first_rule_wins_over_later_rules_and_lists)
     assert_int_equal(choose("SELECT 42", 0, 2), 0);
     assert_int_equal(reason, REASON_RULE);
 
-    struct verdict unit = judge(&client, "SELECT 1"), next = judge(&client, "SELECT 42");
+    struct verdict unit = classify(&client, "SELECT 1"), next = classify(&client, "SELECT 42");
     route_merge(&unit, &next);
     assert_int_equal(route_choose(&client, &unit, NO_NODE, &reason), 0);
 

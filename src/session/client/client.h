@@ -116,6 +116,19 @@ client_log_transition(const struct client *c, const char *machine, const char *f
               from, to);
 }
 
+/* Once its startup packet has come. */
+static inline struct database *
+client_database(const struct client *c)
+{
+    return c->identity.account->database;
+}
+
+static inline struct cluster *
+client_cluster(const struct client *c)
+{
+    return client_database(c)->cluster;
+}
+
 static inline uint32_t
 client_pins(const struct client *c)
 {

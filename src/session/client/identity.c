@@ -44,10 +44,7 @@ identity_take_startup(struct client *c, const struct startup *startup, const cha
         (struct log_subject){id->account->key.user, id->account->key.database, id->application};
     id->session_mode =
         config_pool_mode(id->subject.database, id->subject.user, id->application) == POOL_SESSION;
-    c->route.database = id->subject.database;
-    c->route.user = id->subject.user;
-    c->route.application = id->application;
-    route_client_refresh(&c->route);
+    route_client_init(&c->route, id->account->database, id->subject.user, id->application);
     startup_copy(startup, &id->startup_packet);
 }
 

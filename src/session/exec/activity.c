@@ -2,7 +2,6 @@
 #include "session/exec/activity.h"
 
 #include "session/client/client.h"
-#include "shared/cluster.h"
 #include "shared/stats.h"
 
 void

@@ -2,7 +2,6 @@
 #include "session/exec/admin_control.h"
 
 #include "session/client/client.h"
-#include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/pauses.h"
 
@@ -11,8 +10,8 @@ admin_paused_until(const struct client *c, int target)
 {
     if (!pauses_any(c->active_at))
         return 0;
-    return pauses_end(target < 0 ? cluster_primary() : target, c->identity.account->key.database,
-                      c->active_at);
+    return pauses_end(target < 0 ? cluster_primary(client_cluster(c)) : target,
+                      c->identity.account->key.database, c->active_at);
 }
 
 usec_t
@@ -38,7 +37,8 @@ admin_avoid_paused_nodes(const struct client *c)
         return;
     pauses_read(&list);
     for (int i = 0; i < MAX_PAUSES; i++)
-        if (list.items[i].until > c->active_at && list.items[i].node != cluster_primary())
+        if (list.items[i].until > c->active_at &&
+            list.items[i].node != cluster_primary(client_cluster(c)))
             route_avoid(list.items[i].node);
 }
 

@@ -4,7 +4,6 @@
 #include "session/client/client.h"
 #include "session/exec/admin_control.h"
 #include "session/exec/route_unit.h"
-#include "shared/cluster.h"
 
 #define REFUSED_STANDBY_PAUSE SECOND
 
@@ -37,8 +36,8 @@ grant(struct client *c, struct server *s)
     enum wait_purpose purpose = c->wait.purpose;
     bool vouching = c->wait.vouching;
     /* A login may have been sent to a standby. */
-    bool is_primary =
-        !wants_standby(c) && (purpose == PURPOSE_UNIT || s->node == cluster_primary());
+    bool is_primary = !wants_standby(c) &&
+                      (purpose == PURPOSE_UNIT || s->node == cluster_primary(client_cluster(c)));
 
     connection_wait_end(c);
     if (purpose == PURPOSE_TERMINATION_CHECK) {
@@ -253,7 +252,7 @@ await_kept_primary(struct client *c, int target)
     acquire_request(&c->wait.acquisition, target, &(struct waiter){.since = c->active_at});
     if (obey_pause(c))
         return;
-    if (cluster_write_hold() == HOLD_NONE)
+    if (cluster_write_hold(client_cluster(c)) == HOLD_NONE)
         grant(c, c->lease.primary);
     else
         client_wake_at(c, c->active_at + ACQUIRE_POLL_PERIOD);
@@ -299,7 +298,7 @@ time_out(struct client *c)
 static void
 check_kept_primary(struct client *c, usec_t now)
 {
-    if (cluster_write_hold() == HOLD_NONE || c->lease.primary->stream.ended)
+    if (cluster_write_hold(client_cluster(c)) == HOLD_NONE || c->lease.primary->stream.ended)
         start_afresh(c);
     else if (now >= acquire_deadline(&c->wait.acquisition))
         time_out(c);

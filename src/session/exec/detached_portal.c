@@ -22,7 +22,7 @@ detached_portal_note(struct client *c, const struct client_message *bind)
     if (c->lease.run != RUN_STANDALONE)
         return;
     c->detached_portal.statement = statement_ref(bind->view.statement);
-    c->detached_portal.in_block = c->route.in_transaction;
+    c->detached_portal.in_block = route_in_transaction(&c->route);
     buf_append(&c->detached_portal.values, bind->r.rest.next, bind->r.rest.left);
 }
 

@@ -3,13 +3,12 @@
 
 #include <stdlib.h>
 
+#include "changes/relcache.h"
 #include "session/client/client.h"
 #include "session/exec/settings_sync.h"
 #include "session/exec/side_effects.h"
 #include "session/exec/statement_sync.h"
 #include "session/exec/utility_tracking.h"
-#include "shared/cluster.h"
-#include "shared/relcache.h"
 
 /* Of a streamed message, input.c passes on the bytes. */
 static void
@@ -54,10 +53,10 @@ forward_new_statement(struct client *c, const struct client_message *msg)
         .type_count = msg->r.count,
         .facts = msg->facts,
         .parsed_under = settings,
-        .generation = relcache_generation(c->route.database_key),
+        .generation = relcache_generation(client_database(c)),
         .movable = !msg->r.streamed,
         .dialect = c->state.settings.dialect,
-        .unshared = c->state.settings.inexact || c->route.writes.schema,
+        .unshared = c->state.settings.inexact || route_changed_schema(&c->route),
     });
 
     settings_unref(settings);
@@ -178,8 +177,9 @@ may_move(const struct client *c, const struct name *name, const struct statement
     /* Describing an EXECUTE checks the statement that it names, which its Parse does not. */
     if (st->facts->kind == SQL_EXECUTE)
         return false;
-    return st->movable && (name->text[0] || !c->identity.session_mode || c->fast.statement ||
-                           (st->facts->kind == SQL_READ && cluster_node_count() > 1));
+    return st->movable &&
+           (name->text[0] || !c->identity.session_mode || c->fast.statement ||
+            (st->facts->kind == SQL_READ && cluster_node_count(client_cluster(c)) > 1));
 }
 
 /* Takes the reference. */

@@ -48,7 +48,7 @@ static void
 classify_plain(struct client *c, const struct sql_facts *facts, const char *text, size_t len,
                struct verdict *v)
 {
-    route_judge(&c->route, facts, text, len, v);
+    route_classify(&c->route, facts, text, len, v);
     if (c->state.pins.held & PIN_TEMP && v->reason == REASON_BALANCED && touches_temp(c, facts, v))
         v->reason = REASON_TEMP_TABLE;
 }

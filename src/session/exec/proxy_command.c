@@ -4,7 +4,6 @@
 #include "report/report.h"
 #include "session/client/client.h"
 #include "session/exec/route_unit.h"
-#include "shared/cluster.h"
 #include "sql/command.h"
 
 static void
@@ -33,7 +32,7 @@ explain(struct client *c, const char *text, size_t len, struct table *t)
         table_cell(t, "%s", conf->nodes[node].hostname);
         table_cell(t, "%d", conf->nodes[node].port);
     }
-    table_cell(t, "%s", node == cluster_primary() ? "primary" : "standby");
+    table_cell(t, "%s", node == cluster_primary(client_cluster(c)) ? "primary" : "standby");
     table_cell(t, "%s", route_reason_name(reason));
     table_cell(t, "%s", buf_text(&detail));
     buf_free(&detail);
@@ -70,14 +69,14 @@ proxy_command_is_ready(struct client *c, const char *text, size_t len)
     struct error err;
 
     if (readback_take_explain_tried(c) || c->readback.explained || c->lease.server ||
-        transaction_status(c) != 'I' || cluster_primary() == NO_NODE ||
+        transaction_status(c) != 'I' || cluster_primary(client_cluster(c)) == NO_NODE ||
         !sql_command_parse(text, len, c->state.settings.dialect, &command, &err) ||
         command.verb != COMMAND_EXPLAIN)
         return true;
 
     const struct sql_facts *facts = sql_analyze(
         text + command.statement_start, len - command.statement_start, c->state.settings.dialect);
-    route_judge(&c->route, facts, "", 0, &verdict);
+    route_classify(&c->route, facts, "", 0, &verdict);
     if (!verdict.missed) {
         sql_facts_unref(facts);
         return true;

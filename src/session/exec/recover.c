@@ -2,7 +2,6 @@
 #include "session/exec/recover.h"
 
 #include "session/client/client.h"
-#include "shared/cluster.h"
 #include "shared/stats.h"
 
 #define PREAMBLE_ATTEMPTS 3

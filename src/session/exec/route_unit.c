@@ -10,7 +10,6 @@
 #include "session/exec/admin_control.h"
 #include "session/exec/lookahead.h"
 #include "session/exec/settings_sync.h"
-#include "shared/cluster.h"
 
 /* A client that pipelines without a pause lets others have the connection after this long. */
 #define LEASE_LIMIT (50 * MSEC)
@@ -75,7 +74,7 @@ choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choic
 
     int node = route_choose(&c->route, &ahead->verdict,
                             c->lease.server ? c->lease.server->node : NO_NODE, &choice->reason);
-    if (node == cluster_primary() || node == NO_NODE) {
+    if (node == cluster_primary(client_cluster(c)) || node == NO_NODE) {
         /* A function can hide a write. A standby would refuse that, but here it would commit. */
         if (begin && !one_snapshot && !ahead->verdict.user_function)
             *choice = (struct choice){RUN_STANDALONE, CURRENT_PRIMARY, ahead->len, choice->reason};
@@ -155,7 +154,7 @@ may_follow(struct client *c, const struct client_message *msg)
     if (c->attempt.preambles_owed || !pending_head(&c->lease.server->pending) ||
         c->lease.run == RUN_STANDALONE || should_yield(c) ||
         admin_may_hold(c, c->lease.server->node) ||
-        (c->lease.server == c->lease.primary && cluster_write_hold() != HOLD_NONE))
+        (c->lease.server == c->lease.primary && cluster_write_hold(client_cluster(c)) != HOLD_NONE))
         return false;
     if (c->lease.run != RUN_STANDBY) {
         if (c->lease.reason == REASON_RETRY)
@@ -207,10 +206,11 @@ route_unit_explain(struct client *c, const struct sql_facts *facts, const char *
         return c->lease.server->node;
     }
     choice.reason = verdict->reason == REASON_BALANCED ? reason_to_stay(c) : verdict->reason;
-    if (choice.reason == REASON_BALANCED && verdict->shows_transaction && c->route.in_transaction)
+    if (choice.reason == REASON_BALANCED && verdict->shows_transaction &&
+        route_in_transaction(&c->route))
         choice.reason = REASON_TRANSACTION;
     if (choice.reason == REASON_BALANCED)
         choose_for_reads(c, &ahead, &choice);
     *reason = choice.reason;
-    return choice.target == CURRENT_PRIMARY ? cluster_primary() : choice.target;
+    return choice.target == CURRENT_PRIMARY ? cluster_primary(client_cluster(c)) : choice.target;
 }

@@ -281,7 +281,7 @@ resolve_late(struct client *c)
     for (size_t i = 0; i < count; i++) {
         struct verdict v;
 
-        route_judge(&c->route, unresolved[i], "", 0, &v);
+        route_classify(&c->route, unresolved[i], "", 0, &v);
         twophase_judged_late(c, &v);
         role_commands_judged_late(c, unresolved[i], &v);
         route_commit_late(&c->route, unresolved[i], &v);
@@ -341,7 +341,7 @@ ask_relations(struct client *c, const struct sql_facts *const *facts, size_t cou
     if (count == 0)
         return false;
 
-    struct lookup *lookup = lookup_begin(&c->route, facts, count);
+    struct lookup *lookup = route_begin_lookup(&c->route, facts, count);
     if (lookup) {
         ask(c, READBACK_LOOKUP, lookup_query(lookup));
         c->readback.question->lookup = lookup;
@@ -373,7 +373,7 @@ ask_explained(struct client *c)
 {
     struct verdict v;
 
-    route_judge(&c->route, c->readback.explained, "", 0, &v);
+    route_classify(&c->route, c->readback.explained, "", 0, &v);
     if (v.missed)
         return ask_relations(c, &c->readback.explained, 1);
     sql_facts_unref(c->readback.explained);

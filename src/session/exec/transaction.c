@@ -142,7 +142,7 @@ transaction_isolation(const struct client *c, const struct sql_facts *begin)
 void
 transaction_inform_router(struct client *c)
 {
-    c->route.in_transaction = c->transaction.begin || transaction_is_on_primary(c);
+    route_set_in_transaction(&c->route, c->transaction.begin || transaction_is_on_primary(c));
 }
 
 bool

@@ -1,7 +1,6 @@
 /* wait_timer.c - one timer for all clients that wait in a pool */
 #include "session/exec/wait_timer.h"
 
-#include "pool/internal.h"
 #include "session/client/client.h"
 
 static TAILQ_HEAD(, client) queue = TAILQ_HEAD_INITIALIZER(queue);

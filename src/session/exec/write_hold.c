@@ -9,7 +9,6 @@
 #include "session/exec/write_hold.h"
 
 #include "session/client/client.h"
-#include "shared/cluster.h"
 
 static COLD void
 await_end_of_hold(struct client *c, enum write_hold hold)
@@ -34,7 +33,7 @@ write_hold_blocks_reply(struct client *c, struct server *s)
         return false;
 
     /* In this order: the monitor cuts a replaced primary off before it ends the hold. */
-    enum write_hold hold = cluster_write_hold();
+    enum write_hold hold = cluster_write_hold(client_cluster(c));
     bool cut_off = server_is_cut_off(s);
     if (hold == HOLD_NONE && !cut_off)
         return false;

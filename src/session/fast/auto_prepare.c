@@ -12,9 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pool/internal.h"
+#include "changes/relcache.h"
 #include "session/client/client.h"
-#include "shared/relcache.h"
 #include "shared/stats.h"
 #include "sql/scan.h"
 
@@ -123,6 +122,7 @@ auto_prepare_find(struct client *c, const struct simple_unit *u)
     struct auto_statement *p;
 
     buf_append(&key, &identity, sizeof identity);
+    put_u8(&key, client_database(c)->cluster_id);
     put_string(&key, c->identity.account->key.database);
     put_string(&key, c->identity.account->key.user);
     buf_append(&key, parse->bytes, parse->size);
@@ -142,7 +142,7 @@ auto_prepare_ready(struct auto_statement *p, const struct client *c)
 {
     if (!p || !p->statement)
         return NULL;
-    if (c->active_at >= p->expires || p->generation != relcache_generation(c->route.database_key))
+    if (c->active_at >= p->expires || p->generation != relcache_generation(client_database(c)))
         statement_assign(&p->statement, NULL);
     return p->runs < CONTROL_PERIOD ? p->statement : NULL;
 }

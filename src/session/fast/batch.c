@@ -12,7 +12,6 @@
 #include "session/exec/statement_log.h"
 #include "session/fast/batch_connection.h"
 #include "session/fast/read_cost.h"
-#include "shared/cluster.h"
 #include "shared/stats.h"
 
 /* Beyond either of these a read gets another connection, which the server can run in parallel. */
@@ -60,7 +59,7 @@ plan_item(struct client *c, const struct simple_unit *u, struct item_plan *t)
     t->cost = read_cost_of(c, facts->id);
     if (!t->cost || !is_shareable(c, u) || output_is_backlogged(c))
         return false;
-    route_judge(&c->route, facts, u->text, u->text_len, &v);
+    route_classify(&c->route, facts, u->text, u->text_len, &v);
     /* An item may run twice, and a function can hide a write. */
     if (!v.read || v.user_function ||
         (v.reason != REASON_BALANCED && v.reason != REASON_BALANCING_OFF))
@@ -210,7 +209,8 @@ batch_join(struct client *c, const struct client_message *msg, int target)
 
     if (!may_batch(c, msg))
         return false;
-    group = batch_group_find(c->identity.account, target < 0 ? cluster_primary() : target,
+    group = batch_group_find(c->identity.account,
+                             target < 0 ? cluster_primary(client_cluster(c)) : target,
                              c->state.settings.current);
     if (!group || !simple_unit_read(c, msg, &u) || !plan_item(c, &u, &t))
         return false;

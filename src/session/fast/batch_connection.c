@@ -12,7 +12,6 @@
 #include "session/client/client.h"
 #include "session/exec/settings_sync.h"
 #include "session/fast/read_cost.h"
-#include "shared/cluster.h"
 #include "shared/stats.h"
 
 #define STALL_LIMIT (12 * MSEC)

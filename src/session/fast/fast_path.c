@@ -1,6 +1,7 @@
 /* fast_path.c - recognising a simple unit, timing it, and running it as a cached statement */
 #include "session/fast/fast_path.h"
 
+#include "changes/relcache.h"
 #include "session/client/client.h"
 #include "session/exec/forward.h"
 #include "session/exec/side_effects.h"
@@ -8,7 +9,6 @@
 #include "session/fast/auto_prepare.h"
 #include "session/fast/batch.h"
 #include "session/fast/read_cost.h"
-#include "shared/relcache.h"
 
 #define SIMPLE_UNIT_LIMIT (16 * 1024)
 
@@ -95,7 +95,7 @@ fast_path_start(struct client *c, const struct client_message *msg)
     c->fast.began = c->active_at;
     c->fast.shape = msg->facts->kind == SQL_READ ? msg->facts->id : 0;
     c->fast.reply_bytes = 0;
-    c->fast.generation = relcache_generation(c->route.database_key);
+    c->fast.generation = relcache_generation(client_database(c));
     if (!u.parses)
         return false;
     c->fast.statement = auto_prepare_find(c, &u);

@@ -4,8 +4,8 @@
  * Each child has at most one connection for the query. No client ever gets it, it carries none of a
  * client's settings, and the user's name reaches it only as a bound value.
  */
+#include "auth/auth_cache.h"
 #include "auth/files.h"
-#include "auth/keyring.h"
 #include "session/login/login.h"
 
 #define IDLE_LIMIT SECOND
@@ -109,7 +109,7 @@ end_query(struct internal_query *q, struct server *s)
     (void)q;
     (void)s;
     if (!query.failure.message[0])
-        keyring_store_secret(query.user, &query.secret, query.asked_at);
+        auth_cache_store_secret(query.user, &query.secret, query.asked_at);
     timer_start(&query.timer, IDLE_LIMIT, on_timer);
     wake_asker();
     return READ_ON;
@@ -255,10 +255,10 @@ auth_query_find_secret(struct client_auth *auth)
 
     if (!auth->looked_up && !passwd_find(&conf->logins->passwd, user, &auth->secret) &&
         conf->auth_user[0]) {
-        auth->looked_up =
-            (!acquire_is_queued(&auth->acquisition) &&
-             keyring_find_secret(user, auth->began - conf->login_check_interval, &auth->secret)) ||
-            (backend_auth_enter(auth, &semaphore, 1) && ask_server(auth));
+        auth->looked_up = (!acquire_is_queued(&auth->acquisition) &&
+                           auth_cache_find_secret(user, auth->began - conf->login_check_interval,
+                                                  &auth->secret)) ||
+                          (backend_auth_enter(auth, &semaphore, 1) && ask_server(auth));
         if (!auth->looked_up)
             return false;
     }

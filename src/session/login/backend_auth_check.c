@@ -5,7 +5,7 @@
  * a login is tried with it, on a connection that closes at once. A client with no stored secret
  * gets a connection of its own, and the server's questions are passed on to it.
  */
-#include "auth/keyring.h"
+#include "auth/auth_cache.h"
 #include "session/exec/admin_control.h"
 #include "session/login/login.h"
 
@@ -179,8 +179,8 @@ on_confirmation(struct waiter *w, struct server *s, const struct refusal *why)
          strcmp(why->error.sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) == 0)) {
         if (s)
             server_close(s);
-        keyring_store_login(c->identity.subject.database, c->identity.subject.user, &auth->secret,
-                            checked, auth->asked_at);
+        auth_cache_store_login(client_database(c), c->identity.subject.user, &auth->secret, checked,
+                               auth->asked_at);
         confirmed(auth, checked);
     } else {
         take_refusal(auth, why);
@@ -196,8 +196,8 @@ backend_auth_confirm(struct client_auth *auth)
     bool checked;
 
     if (!acquire_is_queued(&auth->acquisition) &&
-        keyring_find_login(key->database, key->user, &auth->secret,
-                           auth->began - conf->login_check_interval, &checked)) {
+        auth_cache_find_login(client_database(c), key->user, &auth->secret,
+                              auth->began - conf->login_check_interval, &checked)) {
         confirmed(auth, checked);
         return;
     }
@@ -253,8 +253,8 @@ on_question(struct waiter *w, const struct message *m, struct error *err)
         return error_set(err, SQLSTATE_INVALID_AUTHORIZATION, "asks for too weak a method");
     }
     if (!auth->relaying && !c->identity.replication)
-        keyring_store_demand(c->identity.subject.database, c->identity.subject.user,
-                             auth->asked_at);
+        auth_cache_store_password_request(client_database(c), c->identity.subject.user,
+                                          auth->asked_at);
     auth->relaying = true;
     auth->answer_due = code != ASK_SASL_FINAL;
     if (code == ASK_SASL)

@@ -7,10 +7,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "auth/auth_cache.h"
 #include "auth/files.h"
-#include "auth/keyring.h"
 #include "session/login/login.h"
-#include "shared/cluster.h"
 #include "shared/segment.h"
 
 static _Atomic bool *advice_given;
@@ -30,8 +29,8 @@ client_auth_free(struct client *c)
     if (!auth)
         return;
     backend_auth_end(auth);
-    pace_cancel(&auth->examination);
-    scram_free(&auth->examiner.scram);
+    throttle_cancel(&auth->examination);
+    scram_free(&auth->challenger.scram);
     credential_wipe(&auth->secret);
     recycled_free(auth, sizeof *auth);
     c->startup.login->auth = NULL;
@@ -52,7 +51,7 @@ client_auth_deny(struct client_auth *auth, const char *reason)
     struct error err;
 
     if (auth->looked_up) /* it may have just been changed */
-        keyring_doubt_secret(c->identity.subject.user);
+        auth_cache_forget_secret(c->identity.subject.user);
     error_set(&err, SQLSTATE_INVALID_PASSWORD, "password authentication failed for user \"%s\"",
               c->identity.subject.user);
     put_error_from(output_buffer(c), "FATAL", &err, "auth_failed");
@@ -67,8 +66,8 @@ ask(struct client_auth *auth, enum auth_request method)
     struct stream *stream = &auth->client->stream;
 
     auth->step = AUTH_ASK_CLIENT;
-    auth->examiner.scram.binding_len = tls_binding(stream->tls, auth->examiner.scram.binding);
-    examiner_ask(&auth->examiner, method, &stream->out);
+    auth->challenger.scram.binding_len = tls_binding(stream->tls, auth->challenger.scram.binding);
+    auth_challenger_ask(&auth->challenger, method, &stream->out);
 }
 
 void
@@ -125,7 +124,7 @@ pass(struct client_auth *auth)
 }
 
 static void
-examine(struct paced *step)
+examine(struct throttled_step *step)
 {
     struct client_auth *auth = CONTAINER_OF(step, struct client_auth, examination);
     struct client *c = auth->client;
@@ -138,10 +137,10 @@ examine(struct paced *step)
     if (auth->collecting)
         collect(auth, &m);
     else
-        proof = examiner_take(&auth->examiner, &m, c->identity.subject.user, &auth->secret,
-                              output_buffer(c), &err);
+        proof = auth_challenger_take(&auth->challenger, &m, c->identity.subject.user, &auth->secret,
+                                     output_buffer(c), &err);
     if (proof == PROOF_UNFINISHED) {
-        pace(step, examine, true);
+        throttle_run(step, examine, true);
         return;
     }
     if (c->phase != PHASE_STARTUP)
@@ -154,7 +153,7 @@ examine(struct paced *step)
         client_auth_deny(auth, auth->deferred_failure
                                    ? auth->deferred_failure
                                    : "the password does not match the stored secret");
-    else if (!auth->collecting && auth->examiner.asked == ASK_NOTHING)
+    else if (!auth->collecting && auth->challenger.asked == ASK_NOTHING)
         pass(auth);
     client_advance(c);
 }
@@ -164,8 +163,9 @@ client_auth_challenge(struct client *c, int node)
 {
     struct client_auth *auth = c->startup.login->auth;
 
-    if (node == cluster_primary() && !c->identity.replication)
-        keyring_store_demand(c->identity.subject.database, c->identity.subject.user, clock_now());
+    if (node == cluster_primary(client_cluster(c)) && !c->identity.replication)
+        auth_cache_store_password_request(client_database(c), c->identity.subject.user,
+                                          clock_now());
     connection_wait_end(c);
     client_auth_leave_guests(c);
     session_settings_logged_in(&c->state.settings, NULL, ISOLATION_UNKNOWN);
@@ -272,7 +272,7 @@ client_auth_advance(struct client *c)
         find_proof(auth);
     if (c->phase == PHASE_STARTUP && auth->step == AUTH_ASK_CLIENT &&
         client_auth_next_message(auth, &m))
-        pace(&auth->examination, examine, false);
+        throttle_run(&auth->examination, examine, false);
     if (c->phase == PHASE_STARTUP && c->stream.ended && !auth->examination.queued)
         client_end(c);
     if (c->phase == PHASE_STARTUP && auth->step == AUTH_ASK_SERVER)

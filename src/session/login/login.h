@@ -51,8 +51,8 @@ struct client_auth {
     /* Why it must fail whatever it says, for the log. It learns that only after a whole exchange.
      */
     const char *deferred_failure;
-    struct examiner examiner;
-    struct paced examination;
+    struct auth_challenger challenger;
+    struct throttled_step examination;
 
     /* The question to a server */
     struct semaphore *semaphore;

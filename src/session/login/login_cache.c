@@ -4,9 +4,8 @@
  * The answer is kept for login_check_interval in the cache that all children share. Each account
  * also remembers the last one that it found there, which stands only until that cache changes.
  */
-#include "auth/keyring.h"
+#include "auth/auth_cache.h"
 #include "session/login/login.h"
-#include "shared/cluster.h"
 #include "shared/logins.h"
 
 /* The server reports such a name unchanged, so one cached report serves all of them. */
@@ -25,6 +24,7 @@ put_cache_key(const struct client *c, uint32_t cluster, struct buf *key)
 {
     put_u32(key, cluster);
     put_u8(key, c->startup.login->is_guest);
+    put_u8(key, client_database(c)->cluster_id);
     put_string(key, c->identity.account->key.database);
     put_string(key, c->identity.account->key.user);
     for (const char *name = NULL, *value = NULL;
@@ -57,7 +57,7 @@ ask_cache(const struct client *c, usec_t oldest, struct last_login *last)
     struct buf key = {0}, value = {0};
 
     last->cache_version = logins_version();
-    last->cluster_version = cluster_version();
+    last->cluster_version = cluster_version(client_cluster(c));
     last->as_guest = c->startup.login->is_guest;
     settings_assign(&last->startup, c->state.settings.startup);
     put_cache_key(c, last->cluster_version, &key);
@@ -76,7 +76,8 @@ still_answers(const struct last_login *last, const struct client *c, usec_t olde
     return last->checked_at && last->checked_at >= oldest &&
            last->startup == c->state.settings.startup &&
            last->as_guest == c->startup.login->is_guest &&
-           last->cache_version == logins_version() && last->cluster_version == cluster_version();
+           last->cache_version == logins_version() &&
+           last->cluster_version == cluster_version(client_cluster(c));
 }
 
 bool
@@ -98,7 +99,7 @@ login_cache_store(const struct client *c)
 {
     struct buf key = {0}, value = {0};
 
-    put_cache_key(c, cluster_version(), &key);
+    put_cache_key(c, cluster_version(client_cluster(c)), &key);
     put_u8(&value, (uint8_t)c->state.settings.default_isolation);
     settings_save(c->state.settings.login_parameters, &value);
     logins_store(&key, &value, c->startup.login->began);
@@ -113,7 +114,8 @@ login_cache_needs_password(struct account *account, usec_t oldest)
 
     if (account->last_demand.cache_version != version) {
         account->last_demand.cache_version = version;
-        account->last_demand.at = keyring_latest_demand(account->key.database, account->key.user);
+        account->last_demand.at =
+            auth_cache_latest_password_request(account->database, account->key.user);
     }
     return account->last_demand.at && account->last_demand.at >= oldest;
 }

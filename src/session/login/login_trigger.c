@@ -5,32 +5,31 @@
  * and no query lists that state. So each client of such a database gets a connection of its own.
  * What is remembered here only spares the pooled connection that would show this again.
  */
-#include "auth/keyring.h"
+#include "auth/auth_cache.h"
 #include "session/login/login.h"
 
 bool
 login_trigger_is_known(const struct client *c)
 {
-    return !conf->ignore_login_triggers &&
-           keyring_has_login_trigger(c->identity.account->key.database);
+    return !conf->ignore_login_triggers && auth_cache_has_login_trigger(client_database(c));
 }
 
 bool
 login_trigger_note(const struct client *c, const struct server *s)
 {
-    const char *database = c->identity.account->key.database;
+    const struct database *database = client_database(c);
     bool present = s->traits.login_trigger && !conf->ignore_login_triggers;
     struct error err;
 
     /* A connection that has been in the pool may be older than the trigger. */
-    if ((!present && !s->dedicated) || present == keyring_has_login_trigger(database))
+    if ((!present && !s->dedicated) || present == auth_cache_has_login_trigger(database))
         return present;
-    keyring_store_login_trigger(database, present);
+    auth_cache_store_login_trigger(database, present);
     if (present) {
         error_set(&err, "",
                   "database \"%s\" has a login event trigger, so each of its clients gets a "
                   "connection of its own, with no pooling or balancing",
-                  database);
+                  database->name);
         error_hint(&err, "If the trigger need not run for each client, set ignore_login_triggers.");
         log_failure(LEVEL_WARNING, NULL, &err);
     }

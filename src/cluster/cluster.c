@@ -1,0 +1,485 @@
+/* cluster.c - clusters and nodes in shared memory, and reports and requests to the monitor */
+#include "cluster/cluster_writer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "base/log.h"
+#include "cluster/clusters.h"
+#include "shared/latch.h"
+#include "shared/segment.h"
+
+struct shared_node {
+    _Alignas(CACHE_LINE) LATCH(struct node_view) view;
+    _Alignas(CACHE_LINE) _Atomic uint32_t epoch;
+    LATCH(struct node_address) address;
+    LATCH(struct node_details) details;
+    _Atomic bool failed;
+    _Atomic int login_role;
+};
+
+/* Whether children want newer WAL positions than the monitor has published. */
+enum want {
+    WANT_ASLEEP,  /* the next child to want positions wakes the monitor */
+    WANT_WATCHED, /* the monitor is polling this, and needs no wake-up */
+    WANT_RAISED,  /* a child wants them */
+};
+
+/* A slot's tag is its ticket and its phase in one word, so a reused slot is never mistaken. */
+enum phase {
+    PHASE_FILLING,
+    PHASE_ASKED,
+    PHASE_DONE,
+    PHASE_REFUSED,
+    PHASE_COUNT,
+};
+
+struct request_slot {
+    _Atomic uint64_t tag; /* 0 if free */
+    struct cluster_request request;
+    struct error refusal;
+};
+
+/* In shared memory, so a pointer to one means the same in every process. */
+struct cluster {
+    int id;
+    _Atomic int count, primary;
+    _Atomic bool lone_standby;
+    _Atomic uint32_t version;
+    _Atomic int hold;
+    _Atomic usec_t primary_expires, no_primary_since, heartbeat;
+    _Alignas(CACHE_LINE) _Atomic int want;
+    _Alignas(CACHE_LINE) _Atomic uint64_t last_ticket;
+    struct request_slot requests[MAX_REQUESTS];
+};
+
+static struct cluster *clusters;  /* MAX_CLUSTERS of them */
+static struct shared_node *nodes; /* MAX_NODES of them, by node id */
+static int wakeup_fd = -1;
+
+void
+clusters_create(void)
+{
+    clusters = shared_alloc(MAX_CLUSTERS * sizeof *clusters);
+    nodes = shared_alloc(MAX_NODES * sizeof *nodes);
+    for (int id = 0; id < MAX_CLUSTERS; id++) {
+        struct cluster *cluster = &clusters[id];
+
+        cluster->id = id;
+        cluster->primary = NO_NODE;
+        cluster->heartbeat = cluster->no_primary_since = clock_now();
+    }
+    wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wakeup_fd < 0) {
+        log_at(LEVEL_FATAL, "could not create the monitor's eventfd: %s", strerror(errno));
+        exit(EXIT_FAILURE);
+    }
+}
+
+struct cluster *
+clusters_default(void)
+{
+    return &clusters[0];
+}
+
+struct cluster *
+cluster_of_node(int node)
+{
+    (void)node;
+    return clusters_default();
+}
+
+int
+cluster_id(const struct cluster *cluster)
+{
+    return cluster->id;
+}
+
+static bool
+in_range(int node)
+{
+    return node >= 0 && node < MAX_NODES;
+}
+
+int
+cluster_node_count(const struct cluster *cluster)
+{
+    return cluster->count;
+}
+
+static bool
+has_expired(usec_t expires)
+{
+    return expires != 0 && clock_coarse() >= expires;
+}
+
+enum write_hold
+cluster_write_hold(const struct cluster *cluster)
+{
+    enum write_hold hold = cluster->hold;
+
+    if (hold != HOLD_NONE || !has_expired(cluster->primary_expires))
+        return hold;
+    return HOLD_MONITOR_QUIET;
+}
+
+const char *
+write_hold_text(enum write_hold hold)
+{
+    static const char *const texts[] = {
+        [HOLD_NONE] = "there is no primary",
+        [HOLD_RIVAL] = "another node has been promoted while the primary still runs",
+        [HOLD_UNCONFIRMED] = "Patroni confirms no usable node as the leader",
+        [HOLD_MONITOR_QUIET] = "the monitor has not confirmed the primary",
+    };
+
+    return texts[hold];
+}
+
+int
+cluster_primary(const struct cluster *cluster)
+{
+    return cluster_write_hold(cluster) == HOLD_NONE ? cluster->primary : NO_NODE;
+}
+
+int
+cluster_published_primary(const struct cluster *cluster)
+{
+    return cluster->primary;
+}
+
+usec_t
+cluster_writes_waiting_since(const struct cluster *cluster)
+{
+    usec_t since = cluster->no_primary_since, expires = cluster->primary_expires;
+
+    return since == 0 && has_expired(expires) ? expires : since;
+}
+
+usec_t
+cluster_heartbeat(const struct cluster *cluster)
+{
+    return cluster->heartbeat;
+}
+
+bool
+cluster_lone_standby(const struct cluster *cluster)
+{
+    return cluster->lone_standby;
+}
+
+void
+cluster_published_node(int node, struct node_view *view)
+{
+    if (in_range(node))
+        LATCH_READ(&nodes[node].view, view);
+    else
+        *view = (struct node_view){0};
+}
+
+void
+cluster_node(int node, struct node_view *view)
+{
+    cluster_published_node(node, view);
+    view->readable = view->readable && !has_expired(view->expires);
+}
+
+void
+cluster_node_details(int node, struct node_details *details)
+{
+    if (in_range(node))
+        LATCH_READ(&nodes[node].details, details);
+    else
+        *details = (struct node_details){0};
+}
+
+bool
+cluster_address(int node, struct node_address *address)
+{
+    if (!in_range(node))
+        return false;
+    LATCH_READ(&nodes[node].address, address);
+    return address->len > 0;
+}
+
+uint32_t
+cluster_node_epoch(int node)
+{
+    return in_range(node) ? nodes[node].epoch : 0;
+}
+
+uint32_t
+cluster_version(const struct cluster *cluster)
+{
+    return cluster->version;
+}
+
+void
+cluster_touch(struct cluster *cluster)
+{
+    cluster->version++;
+}
+
+void
+cluster_set_node_count(struct cluster *cluster, int count)
+{
+    if (cluster->count == count)
+        return;
+    cluster->count = count;
+    cluster_touch(cluster);
+}
+
+void
+cluster_set_primary(struct cluster *cluster, int node, bool lone_standby)
+{
+    if (cluster->primary == node && cluster->lone_standby == lone_standby)
+        return;
+    cluster->lone_standby = lone_standby;
+    cluster->primary = node;
+    if (node != NO_NODE)
+        cluster->no_primary_since = 0;
+    else if (cluster->no_primary_since == 0)
+        cluster->no_primary_since =
+            has_expired(cluster->primary_expires) ? cluster->primary_expires : clock_now();
+    cluster_touch(cluster);
+}
+
+void
+cluster_set_write_hold(struct cluster *cluster, enum write_hold hold, usec_t expires)
+{
+    /* A reader looks at the hold first, so the new expiry must be there when the hold goes. */
+    if (hold == HOLD_NONE)
+        cluster->primary_expires = expires;
+    cluster->hold = hold;
+}
+
+void
+cluster_set_heartbeat(struct cluster *cluster, usec_t now)
+{
+    cluster->heartbeat = now;
+}
+
+void
+cluster_set_node(int node, const struct node_view *view)
+{
+    struct node_view old;
+
+    cluster_published_node(node, &old);
+    LATCH_WRITE(&nodes[node].view, view);
+    if (old.status != view->status || old.role != view->role || old.readable != view->readable)
+        cluster_touch(cluster_of_node(node));
+}
+
+void
+cluster_set_details(int node, const struct node_details *details)
+{
+    LATCH_WRITE(&nodes[node].details, details);
+}
+
+void
+cluster_set_address(int node, const struct node_address *address)
+{
+    struct node_address old;
+
+    LATCH_READ(&nodes[node].address, &old);
+    if (old.len == address->len && memcmp(&old.address, &address->address, old.len) == 0)
+        return;
+    LATCH_WRITE(&nodes[node].address, address);
+    cluster_touch(cluster_of_node(node));
+}
+
+void
+cluster_set_epoch(int node, uint32_t epoch)
+{
+    if (nodes[node].epoch == epoch)
+        return;
+    nodes[node].epoch = epoch;
+    cluster_touch(cluster_of_node(node));
+}
+
+/* A wake-up is lost if its sender dies first, so the monitor also looks once a second. */
+static void
+wake_monitor(void)
+{
+    (void)eventfd_write(wakeup_fd, 1);
+}
+
+int
+cluster_wakeup_fd(void)
+{
+    return wakeup_fd;
+}
+
+void
+cluster_clear_wakeup(void)
+{
+    eventfd_t count;
+
+    (void)eventfd_read(wakeup_fd, &count);
+}
+
+void
+cluster_report_failure(int node)
+{
+    if (in_range(node) && !atomic_exchange(&nodes[node].failed, true))
+        wake_monitor();
+}
+
+bool
+cluster_take_failure(int node)
+{
+    return atomic_exchange(&nodes[node].failed, false);
+}
+
+void
+cluster_report_login(int node, bool in_recovery)
+{
+    enum node_role seen = in_recovery ? ROLE_STANDBY : ROLE_PRIMARY;
+    struct node_view view;
+
+    if (!in_range(node))
+        return;
+    cluster_node(node, &view);
+    if (view.role != seen && atomic_exchange(&nodes[node].login_role, seen) != (int)seen)
+        wake_monitor();
+}
+
+enum node_role
+cluster_take_login(int node)
+{
+    return atomic_exchange(&nodes[node].login_role, ROLE_UNKNOWN);
+}
+
+void
+cluster_want_positions(struct cluster *cluster)
+{
+    if (atomic_load_explicit(&cluster->want, memory_order_relaxed) != WANT_RAISED &&
+        atomic_exchange(&cluster->want, WANT_RAISED) == WANT_ASLEEP)
+        wake_monitor();
+}
+
+bool
+cluster_take_want(struct cluster *cluster)
+{
+    return atomic_exchange(&cluster->want, WANT_WATCHED) == WANT_RAISED;
+}
+
+bool
+cluster_await_want(struct cluster *cluster)
+{
+    int seen = WANT_WATCHED;
+
+    return atomic_compare_exchange_strong(&cluster->want, &seen, WANT_ASLEEP) ||
+           seen == WANT_ASLEEP;
+}
+
+static uint64_t
+make_tag(uint64_t ticket, enum phase phase)
+{
+    return ticket * PHASE_COUNT + phase;
+}
+
+/* A ticket is the time of its request, made unique: it gives both the order and the age. */
+static uint64_t
+new_ticket(struct cluster *cluster)
+{
+    uint64_t now = (uint64_t)clock_now(), last = cluster->last_ticket;
+
+    while (!atomic_compare_exchange_weak(&cluster->last_ticket, &last, MAX(now, last + 1)))
+        continue;
+    return MAX(now, last + 1);
+}
+
+static bool
+expired(uint64_t ticket)
+{
+    return clock_now() - (usec_t)ticket > REQUEST_LIFETIME;
+}
+
+static struct request_slot *
+find_slot(struct cluster *cluster, uint64_t ticket)
+{
+    for (int i = 0; i < MAX_REQUESTS && ticket != 0; i++)
+        if (cluster->requests[i].tag / PHASE_COUNT == ticket)
+            return &cluster->requests[i];
+    return NULL;
+}
+
+uint64_t
+cluster_request(struct cluster *cluster, const struct cluster_request *request, struct error *err)
+{
+    uint64_t ticket = new_ticket(cluster);
+
+    for (int i = 0; i < MAX_REQUESTS; i++) {
+        struct request_slot *slot = &cluster->requests[i];
+        uint64_t tag = slot->tag;
+
+        if (tag != 0 && !expired(tag / PHASE_COUNT))
+            continue;
+        if (!atomic_compare_exchange_strong(&slot->tag, &tag, make_tag(ticket, PHASE_FILLING)))
+            continue;
+        slot->request = *request;
+        slot->tag = make_tag(ticket, PHASE_ASKED);
+        wake_monitor();
+        return ticket;
+    }
+    error_set(err, SQLSTATE_LIMIT_EXCEEDED, "%d requests are already waiting for the monitor",
+              MAX_REQUESTS);
+    return 0;
+}
+
+enum request_outcome
+cluster_request_outcome(struct cluster *cluster, uint64_t ticket, struct error *err)
+{
+    struct request_slot *slot = find_slot(cluster, ticket);
+    uint64_t tag = slot ? slot->tag : 0;
+    bool done = tag == make_tag(ticket, PHASE_DONE);
+
+    if (tag == make_tag(ticket, PHASE_ASKED) && !expired(ticket))
+        return REQUEST_PENDING;
+    if (slot && tag == make_tag(ticket, PHASE_REFUSED))
+        *err = slot->refusal;
+    else if (!done)
+        error_set(err, SQLSTATE_SYSTEM_ERROR, "the monitor did not answer in time");
+    if (slot && tag / PHASE_COUNT == ticket)
+        atomic_compare_exchange_strong(&slot->tag, &tag, 0);
+    return done ? REQUEST_DONE : REQUEST_REFUSED;
+}
+
+uint64_t
+cluster_next_request(struct cluster *cluster, uint64_t after, struct cluster_request *request)
+{
+    uint64_t oldest = 0;
+
+    for (int i = 0; i < MAX_REQUESTS; i++) {
+        struct request_slot *slot = &cluster->requests[i];
+        uint64_t tag = slot->tag, ticket = tag / PHASE_COUNT;
+        struct cluster_request copy;
+
+        if (tag % PHASE_COUNT != PHASE_ASKED || ticket <= after || expired(ticket) ||
+            (oldest != 0 && ticket > oldest))
+            continue;
+        copy = slot->request;
+        atomic_thread_fence(memory_order_acquire);
+        if (slot->tag == tag) {
+            *request = copy;
+            oldest = ticket;
+        }
+    }
+    return oldest;
+}
+
+void
+cluster_answer(struct cluster *cluster, uint64_t ticket, const struct error *refusal)
+{
+    struct request_slot *slot = find_slot(cluster, ticket);
+    uint64_t tag = make_tag(ticket, PHASE_ASKED);
+
+    if (!slot || slot->tag != tag)
+        return;
+    if (refusal)
+        slot->refusal = *refusal;
+    atomic_compare_exchange_strong(&slot->tag, &tag,
+                                   make_tag(ticket, refusal ? PHASE_REFUSED : PHASE_DONE));
+}

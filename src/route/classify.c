@@ -1,0 +1,122 @@
+/* classify.c - the verdict on one client's statement */
+#include "changes/freshness.h"
+#include "changes/names.h"
+#include "config/config.h"
+#include "route/resolved_facts.h"
+#include "route/target.h"
+#include "shared/stats.h"
+
+static bool
+held_after_write(const struct route_client *client)
+{
+    switch (conf->disable_load_balance_on_write) {
+    case ON_WRITE_ALWAYS:
+        return client->wrote;
+    case ON_WRITE_TRANS_TRANSACTION:
+        return client->wrote_in_transaction && client->in_transaction;
+    default:
+        return false;
+    }
+}
+
+static enum route_reason
+read_reason(const struct route_client *client, const char *text, size_t len)
+{
+    const struct pattern_list *patterns = &conf->primary_routing_query_pattern_list;
+
+    if (!conf->load_balance_mode)
+        return REASON_BALANCING_OFF;
+    if (held_after_write(client))
+        return REASON_AFTER_WRITE;
+    if (patterns->count > 0 && text && pattern_list_matches(patterns, text, len))
+        return REASON_PATTERN_LIST;
+    return REASON_BALANCED;
+}
+
+void
+route_classify(struct route_client *client, const struct sql_facts *facts, const char *text,
+               size_t len, struct verdict *verdict)
+{
+    if (client->config_generation != conf->generation)
+        route_client_refresh(client);
+
+    const struct resolved_facts *resolved = resolved_facts_get(client, facts);
+    if (client->writes.unresolved.count > 0 &&
+        write_tracker_resolve(&client->writes, facts->id, &resolved->reach))
+        client->wrote |= resolved->surely_writes;
+    *verdict = (struct verdict){
+        .reason = resolved->reason,
+        .pins = resolved->reach.pins,
+        .may_unpin = resolved->reach.flags & REACH_MAY_UNPIN,
+        .sets_locally = resolved->reach.flags & REACH_SETS_LOCALLY,
+        .changes_schema = resolved->reach.flags & REACH_CHANGES_SCHEMA,
+        .changes_logins = resolved->reach.flags & REACH_CHANGES_LOGINS,
+        .renames_database = resolved->reach.flags & REACH_RENAMES_DATABASE,
+        .read = !(resolved->reach.flags & REACH_NOT_A_READ),
+        .advances_sequence =
+            resolved->reach.flags & (REACH_ADVANCES_SEQUENCE | REACH_USER_FUNCTION |
+                                     REACH_WRITES_ANYTHING | REACH_UNRESOLVED),
+        .missed = resolved->missed,
+        .shows_transaction = resolved->reach.flags & REACH_SHOWS_TRANSACTION,
+        .indirect = resolved->reach.flags & REACH_INDIRECT,
+        .user_function = resolved->reach.flags & REACH_USER_FUNCTION,
+        .primary_only = resolved->reach.flags & REACH_PRIMARY_ONLY,
+        .own_writes = freshness_reads_own_writes(&client->writes, &resolved->reach.reads),
+        .target = client->target,
+    };
+    if (name_count(facts) > 0)
+        stats_count_event(resolved->missed ? STAT_RELCACHE_MISS : STAT_RELCACHE_HIT);
+    if (verdict->reason == REASON_BALANCED)
+        verdict->reason = read_reason(client, text, len);
+    if (verdict->reason != REASON_BALANCED)
+        return;
+    if (conf->node_count > 1)
+        verdict->horizon = freshness_horizon(&client->writes, &resolved->reach.reads);
+    if (client->statement_rules && text)
+        verdict->target = target_for_statement(client, text, len);
+}
+
+void
+route_explain(struct route_client *client, const struct sql_facts *facts,
+              const struct verdict *verdict, struct buf *out)
+{
+    if (verdict->reason == REASON_BALANCED)
+        target_explain(client, verdict->target, out);
+    else
+        resolved_facts_explain(client, facts, out);
+}
+
+void
+route_merge(struct verdict *unit, const struct verdict *next)
+{
+    if (unit->reason == REASON_BALANCED)
+        unit->reason = next->reason;
+    unit->pins |= next->pins;
+    unit->may_unpin |= next->may_unpin;
+    unit->sets_locally |= next->sets_locally;
+    unit->changes_schema |= next->changes_schema;
+    unit->changes_logins |= next->changes_logins;
+    unit->renames_database |= next->renames_database;
+    unit->read &= next->read;
+    unit->advances_sequence |= next->advances_sequence;
+    unit->missed |= next->missed;
+    unit->shows_transaction |= next->shows_transaction;
+    unit->indirect |= next->indirect;
+    unit->user_function |= next->user_function;
+    unit->primary_only |= next->primary_only;
+    unit->own_writes |= next->own_writes;
+    unit->horizon = MAX(unit->horizon, next->horizon);
+    if (unit->target == 0 || target_unpack(next->target).node == TARGET_PRIMARY)
+        unit->target = next->target;
+}
+
+void
+route_widen(const struct route_client *client, struct verdict *verdict)
+{
+    const struct table_set everything = {.unknown = true};
+    usec_t latest = freshness_horizon(&client->writes, &everything);
+
+    verdict->horizon = MAX(verdict->horizon, latest);
+    verdict->indirect = true;
+    verdict->own_writes |= freshness_reads_own_writes(&client->writes, &everything);
+}

@@ -1,0 +1,408 @@
+/*
+ * function_body.c - what the body of a function or DO block may do, going by its words
+ *
+ * The body may be in any language and may build SQL in strings, so words count inside strings as
+ * well as outside. Quotes are followed only to tell real comments, whose words do not count.
+ */
+#include "sql/function_body.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "sql/builtin.h"
+#include "sql/scan.h"
+
+#define LONGEST_CALL 256   /* tokens searched for set_config's last argument */
+#define LONGEST_COMMAND 64 /* tokens searched in a GRANT or an ALTER ROLE */
+
+/* A word in lower case, or one other character. A dollar quote reads as a quote. */
+struct token {
+    char text[NAME_SIZE];
+    bool in_string;
+    bool joined; /* to the token before it */
+};
+
+struct lexer {
+    const char *start, *next, *end;
+    const char *closer; /* of the string that is open, else NULL */
+    size_t closer_len;
+    bool escapes;
+};
+
+struct body_scan {
+    struct lexer lexer; /* just past next */
+    struct token earlier, last, current, next;
+    bool assigns; /* the statement is an UPDATE or ALTER, which has a SET of its own */
+    bool raises;  /* the statement is a RAISE, whose strings are prose */
+    uint32_t flags, pins;
+    char role[NAME_SIZE]; /* the first role whose login is altered; flags does not cover it */
+};
+
+static bool
+looking_at(const struct lexer *l, const char *text, size_t len)
+{
+    return len <= (size_t)(l->end - l->next) && memcmp(l->next, text, len) == 0;
+}
+
+static void
+skip_block_comment(struct lexer *l)
+{
+    size_t depth = 0;
+
+    do {
+        if (looking_at(l, "/*", 2)) {
+            depth++;
+            l->next++;
+        } else if (looking_at(l, "*/", 2)) {
+            depth--;
+            l->next++;
+        }
+        l->next++;
+    } while (depth > 0 && l->next < l->end);
+}
+
+static void
+skip_spacing(struct lexer *l)
+{
+    while (l->next < l->end) {
+        if (is_space(*l->next)) {
+            l->next++;
+        } else if (looking_at(l, "\\n", 2) || looking_at(l, "\\t", 2) || looking_at(l, "\\r", 2) ||
+                   (l->escapes && (looking_at(l, "\\'", 2) || looking_at(l, "\\\\", 2)))) {
+            l->next += 2;
+        } else if (!l->closer && looking_at(l, "--", 2)) {
+            while (l->next < l->end && *l->next != '\n' && *l->next != '\r')
+                l->next++;
+        } else if (!l->closer && looking_at(l, "/*", 2)) {
+            skip_block_comment(l);
+        } else {
+            return;
+        }
+    }
+}
+
+/* The length of the quote or dollar quote that comes next, or 0. */
+static size_t
+quote_length(const struct lexer *l)
+{
+    const char *p = l->next + 1;
+
+    if (*l->next != '$')
+        return *l->next == '\'' || *l->next == '"';
+    while (p < l->end && *p != '$' && is_word_byte(*p))
+        p++;
+    return p < l->end && *p == '$' && !is_digit(l->next[1]) ? (size_t)(p + 1 - l->next) : 0;
+}
+
+static void
+pass_quote(struct lexer *l, size_t len)
+{
+    size_t before = (size_t)(l->next - l->start);
+
+    if (!l->closer) {
+        l->closer = l->next;
+        l->closer_len = len;
+        l->escapes = *l->next == '\'' && before > 0 && to_lower(l->next[-1]) == 'e' &&
+                     (before == 1 || !is_word_byte(l->next[-2]));
+    } else if (looking_at(l, l->closer, l->closer_len)) {
+        l->closer = NULL;
+        l->escapes = false;
+    }
+    l->next += len;
+}
+
+/* The token is empty at the end of the source. */
+static struct token
+next_token(struct lexer *l)
+{
+    const char *before = l->next;
+
+    skip_spacing(l);
+    struct token token = {.in_string = l->closer != NULL, .joined = l->next == before};
+    if (l->next == l->end)
+        return token;
+
+    size_t len = quote_length(l);
+    if (len > 0) {
+        token.text[0] = *l->next == '"' ? '"' : '\'';
+        pass_quote(l, len);
+    } else if (*l->next == '$' || !is_word_byte(*l->next)) {
+        token.text[0] = (char)(*l->next ? *l->next : '?');
+        l->next++;
+    } else {
+        for (; l->next < l->end && *l->next != '$' && is_word_byte(*l->next); l->next++)
+            if (len < sizeof token.text - 1)
+                token.text[len++] = to_lower(*l->next);
+    }
+    return token;
+}
+
+static bool
+is(const struct token *token, const char *list)
+{
+    return word_in(token->text, list);
+}
+
+/* Whether the call of set_config that is being read ends in ", true)". */
+static bool
+sets_locally(const struct body_scan *scan)
+{
+    struct lexer lexer = scan->lexer;
+    int depth = 1;
+    bool after_comma = false;
+    bool local = false;
+
+    if (!is(&scan->next, " ( "))
+        return false;
+    for (int i = 0; i < LONGEST_CALL; i++) {
+        struct token token = next_token(&lexer);
+
+        if (token.in_string != scan->current.in_string)
+            continue;
+        depth += is(&token, " ( ") - is(&token, " ) ");
+        if (depth == 0)
+            return local;
+        local = after_comma && is(&token, " true ");
+        after_comma = is(&token, " , ");
+    }
+    return false;
+}
+
+/* Whether the current word may be the first of a statement, in the code or inside a string. */
+static bool
+begins_statement(const struct body_scan *scan)
+{
+    /* A variable being assigned, or a string of one word. */
+    if (is(&scan->next, " : = ") ||
+        (scan->next.joined && is(&scan->next, " ' \" ") && scan->current.in_string))
+        return false;
+    if (scan->raises && scan->current.in_string)
+        return false;
+    if (is(&scan->last, " ' \" "))
+        return !(scan->assigns && is(&scan->current, " set reset "));
+    return !scan->last.text[0] || is(&scan->last, " ; begin atomic then else loop / ");
+}
+
+/* Reads a name and its qualifiers, and keeps the last part. Returns the token after it. */
+static struct token
+read_name(struct lexer *l, struct token token, char name[NAME_SIZE])
+{
+    for (;;) {
+        const char *end =
+            is(&token, " \" ") ? memchr(l->next, '"', (size_t)(l->end - l->next)) : NULL;
+
+        /* A lone double quote inside a string must not swallow the code after that string. */
+        if (end && !memchr(l->next, '\'', (size_t)(end - l->next))) {
+            snprintf(name, NAME_SIZE, "%.*s", (int)MIN(end - l->next, NAME_SIZE), l->next);
+            l->next = end;
+            next_token(l);
+        } else {
+            copy_text(name, NAME_SIZE, token.text);
+        }
+        token = next_token(l);
+        if (!is(&token, " . "))
+            return token;
+        token = next_token(l);
+    }
+}
+
+/* Whether the GRANT or REVOKE that is being read may be of a role, or on a database. */
+static bool
+grant_reaches_logins(const struct body_scan *scan)
+{
+    struct lexer lexer = scan->lexer;
+    struct token token = scan->next;
+
+    for (int i = 0; i < LONGEST_COMMAND && !is(&token, " ; to from "); i++) {
+        bool after_on = is(&token, " on ");
+
+        token = next_token(&lexer);
+        if (after_on)
+            return is(&token, " database ") || is(&token, " ' ");
+    }
+    return true;
+}
+
+/*
+ * Whether the ALTER ROLE that is being read spells out its role, and changes only how it logs in.
+ */
+static bool
+alters_login_of(const struct body_scan *scan, char name[NAME_SIZE])
+{
+    struct lexer lexer = scan->lexer;
+    struct token token = next_token(&lexer);
+
+    if (!is_word_byte(token.text[0]) && !is(&token, " \" "))
+        return false;
+    token = read_name(&lexer, token, name);
+    if (!is_word_byte(token.text[0]) || !name[0] || strchr(name, '"') || word_in(name, " all "))
+        return false;
+    for (int i = 0; i < LONGEST_COMMAND; i++, token = next_token(&lexer)) {
+        if (!token.text[0] || is(&token, " ; set reset "))
+            return true;
+        if (is(&token, " rename user superuser nosuperuser inherit noinherit bypassrls nobypassrls"
+                       " createrole nocreaterole createdb nocreatedb replication noreplication "))
+            break;
+    }
+    return false;
+}
+
+static void
+read_role_command(struct body_scan *scan)
+{
+    char name[NAME_SIZE];
+
+    if (is(&scan->current, " alter ") && is(&scan->next, " role user ") &&
+        alters_login_of(scan, name) && (!scan->role[0] || strcmp(scan->role, name) == 0))
+        copy_text(scan->role, sizeof scan->role, name);
+    else if (is(&scan->next, " database "))
+        scan->flags |= SQL_CHANGES_LOGINS | SQL_RENAMES_DATABASE;
+    else if (is(&scan->current, " grant revoke ")
+                 ? grant_reaches_logins(scan)
+                 : is(&scan->next, " role user group system owned "))
+        scan->flags |= SQL_CHANGES_LOGINS;
+}
+
+static void
+read_first_word(struct body_scan *scan)
+{
+    const struct token *word = &scan->current;
+
+    if (is(word, " set ")) {
+        scan->pins |= is(&scan->next, " local transaction constraints ") ? 0 : PIN_OPAQUE;
+        scan->flags |= is(&scan->next, " local ") ? SQL_SETS_LOCALLY : 0;
+        scan->pins |= is(&scan->next, " seed ") ? PIN_LASTING : 0;
+    } else if (is(word, " reset deallocate discard ")) {
+        scan->pins |= PIN_OPAQUE;
+        scan->flags |= is(word, " discard ") ? SQL_MAY_UNPIN : 0;
+    } else if (is(word, " prepare ")) {
+        scan->pins |= PIN_STATEMENT;
+    } else if (is(word, " listen ")) {
+        scan->pins |= PIN_LISTEN;
+    } else if (is(word, " load ") && is(&scan->next, " ' % e ")) {
+        scan->pins |= PIN_LASTING;
+    } else if (is(word, " open ")) {
+        /* Even a STABLE function can leave a cursor, for the rest of the transaction to fetch. */
+        scan->flags |= SQL_SHOWS_TRANSACTION;
+    } else if (is(word, " close unlisten ")) {
+        scan->flags |= SQL_MAY_UNPIN;
+    } else if (is(word, " create ")) {
+        scan->flags |= is(&scan->next, " temp temporary local global ") ? 0 : SQL_CHANGES_SCHEMA;
+    } else if (is(word, " alter drop grant revoke import reassign ")) {
+        scan->flags |= SQL_CHANGES_SCHEMA | (is(word, " drop ") ? SQL_MAY_UNPIN : 0);
+        read_role_command(scan);
+    } else if (is(word, " commit call ")) {
+        scan->flags |= SQL_MAY_COMMIT;
+    }
+}
+
+/* Whether the current word, TEMP or TEMPORARY, creates an object. It may be a variable's name. */
+static bool
+creates_temp(const struct body_scan *scan)
+{
+    if (is(&scan->last, " create replace local global ") ||
+        is(&scan->next, " table sequence view "))
+        return !(scan->raises && scan->current.in_string);
+    return is(&scan->last, " into ") && !is(&scan->earlier, " insert merge ") &&
+           (is_word_byte(scan->next.text[0]) || is(&scan->next, " \" ")) &&
+           !is(&scan->next, " from using where ");
+}
+
+static void
+read_word(struct body_scan *scan)
+{
+    const struct token *word = &scan->current;
+    struct partial_facts builtin = builtin_function_facts(word->text);
+
+    scan->flags |= builtin.flags & (SQL_SHOWS_TRANSACTION | SQL_MAY_UNPIN);
+    scan->pins |= builtin.pins;
+    if (begins_statement(scan))
+        read_first_word(scan);
+
+    if (is(word, " current_timestamp current_date current_time localtime localtimestamp ") ||
+        (is(word, " today tomorrow yesterday ") && word->in_string) ||
+        (is(word, " age ") && is(&scan->next, " ( ")))
+        scan->flags |= SQL_SHOWS_TRANSACTION;
+    else if (is(word, " set_config ") && sets_locally(scan))
+        scan->flags |= SQL_SETS_LOCALLY;
+    else if (is(word, " set_config ") || (is(word, " pg_settings ") && scan->assigns))
+        scan->pins |= PIN_OPAQUE;
+    else if ((is(word, " temp temporary ") && creates_temp(scan)) ||
+             (is_temp_schema(word->text) && is(&scan->next, " . \" ")))
+        scan->pins |= PIN_TEMP;
+    else if (is(word, " hold ") && is(&scan->last, " with "))
+        scan->pins |= PIN_CURSOR;
+}
+
+static struct body_scan
+scan_body(const char *source, size_t len)
+{
+    struct body_scan scan = {.lexer = {.start = source, .next = source, .end = source + len}};
+
+    for (scan.next = next_token(&scan.lexer); scan.next.text[0];) {
+        scan.earlier = scan.last;
+        scan.last = scan.current;
+        scan.current = scan.next;
+        scan.next = next_token(&scan.lexer);
+        if (is_word_byte(scan.current.text[0]))
+            read_word(&scan);
+
+        if (is(&scan.current, " ; then else loop begin execute ")) {
+            scan.assigns = false;
+            scan.raises &= scan.current.in_string;
+        }
+        scan.assigns |= is(&scan.current, " update alter ");
+        scan.raises |= is(&scan.current, " raise ") && !scan.current.in_string;
+    }
+    return scan;
+}
+
+uint32_t
+function_body_pins(const char *source, size_t len, uint32_t *flags)
+{
+    struct body_scan scan = scan_body(source, len);
+
+    *flags |= scan.flags | (scan.role[0] ? SQL_CHANGES_LOGINS : 0);
+    return scan.pins;
+}
+
+void
+function_body_add_state(struct facts_builder *b, const char *source, size_t len,
+                        struct sql_step *role_step)
+{
+    struct body_scan scan = scan_body(source, len);
+
+    b->flags |= scan.flags;
+    b->pins |= scan.pins;
+    if (word_in(scan.role, " current_user current_role session_user "))
+        role_step->scope = SCOPE_CURRENT;
+    else if (scan.role[0])
+        role_step->name = builder_keep(b, scan.role, strlen(scan.role));
+}
+
+void
+function_body_add_names(struct facts_builder *b, const char *source, size_t len)
+{
+    struct lexer lexer = {.start = source, .next = source, .end = source + len};
+    struct token token = next_token(&lexer);
+    bool reads = false, writes = false;
+
+    while (token.text[0]) {
+        char name[NAME_SIZE];
+
+        if (!is_word_byte(token.text[0]) && !is(&token, " \" ")) {
+            reads = writes = false;
+            token = next_token(&lexer);
+            continue;
+        }
+        token = read_name(&lexer, token, name);
+        if (word_in(name, " only table from ") && writes)
+            continue;
+        if (name[0] && is(&token, " ( ") && !writes)
+            builder_add_function(b, NULL, name);
+        else if (name[0] && (reads || writes))
+            builder_add_relation(b, NULL, name, writes);
+        reads = word_in(name, " from join ");
+        writes = word_in(name, " into update delete truncate ");
+    }
+}
