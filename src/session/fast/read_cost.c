@@ -37,8 +37,8 @@ entry_of(const struct client *c, uint64_t shape)
 }
 
 /*
- * With PGPROXY_TEST_QUICK_READS in the environment a run counts as a hundredth of its time, so that
- * tests can have reads batched on a machine too slow for that. It must change no result.
+ * With PGPROXY_TEST_QUICK_READS in the environment, runs and bans count as a hundredth of their
+ * time, so that tests can have reads batched on a machine too slow for that. It changes no result.
  */
 static usec_t
 as_counted(usec_t took)
@@ -60,8 +60,7 @@ read_cost_record(const struct client *c, uint64_t shape, usec_t took, size_t rep
         p->good_runs = 0;
         return;
     }
-    /* A busy machine makes every run look slow, so quick runs are believed sooner than slow ones.
-     */
+    /* A busy machine makes every run look slow, so the average falls faster than it rises. */
     if (p->good_runs == 0)
         p->cost = took;
     else
@@ -87,9 +86,9 @@ read_cost_ban(const struct client *c, uint64_t shape)
 
     if (now < p->banned_until)
         return;
-    /* One lapse may be the machine's. One soon after the last ban is the statement's. */
+    /* A single slow run may be due to a busy machine. Only repeated ones lengthen the ban. */
     p->ban =
         p->ban && now - p->banned_until < 4 * p->ban ? MIN(p->ban * 2, LONGEST_BAN) : FIRST_BAN;
-    p->banned_until = now + p->ban;
+    p->banned_until = now + as_counted(p->ban);
     p->good_runs = 0;
 }
