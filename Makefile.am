@@ -27,6 +27,8 @@ include src/net/Makefile.inc
 include src/shared/Makefile.inc
 include src/ipc/Makefile.inc
 include src/route/Makefile.inc
+include src/background/Makefile.inc
+include src/twophase/Makefile.inc
 include src/report/Makefile.inc
 include src/auth/Makefile.inc
 include src/backend/Makefile.inc

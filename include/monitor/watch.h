@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "background/pq.h"
 #include "monitor/knock.h"
-#include "monitor/pq.h"
 #include "monitor/survey.h"
 
 #define MAX_ADDRESSES 8

@@ -135,7 +135,7 @@ static void
 count_failure(struct watch *w, const char *why)
 {
     struct health *h = &w->health;
-    bool expected = conf->failover_on_backend_shutdown && w->link.pq.dismissed;
+    bool expected = conf->failover_on_backend_shutdown && w->link.pq.shutdown_announced;
     int allowed = expected ? h->failures : watch_config(w)->health_check_max_retries;
 
     h->counted = clock_now();

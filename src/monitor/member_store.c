@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "monitor/saved_file.h"
+#include "background/saved_file.h"
 #include "shared/latch.h"
 #include "shared/segment.h"
 

@@ -8,10 +8,8 @@
 
 #include <stdlib.h>
 
-#include "monitor/background.h"
-#include "monitor/bookkeeper.h"
+#include "background/task.h"
 #include "monitor/command.h"
-#include "monitor/ledger_file.h"
 #include "monitor/member_store.h"
 #include "monitor/patroni.h"
 #include "monitor/status_file.h"
@@ -19,10 +17,11 @@
 #include "shared/cluster_writer.h"
 #include "shared/latch.h"
 #include "shared/segment.h"
+#include "twophase/twophase_checkpoint.h"
 
 #define TICK SECOND
 #define URGENT_TICK (50 * MSEC)
-#define STOP_PATIENCE_MS 2000
+#define STOP_TIMEOUT_MS 2000
 
 struct topology topology;
 struct watch *watches[MAX_NODES];
@@ -59,7 +58,7 @@ monitor_create(bool discard_status)
         status_file_load(&topology);
     monitor_checkpoint();
     cluster_set_node_count(conf->node_count);
-    ledger_file_load();
+    twophase_checkpoint_load();
 }
 
 static bool
@@ -258,6 +257,30 @@ monitor_reload(void)
     monitor_reconsider();
 }
 
+static bool
+find_primary_session(struct primary_access *access, struct primary_session *session)
+{
+    int primary = cluster_primary();
+    struct watch *w = primary == NO_NODE ? NULL : watches[primary];
+
+    (void)access;
+    if (!w || !w->link.opened || w->state->contact != CONTACT_SURVEYED ||
+        w->state->facts.role != ROLE_PRIMARY)
+        return false;
+    *session = (struct primary_session){w->id, w->link.opened, w->state->facts.timeline};
+    return true;
+}
+
+static void
+connect_to_primary(struct primary_access *access, int node, struct pq *pq,
+                   const struct pq_handler *handler)
+{
+    (void)access;
+    login_open(watches[node], pq, handler);
+}
+
+static struct primary_access primary_access = {find_primary_session, connect_to_primary};
+
 void
 monitor_start(void)
 {
@@ -270,7 +293,7 @@ monitor_start(void)
     publish_resume();
     monitor_reload();
     sampler_start();
-    bookkeeper_start();
+    twophase_checkpoint_start(&primary_access);
     cluster_touch();
     on_wakeup(-1, 0, NULL);
 }
@@ -285,11 +308,11 @@ monitor_stop(void)
     sampler_stop();
     patroni_stop();
     commands_stop();
-    bookkeeper_stop();
+    twophase_checkpoint_stop();
     for (int i = 0; i < topology.count; i++)
         stop_watching(i);
     do {
         status_file_save(&topology, monitor_reconsider);
         patroni_save();
-    } while ((status_file_busy() || member_store_busy()) && background_wait(STOP_PATIENCE_MS));
+    } while ((status_file_busy() || member_store_busy()) && background_wait(STOP_TIMEOUT_MS));
 }

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/un.h>
 
-#include "monitor/background.h"
+#include "background/task.h"
 
 #define LOOKUP_PERIOD (5 * SECOND)
 #define LOOKUP_SPACING (500 * MSEC)

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "background/saved_file.h"
 #include "config/lines.h"
-#include "monitor/saved_file.h"
 
 #define EXTENSION "status"
 #define LARGEST_FILE (64 * 1024)

@@ -27,6 +27,7 @@
 #include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/registry.h"
+#include "twophase/ledger.h"
 
 static struct problems problems;
 
@@ -114,6 +115,7 @@ create_shared_state(const struct options *options)
     log_channel_create(options->debug);
     cluster_create();
     registry_create();
+    ledger_create((size_t)conf->max_state_file_space);
     route_create();
     session_create();
     directory_remember(conf->work_dir);

@@ -14,6 +14,7 @@
 #include "route/route.h"
 #include "shared/children.h"
 #include "shared/registry.h"
+#include "twophase/ledger.h"
 
 /* One failure is mended at once. Further ones, each soon after a start, double the wait. */
 #define HEALTHY_LIFE (2 * SECOND)
@@ -148,6 +149,7 @@ clear_slot(int child)
     children_pass_turn(child, TURN_NOBODY);
     ipc_reclaim(child); /* first, so that no handover can begin after its slots are orphaned */
     registry_reclaim(child);
+    ledger_reclaim(child);
     route_reclaim(child);
 }
 

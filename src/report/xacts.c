@@ -1,6 +1,6 @@
 /* xacts.c - views of the ledger of two-phase transactions */
 #include "report/views.h"
-#include "shared/ledger.h"
+#include "twophase/ledger.h"
 
 struct listing {
     const struct viewer *viewer;

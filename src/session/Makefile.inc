@@ -26,7 +26,6 @@ libpgproxy_a_SOURCES += \
 	src/session/exec/state_readback.c \
 	src/session/exec/statement_sync.c \
 	src/session/exec/transaction.c \
-	src/session/exec/twophase.c \
 	src/session/exec/utility_tracking.c \
 	src/session/exec/wait_timer.c \
 	src/session/exec/write_hold.c

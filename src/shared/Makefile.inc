@@ -5,7 +5,6 @@ libpgproxy_a_SOURCES += src/shared/clients.c src/shared/logins.c src/shared/regi
 	src/shared/slots.c
 libpgproxy_a_SOURCES += src/shared/children.c src/shared/control.c src/shared/sync_check.c
 libpgproxy_a_SOURCES += src/shared/commits.c src/shared/relcache.c
-libpgproxy_a_SOURCES += src/shared/ledger.c src/shared/ledger_text.c
 
 check_PROGRAMS += test/unit/test_slots
 test_unit_test_slots_LDADD = $(UNIT_LIBS)

@@ -5,7 +5,6 @@
 
 #include "config/config.h"
 #include "shared/clients.h"
-#include "shared/ledger_writer.h"
 #include "shared/logins.h"
 #include "shared/slots.h"
 #include "shared/sync_check.h"
@@ -17,7 +16,6 @@ registry_create(void)
     clients_create(conf->max_client_conn);
     logins_create();
     sync_check_create();
-    ledger_create((size_t)conf->max_state_file_space);
 }
 
 void
@@ -25,7 +23,6 @@ registry_reclaim(int child)
 {
     slots_reclaim(child);
     clients_reclaim(child);
-    ledger_reclaim(child);
 }
 
 void

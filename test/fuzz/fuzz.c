@@ -15,6 +15,7 @@
 #include "shared/cluster.h"
 #include "shared/control.h"
 #include "shared/registry.h"
+#include "twophase/ledger.h"
 
 static char directory[] = "/tmp/pgproxy-fuzz-XXXXXX";
 static char paths[4][64];
@@ -97,6 +98,7 @@ fuzz_start_daemon(void)
     children_create(conf->num_init_children);
     cluster_create();
     registry_create();
+    ledger_create((size_t)conf->max_state_file_space);
     if (!ipc_create(conf->num_init_children, &(struct error){0}))
         abort();
     route_create();

@@ -7,7 +7,7 @@
 #include <assert.h>
 #include <xxhash.h>
 
-#include "monitor/ledger_file.h"
+#include "twophase/ledger_file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

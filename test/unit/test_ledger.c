@@ -11,19 +11,19 @@
 #include <cmocka.h>
 
 #include "base/log.h"
-#include "monitor/ledger_file.h"
-#include "monitor/reconcile.h"
+#include "twophase/ledger_file.h"
+#include "twophase/reconcile.h"
 
 #define BACKEND 4242
 
-static struct buf strangers;
+static struct buf unrecorded;
 
 static int
 fresh_ledger(void **state)
 {
     (void)state;
     log_threshold = LEVEL_FATAL;
-    buf_free(&strangers);
+    buf_free(&unrecorded);
     ledger_create(4096);
     return 0;
 }
@@ -104,15 +104,15 @@ ask(struct answer a)
 {
     static const uint32_t backend = BACKEND;
     struct server_xact xact = {a.gid, "db", "owner", a.xid ? a.xid : 700, 1, false};
-    struct sighting s = {.node = a.node,
-                         .timeline = 1 + a.promotions,
-                         .asked = clock_now() + 1 + a.delay,
-                         .xacts = &xact,
-                         .xact_count = a.gid != NULL,
-                         .backends = &backend,
-                         .backend_count = a.backend};
+    struct xact_listing s = {.node = a.node,
+                             .timeline = 1 + a.promotions,
+                             .asked = clock_now() + 1 + a.delay,
+                             .xacts = &xact,
+                             .xact_count = a.gid != NULL,
+                             .backends = &backend,
+                             .backend_count = a.backend};
 
-    return reconcile(&s, &strangers);
+    return reconcile(&s, &unrecorded);
 }
 
 #define ASK(...) ask((struct answer){__VA_ARGS__})
@@ -135,7 +135,7 @@ a_record_follows_its_statements(void **state)
     finish("g", LEDGER_COMMITTED, OUTCOME_SUCCEEDED);
     expect("");
     assert_int_equal(stats().counters[LEDGER_COMMITTED], 1);
-    assert_false(ledger_take_news(NEWS_DISK | NEWS_DOUBT));
+    assert_false(ledger_take_event(LEDGER_EVENT_DISK | LEDGER_EVENT_IN_DOUBT));
 }
 
 static void
@@ -168,7 +168,7 @@ records_spill_and_are_bounded(void **state)
     for (unsigned i = 0; i < capacity + LEDGER_MAX_ON_DISK + 3; i++) {
         snprintf(gid, sizeof gid, "%u", i);
         prepare(gid, "ann", OUTCOME_SUCCEEDED);
-        assert_int_equal(ledger_take_news(NEWS_DISK),
+        assert_int_equal(ledger_take_event(LEDGER_EVENT_DISK),
                          i >= capacity && i < capacity + LEDGER_MAX_ON_DISK);
     }
     assert_int_equal(stats().in_memory, capacity);
@@ -189,7 +189,7 @@ a_dead_child_leaves_only_its_own_in_doubt(void **state)
     send_prepare("c", "ann");
     ledger_reclaim(0);
     send_prepare("d", "ann");
-    assert_true(ledger_take_news(NEWS_DOUBT));
+    assert_true(ledger_take_event(LEDGER_EVENT_IN_DOUBT));
     expect("[a ann prepared][b ann finishing][c ann in doubt][d ann preparing]");
 }
 
@@ -239,7 +239,7 @@ doubt_lasts_while_the_backend_could_change_the_answer(void **state)
     prepare("h", "ann", OUTCOME_LOST);
     ASK(.backend = true);
     expect("[h ann in doubt]");
-    ASK(.backend = true, .delay = BACKEND_PATIENCE + SECOND);
+    ASK(.backend = true, .delay = BACKEND_EXIT_TIMEOUT + SECOND);
     expect("");
 }
 

@@ -6,9 +6,9 @@
 
 #include "config/build.h"
 #include "config/settings.h"
-#include "shared/ledger.h"
-#include "shared/ledger_writer.h"
 #include "shared/slots.h"
+#include "twophase/ledger.h"
+#include "twophase/ledger_writer.h"
 
 static void
 repeat(struct buf *text, const char *piece, size_t times)

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "session/exec/twophase.h"
+#include "session/client/client.h"
+#include "twophase/twophase.h"
 
 #define PROVABLE_PINS (PIN_TEMP | PIN_ADVISORY_LOCK | PIN_CURSOR | PIN_LISTEN)
 #define TEMP_NAMES_LIMIT 4096
@@ -230,7 +231,8 @@ judge_missed(struct client *c)
         struct verdict v;
 
         route_judge(&c->route, missed[i], "", 0, &v);
-        twophase_judged_late(c, &v);
+        if (v.changes_schema || v.changes_logins)
+            twophase_add_effects(server_pid(c->server), v.changes_schema, v.changes_logins);
         role_commands_judged_late(c, missed[i], &v);
         route_commit_late(&c->route, missed[i], &v);
         if (side_effects_hide_settings(&v))

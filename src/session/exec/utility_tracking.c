@@ -8,17 +8,19 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "session/exec/twophase.h"
+#include "session/client/client.h"
+#include "twophase/twophase.h"
 
 struct utility_run {
     struct statement *source;
     struct twophase *twophase;
-    struct buf bound;   /* a name for each step that takes it from a parameter */
-    uint32_t completed; /* statements of the client's */
-    uint32_t step;      /* the first that has not been applied */
-    uint32_t shift;     /* characters that were spliced in before the running statement */
-    uint32_t hiding;    /* spliced statements that have yet to complete */
-    uint32_t spliced[]; /* by step */
+    const struct server *server; /* that got the two-phase statements */
+    struct buf bound;            /* a name for each step that takes it from a parameter */
+    uint32_t completed;          /* statements of the client's */
+    uint32_t step;               /* the first that has not been applied */
+    uint32_t shift;              /* characters that were spliced in before the running statement */
+    uint32_t hiding;             /* spliced statements that have yet to complete */
+    uint32_t spliced[];          /* by step */
 };
 
 bool
@@ -42,6 +44,28 @@ changes_reading(const struct sql_step *step)
            !step_is_twophase(step);
 }
 
+static void
+send_twophase(struct client *c, struct utility_run *p)
+{
+    struct twophase_sender sender = {
+        .database = c->account->key.database,
+        .user = c->account->key.user,
+        .host = c->host,
+        .application = c->application,
+        .port = c->port,
+        .node = c->server->node,
+        .backend = server_pid(c->server),
+        .changes_schema = c->route.writes.schema,
+        .changes_logins = role_commands_were_sent(c),
+    };
+
+    p->server = c->server;
+    p->twophase = twophase_send(&sender, p->source->facts);
+    c->route.writes.schema = sender.changes_schema;
+    if (sender.commits_login_changes)
+        role_commands_send_unknown(c);
+}
+
 static struct utility_run *
 utility_run_new(struct client *c, struct statement *source)
 {
@@ -50,7 +74,8 @@ utility_run_new(struct client *c, struct statement *source)
 
     p->source = source;
     role_commands_send_steps(c, facts);
-    p->twophase = twophase_send(c, facts);
+    if (twophase_count_steps(facts) > 0)
+        send_twophase(c, p);
     for (uint32_t i = 0; i < facts->step_count; i++)
         c->barrier |= changes_reading(&facts->steps[i]);
     return p;
@@ -61,7 +86,9 @@ utility_free(struct utility_run *progress)
 {
     if (!progress)
         return;
-    twophase_free(progress->twophase);
+    /* lease_drop() leaves readies_owed above 0 on a connection whose replies nobody will read. */
+    if (progress->twophase)
+        twophase_free(progress->twophase, progress->server->readies_owed > 0);
     statement_unref(progress->source);
     buf_free(&progress->bound);
     free(progress);

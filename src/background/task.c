@@ -1,5 +1,5 @@
-/* background.c - threads that report back to the loop through a pipe */
-#include "monitor/background.h"
+/* task.c - threads that report back to the loop through a pipe */
+#include "background/task.h"
 
 #include <errno.h>
 #include <fcntl.h>

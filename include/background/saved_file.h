@@ -1,9 +1,9 @@
 /* saved_file.h - a small text in work_dir, which a thread replaces whenever it differs */
 #pragma once
 
+#include "background/task.h"
+#include "background/work_file.h"
 #include "base/clock.h"
-#include "monitor/background.h"
-#include "monitor/work_file.h"
 
 /* Set the first three fields, and leave the rest zero. */
 struct saved_file {

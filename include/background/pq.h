@@ -22,8 +22,9 @@ struct pq {
     PGconn *conn;
     PGresult *last;
     bool logged_in, busy, watching;
-    bool dismissed; /* the server said that it is shutting down; kept until the next login */
-    bool timed_out; /* that is why it closed; kept until it is opened again */
+    bool shutdown_announced; /* the server said that it is shutting down; kept until the next login
+                              */
+    bool timed_out;          /* that is why it closed; kept until it is opened again */
     usec_t timeout;
     struct event event;
     struct timer deadline;

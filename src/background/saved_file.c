@@ -1,5 +1,5 @@
 /* saved_file.c - replacing a file in the background, and keeping it there */
-#include "monitor/saved_file.h"
+#include "background/saved_file.h"
 
 #include "base/log.h"
 

@@ -1,4 +1,4 @@
-/* background.h - runs a call that may block (a name look-up, an fsync) on a thread of its own */
+/* task.h - runs a call that may block (a name look-up, an fsync) on a thread of its own */
 #pragma once
 
 #include "base/util.h"

@@ -35,6 +35,11 @@ struct xact {
     bool on_disk; /* max_state_file_space had no room for it */
 };
 
+/* Before forking. Opens a descriptor that every process must keep open. */
+void ledger_create(size_t space);
+/* For the supervisor, once the child has been reaped. Takes no lock. */
+void ledger_reclaim(int child);
+
 /* "preparing", "prepared", "finishing", "in doubt" or "missing after failover". */
 const char *xact_state_name(enum xact_state state);
 /* Never negative. */

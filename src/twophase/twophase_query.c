@@ -1,19 +1,19 @@
 /*
- * audit.c - the monitor's questions about prepared transactions
+ * twophase_query.c - reads pg_prepared_xacts on the primary
  *
- * The connection shadows the monitor's session on the primary: it logs in the same way, and only
- * while that one is logged in. So it draws no failed logins of its own, and gives way to a DROP
- * DATABASE when that one does. A server that allows no prepared transactions is asked just once.
+ * The connection copies the login of the monitor's session on the primary, and exists only while
+ * that session does. So it causes no failed logins of its own, and leaves a database that is being
+ * dropped when the session does. A server that allows no prepared transactions is asked just once.
  */
-#include "monitor/audit.h"
+#include "twophase/twophase_query.h"
 
 #include <stdlib.h>
 
-#include "monitor/reconcile.h"
-#include "monitor/watch.h"
+#include "base/log.h"
+#include "twophase/reconcile.h"
 
-#define SECOND_LOOK (100 * MSEC)
-#define SLOWEST_LOOK (5 * SECOND)
+#define FIRST_RECHECK (100 * MSEC)
+#define SLOWEST_RECHECK (5 * SECOND)
 #define SLOWEST_RETRY (60 * SECOND)
 
 enum column {
@@ -27,7 +27,7 @@ enum column {
 };
 
 /* The branches run in order, as struct sighting requires. Any role may run it. */
-static const char question[] =
+static const char listing_sql[] =
     "SELECT 'limit', pg_catalog.current_setting('max_prepared_transactions'), '', '', '', 0"
     " WHERE NOT pg_catalog.pg_is_in_recovery()"
     " UNION ALL SELECT 'backend', pid::pg_catalog.text, '', '', '', 0"
@@ -37,21 +37,22 @@ static const char question[] =
     " (pg_catalog.date_part('epoch', prepared) * 1000000)::pg_catalog.int8"
     " FROM pg_catalog.pg_prepared_xacts";
 
+static struct primary_access *primary;
 static struct pq pq;
 static int node = NO_NODE;
-static usec_t session; /* when the session that it shadows was opened */
+static usec_t session; /* when the monitor's session was opened */
 static uint32_t timeline;
-static usec_t asked, retry_at, backoff, look_delay;
-static bool wanted, disabled, complained;
-static struct timer next_look;
-static struct buf strangers;
+static usec_t asked, retry_at, backoff, recheck_delay;
+static bool wanted, disabled, warned;
+static struct timer recheck;
+static struct buf unrecorded;
 
 static void
-on_next_look(struct timer *t)
+on_recheck(struct timer *t)
 {
     (void)t;
     wanted = true;
-    audit_attend();
+    twophase_query_poll();
 }
 
 static void
@@ -59,9 +60,9 @@ give_up_for_now(const char *why)
 {
     pq_close(&pq);
     /* The first failure is usually a server that is stopping, which is reported elsewhere. */
-    if (backoff && !complained) {
+    if (backoff && !warned) {
         log_at(LEVEL_WARNING, "could not read pg_prepared_xacts on node %d: %s", node, why);
-        complained = true;
+        warned = true;
     }
     backoff = MIN(MAX(backoff * 2, SECOND), SLOWEST_RETRY);
     retry_at = clock_now() + backoff;
@@ -80,14 +81,14 @@ kind_is(const PGresult *result, int row, const char *kind)
     return strcmp(PQgetvalue(result, row, COLUMN_KIND), kind) == 0;
 }
 
-/* Returns whether to look again soon. */
+/* Reconciles the ledger with the rows. Returns whether to ask again soon. */
 static bool
 take_rows(const PGresult *result)
 {
     size_t rows = (size_t)PQntuples(result);
     struct server_xact *xacts = xcalloc(rows, sizeof *xacts);
     uint32_t *backends = xcalloc(rows, sizeof *backends);
-    struct sighting s = {node, timeline, asked, xacts, 0, backends, 0};
+    struct xact_listing s = {node, timeline, asked, xacts, 0, backends, 0};
 
     for (int row = 0; row < PQntuples(result); row++) {
         if (kind_is(result, row, "backend"))
@@ -102,19 +103,19 @@ take_rows(const PGresult *result)
             };
     }
 
-    bool unsettled = reconcile(&s, &strangers);
+    bool unsettled = reconcile(&s, &unrecorded);
     free(xacts);
     free(backends);
     return unsettled;
 }
 
-/* Each look that leaves something open doubles the pause, so a stuck backend costs little. */
+/* Each listing that leaves a doubt doubles the pause, so a stuck backend costs little. */
 static void
-plan_next_look(bool unsettled)
+schedule_recheck(bool unsettled)
 {
-    look_delay = unsettled ? MIN(MAX(look_delay * 2, SECOND_LOOK), SLOWEST_LOOK) : 0;
+    recheck_delay = unsettled ? MIN(MAX(recheck_delay * 2, FIRST_RECHECK), SLOWEST_RECHECK) : 0;
     if (unsettled)
-        timer_start(&next_look, look_delay, on_next_look);
+        timer_start(&recheck, recheck_delay, on_recheck);
 }
 
 static void
@@ -130,9 +131,9 @@ on_result(struct pq *from, const PGresult *result)
     } else if (node != cluster_primary()) {
         wanted = true;
     } else {
-        plan_next_look(take_rows(result));
+        schedule_recheck(take_rows(result));
         backoff = 0;
-        complained = false;
+        warned = false;
         disabled = number_in(result, 0) == 0;
         if (disabled)
             pq_close(&pq);
@@ -143,7 +144,7 @@ static void
 on_ready(struct pq *from)
 {
     (void)from;
-    audit_attend();
+    twophase_query_poll();
 }
 
 static void
@@ -153,57 +154,52 @@ on_closed(struct pq *from, const struct error *err)
     give_up_for_now(err->message);
 }
 
-static struct watch *
-primary_with_session(void)
+void
+twophase_query_init(struct primary_access *access)
 {
-    int primary = cluster_primary();
-    struct watch *w = primary == NO_NODE ? NULL : watches[primary];
-
-    if (!w || !w->link.opened || w->state->contact != CONTACT_SURVEYED ||
-        w->state->facts.role != ROLE_PRIMARY)
-        return NULL;
-    return w;
+    primary = access;
 }
 
 void
-audit_attend(void)
+twophase_query_poll(void)
 {
     static const struct pq_handler handler = {on_ready, on_result, on_closed};
-    struct watch *w = primary_with_session();
+    struct primary_session current = {.node = NO_NODE};
+    bool found = primary->find_session(primary, &current);
 
-    if (!w || w->id != node || w->link.opened != session) {
-        audit_stop();
-        node = w ? w->id : NO_NODE;
-        session = w ? w->link.opened : 0;
-        retry_at = backoff = look_delay = 0;
+    if (!found || current.node != node || current.opened != session) {
+        twophase_query_stop();
+        node = current.node;
+        session = current.opened;
+        retry_at = backoff = recheck_delay = 0;
         disabled = false;
         wanted = true;
     }
-    if (!w || !wanted || clock_now() < retry_at)
+    if (!found || !wanted || clock_now() < retry_at)
         return;
     if (!pq.conn) {
-        login_open(w, &pq, &handler);
+        primary->connect(primary, node, &pq, &handler);
     } else if (pq.logged_in && !pq.busy) {
         wanted = false;
-        timeline = w->state->facts.timeline;
+        timeline = current.timeline;
         asked = clock_now();
-        pq_send(&pq, question);
+        pq_send(&pq, listing_sql);
     }
 }
 
 void
-audit_request(bool for_doubt)
+twophase_query_request(bool for_doubt)
 {
     wanted |= for_doubt || !disabled;
     if (for_doubt)
-        look_delay = 0;
-    audit_attend();
+        recheck_delay = 0;
+    twophase_query_poll();
 }
 
 void
-audit_stop(void)
+twophase_query_stop(void)
 {
     pq_close(&pq);
-    timer_stop(&next_look);
-    buf_free(&strangers);
+    timer_stop(&recheck);
+    buf_free(&unrecorded);
 }

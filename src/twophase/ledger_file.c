@@ -1,12 +1,12 @@
 /* ledger_file.c - loads the state file, and replaces it from a thread */
-#include "monitor/ledger_file.h"
+#include "twophase/ledger_file.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "background/task.h"
+#include "background/work_file.h"
 #include "base/log.h"
-#include "monitor/background.h"
-#include "monitor/work_file.h"
 #include "shared/segment.h"
 
 #define EXTENSION "ledger"
@@ -170,7 +170,7 @@ ledger_file_keep(void (*on_lost)(void))
 }
 
 void
-ledger_file_distrust(void)
+ledger_file_force_next_save(void)
 {
     lost = true;
 }

@@ -1,5 +1,5 @@
 /* ledger_text.c - how the ledger's records are put to people */
-#include "shared/ledger_writer.h"
+#include "twophase/ledger_writer.h"
 
 const char *
 xact_state_name(enum xact_state state)

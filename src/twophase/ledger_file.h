@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "shared/ledger_writer.h"
+#include "twophase/ledger_writer.h"
 
 #define LEDGER_FILE_VERSION 1
 
@@ -19,7 +19,7 @@ void ledger_file_save(void (*saved)(void));
 /* Keeps the file and work_dir from being cleaned away. Calls on_lost if it needs saving again. */
 void ledger_file_keep(void (*on_lost)(void));
 /* The next save writes the file even if the records have not changed. */
-void ledger_file_distrust(void);
+void ledger_file_force_next_save(void);
 bool ledger_file_busy(void);
 /* Whether the last write failed. */
 bool ledger_file_failing(void);

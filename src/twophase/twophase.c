@@ -1,14 +1,13 @@
 /* twophase.c - follows each two-phase statement from its sending to its reply, or to its loss */
-#include "session/exec/twophase.h"
+#include "twophase/twophase.h"
 
 #include "shared/cluster.h"
-#include "shared/ledger_writer.h"
 #include "shared/slots.h"
+#include "twophase/ledger_writer.h"
 
 #define SQLSTATE_UNDEFINED_OBJECT "42704"
 
 struct twophase {
-    const struct server *server;
     uint32_t count, answered;
     struct sent {
         uint32_t statement;
@@ -23,62 +22,63 @@ size_for(uint32_t count)
 }
 
 static void
-begin_prepare(const struct client *c, struct ledger_operation *op)
+begin_prepare(const struct twophase_sender *s, struct ledger_operation *op)
 {
-    const struct server *s = c->server;
     struct node_details node;
     struct record r = {
-        .xact = {.client_port = c->port, .node = s->node, .prepared_at = ledger_clock()},
-        .backend = server_pid(s),
+        .xact = {.client_port = s->port, .node = s->node, .prepared_at = ledger_clock()},
+        .backend = s->backend,
     };
 
     cluster_node_details(s->node, &node);
     r.timeline = node.timeline;
-    r.flags |= c->route.writes.schema ? RECORD_CHANGES_SCHEMA : 0;
-    r.flags |= role_commands_were_sent(c) ? RECORD_CHANGES_LOGINS : 0;
+    r.flags |= s->changes_schema ? RECORD_CHANGES_SCHEMA : 0;
+    r.flags |= s->changes_logins ? RECORD_CHANGES_LOGINS : 0;
     copy_text(r.xact.gid, sizeof r.xact.gid, op->gid);
-    copy_text(r.xact.database, sizeof r.xact.database, c->account->key.database);
-    copy_text(r.xact.user, sizeof r.xact.user, c->account->key.user);
-    copy_text(r.xact.client, sizeof r.xact.client, c->host);
-    copy_text(r.xact.application, sizeof r.xact.application, c->application);
+    copy_text(r.xact.database, sizeof r.xact.database, s->database);
+    copy_text(r.xact.user, sizeof r.xact.user, s->user);
+    copy_text(r.xact.client, sizeof r.xact.client, s->host);
+    copy_text(r.xact.application, sizeof r.xact.application, s->application);
     ledger_begin_prepare(op, slots_own_child(), &r);
 }
 
 void
-twophase_judged_late(const struct client *c, const struct verdict *v)
+twophase_add_effects(uint32_t backend, bool changes_schema, bool changes_logins)
 {
-    uint32_t flags = (v->changes_schema ? RECORD_CHANGES_SCHEMA : 0) |
-                     (v->changes_logins ? RECORD_CHANGES_LOGINS : 0);
-
-    if (flags)
-        ledger_add_flags(server_pid(c->server), flags);
+    ledger_add_flags(backend, (changes_schema ? RECORD_CHANGES_SCHEMA : 0) |
+                                  (changes_logins ? RECORD_CHANGES_LOGINS : 0));
 }
 
-/* Another client's DDL takes effect with this one's COMMIT PREPARED, so it counts as this one's. */
+/* A transaction that has no record may have changed the schema. */
 static void
-begin_finish(struct client *c, struct ledger_operation *op)
+begin_finish(struct twophase_sender *s, struct ledger_operation *op)
 {
-    uint32_t flags = ledger_begin_finish(op, slots_own_child(), server_pid(c->server));
+    uint32_t flags = ledger_begin_finish(op, slots_own_child(), s->backend);
 
     if (op->success != LEDGER_COMMITTED)
         return;
-    c->route.writes.schema |= !flags || flags & RECORD_CHANGES_SCHEMA;
+    s->changes_schema |= !flags || flags & RECORD_CHANGES_SCHEMA;
     if (flags & RECORD_CHANGES_LOGINS)
-        role_commands_send_unknown(c);
+        s->changes_logins = s->commits_login_changes = true;
 }
 
-struct twophase *
-twophase_send(struct client *c, const struct sql_facts *facts)
+uint32_t
+twophase_count_steps(const struct sql_facts *facts)
 {
     uint32_t count = 0;
 
     for (uint32_t i = 0; i < facts->step_count; i++)
         count += step_is_twophase(&facts->steps[i]);
-    if (count == 0)
-        return NULL;
+    return count;
+}
 
+struct twophase *
+twophase_send(struct twophase_sender *sender, const struct sql_facts *facts)
+{
+    uint32_t count = twophase_count_steps(facts);
     struct twophase *t = recycled_alloc(size_for(count));
-    *t = (struct twophase){.server = c->server};
+
+    *t = (struct twophase){0};
     for (const struct sql_step *step = facts->steps; t->count < count; step++) {
         if (!step_is_twophase(step))
             continue;
@@ -86,11 +86,11 @@ twophase_send(struct client *c, const struct sql_facts *facts)
         struct sent *sent = &t->sent[t->count++];
         *sent = (struct sent){step->statement, {.gid = step->name, .success = LEDGER_PREPARED}};
         if (step->action == STEP_PREPARE_TRANSACTION) {
-            begin_prepare(c, &sent->operation);
+            begin_prepare(sender, &sent->operation);
         } else {
             sent->operation.success =
                 step->action == STEP_COMMIT_PREPARED ? LEDGER_COMMITTED : LEDGER_ROLLED_BACK;
-            begin_finish(c, &sent->operation);
+            begin_finish(sender, &sent->operation);
         }
     }
     return t;
@@ -130,12 +130,8 @@ twophase_reply(struct twophase *t, uint32_t statement, const struct message *m)
 }
 
 void
-twophase_free(struct twophase *t)
+twophase_free(struct twophase *t, bool replies_lost)
 {
-    if (!t)
-        return;
-    /* lease_drop() marks a connection whose replies nobody will read. Otherwise it skipped these.
-     */
-    end_rest(t, t->server->readies_owed > 0 ? OUTCOME_LOST : OUTCOME_FAILED);
+    end_rest(t, replies_lost ? OUTCOME_LOST : OUTCOME_FAILED);
     recycled_free(t, size_for(t->count));
 }

@@ -1,22 +1,22 @@
-/* bookkeeper.c - when the ledger is written, compared with the server, and complained of */
-#include "monitor/bookkeeper.h"
+/* twophase_checkpoint.c - when the ledger is written, compared with the server, and warned of */
+#include "twophase/twophase_checkpoint.h"
 
 #include <poll.h>
 
+#include "background/task.h"
 #include "config/config.h"
-#include "monitor/audit.h"
-#include "monitor/background.h"
-#include "monitor/ledger_file.h"
 #include "net/loop.h"
 #include "shared/children.h"
+#include "twophase/ledger_file.h"
+#include "twophase/twophase_query.h"
 
 #define TICK (250 * MSEC)
 #define WARNING_PERIOD SECOND
 #define KEEP_PERIOD SECOND
 #define WRITE_GAP MSEC /* changes that come faster than this share a write */
 #define WRITE_RETRY SECOND
-#define CLIENTS_PATIENCE (2 * SECOND)
-#define STOP_PATIENCE_MS 2000
+#define CLIENTS_EXIT_TIMEOUT (2 * SECOND)
+#define STOP_TIMEOUT_MS 2000
 
 static struct event wakeup;
 static struct timer tick, write_gap;
@@ -33,14 +33,14 @@ on_saved(void)
         timer_start(&write_gap, ledger_file_failing() ? WRITE_RETRY : WRITE_GAP, write_if_due);
 }
 
-/* News is left untaken during a write, so that the children do not wake the monitor meanwhile. */
+/* The event is not taken during a write, so that children do not wake the monitor meanwhile. */
 static void
 write_if_due(struct timer *t)
 {
     (void)t;
     if (ledger_file_busy() || timer_running(&write_gap))
         return;
-    if (ledger_take_news(NEWS_DISK) || checkpoint_due) {
+    if (ledger_take_event(LEDGER_EVENT_DISK) || checkpoint_due) {
         checkpoint_due = false;
         ledger_file_save(on_saved);
     }
@@ -99,7 +99,7 @@ warn_of_old_ones(void)
 }
 
 static bool
-has_come(usec_t *last, usec_t period, usec_t now)
+period_elapsed(usec_t *last, usec_t period, usec_t now)
 {
     if (period == 0 || now - *last < period)
         return false;
@@ -113,15 +113,15 @@ on_tick(struct timer *t)
     usec_t now = clock_now(), period = conf->state_checkpoint_period;
 
     timer_start(t, period ? MIN(period, TICK) : TICK, on_tick);
-    if (has_come(&last_checkpoint, period, now)) {
+    if (period_elapsed(&last_checkpoint, period, now)) {
         checkpoint_due = true;
-        audit_request(false);
+        twophase_query_request(false);
     }
-    if (conf->prepared_xact_warn_age && has_come(&last_warnings, WARNING_PERIOD, now))
+    if (conf->prepared_xact_warn_age && period_elapsed(&last_warnings, WARNING_PERIOD, now))
         warn_of_old_ones();
-    audit_attend();
+    twophase_query_poll();
     write_if_due(NULL);
-    if (has_come(&last_kept, KEEP_PERIOD, now))
+    if (period_elapsed(&last_kept, KEEP_PERIOD, now))
         ledger_file_keep(on_file_lost);
 }
 
@@ -132,14 +132,21 @@ on_wakeup(evutil_socket_t fd, short what, void *arg)
     (void)what;
     (void)arg;
     ledger_clear_wakeup();
-    if (ledger_take_news(NEWS_DOUBT))
-        audit_request(true);
+    if (ledger_take_event(LEDGER_EVENT_IN_DOUBT))
+        twophase_query_request(true);
     write_if_due(NULL);
 }
 
 void
-bookkeeper_start(void)
+twophase_checkpoint_load(void)
 {
+    ledger_file_load();
+}
+
+void
+twophase_checkpoint_start(struct primary_access *access)
+{
+    twophase_query_init(access);
     running = true;
     checkpoint_due = true; /* an earlier monitor may have died in the middle of one */
     last_checkpoint = last_warnings = clock_now();
@@ -152,26 +159,26 @@ bookkeeper_start(void)
 static void
 finish_writing(void)
 {
-    while (ledger_file_busy() && background_wait(STOP_PATIENCE_MS))
+    while (ledger_file_busy() && background_wait(STOP_TIMEOUT_MS))
         continue;
 }
 
 void
-bookkeeper_stop(void)
+twophase_checkpoint_stop(void)
 {
-    usec_t deadline = clock_now() + CLIENTS_PATIENCE;
+    usec_t deadline = clock_now() + CLIENTS_EXIT_TIMEOUT;
 
     running = false;
     event_del(&wakeup);
     timer_stop(&tick);
     timer_stop(&write_gap);
-    audit_stop();
+    twophase_query_stop();
     /* The children were told to stop at the same moment, and their clients can still prepare. */
     while (children->turn == TURN_CLOSED && children_total_clients() > 0 && clock_now() < deadline)
         poll(NULL, 0, 1);
     finish_writing();
     if (!ledger_file_busy()) {
-        ledger_file_distrust(); /* it may have been removed since the last look */
+        ledger_file_force_next_save(); /* it may have been removed since the last look */
         ledger_file_save(on_saved);
     }
     finish_writing();

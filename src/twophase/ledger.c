@@ -4,7 +4,7 @@
  * Invariant: a slot is in use exactly if its record's id is not 0, and that is written last. The
  * hash chains and free lists follow from the ids, so they are rebuilt if the lock's holder dies.
  */
-#include "shared/ledger_writer.h"
+#include "twophase/ledger_writer.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -41,12 +41,12 @@ static struct {
     struct slot *buckets[BUCKETS];
     _Atomic uint32_t lives[MAX_CHILDREN]; /* how often each child has died */
     _Atomic uint64_t counters[LEDGER_COUNTER_COUNT];
-    _Atomic unsigned news;
+    _Atomic unsigned event;
 } * ledger;
 
 static int wakeup_fd;
 /* News that this process raises once it has let go of the lock. */
-static unsigned unsent_news;
+static unsigned unsent_events;
 
 static void
 create_tier(struct tier *tier, size_t capacity)
@@ -75,9 +75,9 @@ ledger_count(enum ledger_counter counter)
 }
 
 static void
-raise_news(unsigned news)
+raise_news(unsigned event)
 {
-    if ((atomic_fetch_or(&ledger->news, news) & news) != news)
+    if ((atomic_fetch_or(&ledger->event, event) & event) != event)
         eventfd_write(wakeup_fd, 1);
 }
 
@@ -96,9 +96,9 @@ ledger_clear_wakeup(void)
 }
 
 bool
-ledger_take_news(enum ledger_news news)
+ledger_take_event(enum ledger_event event)
 {
-    return atomic_fetch_and(&ledger->news, ~(unsigned)news) & news;
+    return atomic_fetch_and(&ledger->event, ~(unsigned)event) & event;
 }
 
 void
@@ -106,7 +106,7 @@ ledger_reclaim(int child)
 {
     ledger->lives[child]++;
     if (ledger->tiers[false].touched || ledger->tiers[true].touched)
-        raise_news(NEWS_DOUBT);
+        raise_news(LEDGER_EVENT_IN_DOUBT);
 }
 
 static struct slot **
@@ -139,9 +139,9 @@ static void
 unlock(void)
 {
     shared_unlock(&ledger->lock);
-    if (unsent_news)
-        raise_news(unsent_news);
-    unsent_news = 0;
+    if (unsent_events)
+        raise_news(unsent_events);
+    unsent_events = 0;
 }
 
 static void
@@ -149,7 +149,7 @@ note_change(struct slot *slot)
 {
     slot->record.version = ++ledger->serial;
     if (slot->record.xact.on_disk)
-        unsent_news |= NEWS_DISK;
+        unsent_events |= LEDGER_EVENT_DISK;
 }
 
 /* The one place where a session's doings change a state. */
@@ -157,7 +157,7 @@ static void
 set_state(struct slot *slot, enum xact_state state)
 {
     if (state == XACT_IN_DOUBT)
-        unsent_news |= NEWS_DOUBT;
+        unsent_events |= LEDGER_EVENT_IN_DOUBT;
     slot->record.changed = clock_now();
     note_change(slot);
     atomic_signal_fence(memory_order_release);
@@ -365,7 +365,7 @@ end_finish(const struct ledger_operation *op, struct slot *held, enum ledger_out
 
     struct slot *slot = outcome == OUTCOME_FAILED ? NULL : find_best(op->gid);
     if (slot && slot->record.xact.state != XACT_MISSING)
-        unsent_news |= NEWS_DOUBT;
+        unsent_events |= LEDGER_EVENT_IN_DOUBT;
     else if (slot && outcome == OUTCOME_NO_SUCH && op->success == LEDGER_ROLLED_BACK)
         drop(slot); /* the client now knows, and wants what has already happened */
 }

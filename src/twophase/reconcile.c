@@ -5,7 +5,7 @@
  * since the question was sent, and a transaction with no record is adopted only if it is there
  * twice running: the first time, it may just have been finished.
  */
-#include "monitor/reconcile.h"
+#include "twophase/reconcile.h"
 
 #include <stdlib.h>
 
@@ -26,14 +26,14 @@ by_number(const void *left, const void *right)
 }
 
 static bool
-failed_over(const struct record *r, const struct sighting *s)
+failed_over(const struct record *r, const struct xact_listing *s)
 {
     return r->xact.node != s->node || (r->timeline && s->timeline && r->timeline != s->timeline);
 }
 
 /* NULL too if the identifier now belongs to another transaction. */
 static struct server_xact *
-counterpart(const struct record *r, const struct sighting *s)
+counterpart(const struct record *r, const struct xact_listing *s)
 {
     struct server_xact key = {.gid = r->xact.gid};
     struct server_xact *found =
@@ -43,10 +43,10 @@ counterpart(const struct record *r, const struct sighting *s)
 }
 
 static bool
-may_still_be_running(const struct record *r, const struct sighting *s)
+may_still_be_running(const struct record *r, const struct xact_listing *s)
 {
     if (r->xact.state != XACT_IN_DOUBT || failed_over(r, s) ||
-        s->asked - r->changed > BACKEND_PATIENCE)
+        s->asked - r->changed > BACKEND_EXIT_TIMEOUT)
         return false;
     for (size_t i = 0; i < s->backend_count; i++) {
         if (s->backends[i] == r->backend)
@@ -72,7 +72,7 @@ report(enum log_level level, const struct record *r, const char *what, const cha
 }
 
 static void
-confirm(struct record *r, const struct server_xact *found, const struct sighting *s)
+confirm(struct record *r, const struct server_xact *found, const struct xact_listing *s)
 {
     enum xact_state was = r->xact.state;
 
@@ -90,7 +90,7 @@ confirm(struct record *r, const struct server_xact *found, const struct sighting
 }
 
 static void
-declare_missing(struct record *r, const struct sighting *s)
+declare_missing(struct record *r, const struct xact_listing *s)
 {
     r->changed = s->asked;
     r->xact.state = XACT_MISSING;
@@ -106,7 +106,7 @@ declare_missing(struct record *r, const struct sighting *s)
 }
 
 static void
-judge_absent(struct record *r, const struct sighting *s)
+reconcile_absent(struct record *r, const struct xact_listing *s)
 {
     if (r->xact.state == XACT_MISSING) {
         if (s->asked - r->changed > MISSING_LIFETIME)
@@ -121,9 +121,9 @@ judge_absent(struct record *r, const struct sighting *s)
     }
 }
 
-/* Returns whether it has yet to be settled. */
+/* Confirms, removes or marks as missing one record. Returns whether it is still in doubt. */
 static bool
-judge(struct record *r, const struct sighting *s)
+reconcile_record(struct record *r, const struct xact_listing *s)
 {
     struct server_xact *found = counterpart(r, s);
 
@@ -137,12 +137,12 @@ judge(struct record *r, const struct sighting *s)
     if (found)
         confirm(r, found, s);
     else
-        judge_absent(r, s);
+        reconcile_absent(r, s);
     return false;
 }
 
 static void
-adopt(const struct server_xact *x, const struct sighting *s)
+adopt(const struct server_xact *x, const struct xact_listing *s)
 {
     struct record r = {
         .xact = {.node = s->node, .prepared_at = x->prepared_at, .state = XACT_PREPARED},
@@ -158,30 +158,31 @@ adopt(const struct server_xact *x, const struct sighting *s)
         ledger_count(LEDGER_ADOPTED);
 }
 
-/* Returns whether any was seen for the first time. */
+/* Adds a record for each xact that lacked one in the last listing too. True if any is new. */
 static bool
-meet_strangers(const struct sighting *s, struct buf *strangers)
+adopt_unrecorded(const struct xact_listing *s, struct buf *unrecorded)
 {
-    struct buf met = *strangers;
-    size_t met_count = buf_len(&met) / sizeof(uint32_t);
-    bool news = false;
+    struct buf previous = *unrecorded;
+    size_t previous_count = buf_len(&previous) / sizeof(uint32_t);
+    bool any_new = false;
 
-    *strangers = (struct buf){0};
-    if (met_count > 0)
-        qsort(buf_head(&met), met_count, sizeof(uint32_t), by_number);
+    *unrecorded = (struct buf){0};
+    if (previous_count > 0)
+        qsort(buf_head(&previous), previous_count, sizeof(uint32_t), by_number);
     for (size_t i = 0; i < s->xact_count; i++) {
         const struct server_xact *x = &s->xacts[i];
 
         if (x->claimed)
             continue;
-        buf_append(strangers, &x->xid, sizeof x->xid);
-        if (met_count > 0 && bsearch(&x->xid, buf_head(&met), met_count, sizeof x->xid, by_number))
+        buf_append(unrecorded, &x->xid, sizeof x->xid);
+        if (previous_count > 0 &&
+            bsearch(&x->xid, buf_head(&previous), previous_count, sizeof x->xid, by_number))
             adopt(x, s);
         else
-            news = true;
+            any_new = true;
     }
-    buf_free(&met);
-    return news;
+    buf_free(&previous);
+    return any_new;
 }
 
 /* Of the records with one identifier, the server's transaction goes to the first by this order. */
@@ -194,7 +195,7 @@ precedence(const struct record *r)
 }
 
 bool
-reconcile(struct sighting *s, struct buf *strangers)
+reconcile(struct xact_listing *s, struct buf *unrecorded)
 {
     struct buf copy = {0};
     size_t count = ledger_copy(&copy);
@@ -203,16 +204,16 @@ reconcile(struct sighting *s, struct buf *strangers)
 
     if (s->xact_count > 0)
         qsort(s->xacts, s->xact_count, sizeof *s->xacts, by_gid);
-    for (int turn = 0; turn <= 2; turn++) {
+    for (int rank = 0; rank <= 2; rank++) {
         for (size_t i = 0; i < count; i++) {
             struct record r = records[i];
 
-            if (precedence(&r) == turn)
-                unsettled |= judge(&r, s);
+            if (precedence(&r) == rank)
+                unsettled |= reconcile_record(&r, s);
         }
     }
     buf_free(&copy);
-    unsettled |= meet_strangers(s, strangers);
+    unsettled |= adopt_unrecorded(s, unrecorded);
     ledger_count(LEDGER_RECONCILIATIONS);
     return unsettled;
 }

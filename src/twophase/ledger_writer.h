@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "shared/ledger.h"
+#include "twophase/ledger.h"
 
 /* Records on disk are listed in shared memory too, so that nobody has to read a file to see them.
  */
@@ -43,10 +43,6 @@ record_awaits_reply(const struct record *r)
     return r->xact.state == XACT_PREPARING || r->xact.state == XACT_FINISHING;
 }
 
-/* Before forking. Opens a descriptor that every process must keep open. */
-void ledger_create(size_t space);
-/* For the supervisor, once the child has been reaped. Takes no lock. */
-void ledger_reclaim(int child);
 void ledger_count(enum ledger_counter counter);
 /* The time of day, as in prepared_at. */
 usec_t ledger_clock(void);
@@ -83,12 +79,12 @@ bool ledger_add(const struct record *record);
 bool ledger_update(const struct record *record);
 bool ledger_remove(const struct record *record);
 
-enum ledger_news {
-    NEWS_DOUBT = 1 << 0, /* the server should be asked */
-    NEWS_DISK = 1 << 1,  /* a record that belongs on disk has changed */
+enum ledger_event {
+    LEDGER_EVENT_IN_DOUBT = 1 << 0, /* the server should be asked */
+    LEDGER_EVENT_DISK = 1 << 1,     /* a record that belongs on disk has changed */
 };
 
-/* Becomes readable when a kind of news is raised. Until it is taken, more of it wakes nobody. */
+/* Becomes readable when an event is raised. Raising it again wakes nobody until it is taken. */
 int ledger_wakeup_fd(void);
 void ledger_clear_wakeup(void);
-bool ledger_take_news(enum ledger_news news);
+bool ledger_take_event(enum ledger_event event);

@@ -1,5 +1,5 @@
 /* ledger_format.c - records to bytes, and back */
-#include "monitor/ledger_file.h"
+#include "twophase/ledger_file.h"
 
 #include <xxhash.h>
 

@@ -1,5 +1,5 @@
 /* pq.c - libpq's non-blocking calls, driven by libevent */
-#include "monitor/pq.h"
+#include "background/pq.h"
 
 #include <netdb.h>
 #include <stdio.h>
@@ -101,12 +101,12 @@ on_deadline(struct timer *t)
 }
 
 static void
-note_dismissal(struct pq *pq, const PGresult *result)
+note_shutdown(struct pq *pq, const PGresult *result)
 {
     const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 
     if (code && (strcmp(code, SQLSTATE_ADMIN_SHUTDOWN) == 0 || strcmp(code, "57P02") == 0))
-        pq->dismissed = true;
+        pq->shutdown_announced = true;
 }
 
 /* The socket is watched while idle too: its end is the first sign that a server has stopped. */
@@ -127,7 +127,7 @@ on_io(evutil_socket_t fd, short what, void *arg)
         if ((result = PQgetResult(pq->conn))) {
             PQclear(pq->last);
             pq->last = result;
-            note_dismissal(pq, result);
+            note_shutdown(pq, result);
             continue;
         }
         result = pq->last;
@@ -172,7 +172,7 @@ on_login_io(evutil_socket_t fd, short what, void *arg)
         timer_stop(&pq->deadline);
         watch(pq, EV_READ | EV_PERSIST, on_io);
         pq->logged_in = true;
-        pq->dismissed = false;
+        pq->shutdown_announced = false;
         pq->handler->ready(pq);
     }
 }
@@ -181,7 +181,7 @@ on_login_io(evutil_socket_t fd, short what, void *arg)
 static void
 on_notice(void *arg, const PGresult *notice)
 {
-    note_dismissal(arg, notice);
+    note_shutdown(arg, notice);
 }
 
 #define NUMBER_SIZE 24

@@ -1,5 +1,5 @@
 /* work_file.c - naming, reading and replacing files in work_dir */
-#include "monitor/work_file.h"
+#include "background/work_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

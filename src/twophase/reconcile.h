@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include "shared/ledger_writer.h"
+#include "twophase/ledger_writer.h"
 
 /* How long a backend that lost its client is given to end, and how long a loss stays listed. */
-#define BACKEND_PATIENCE (600 * SECOND)
+#define BACKEND_EXIT_TIMEOUT (600 * SECOND)
 #define MISSING_LIFETIME (SECOND * 7 * 24 * 3600)
 
 struct server_xact {
@@ -18,19 +18,20 @@ struct server_xact {
     bool claimed; /* false on the way in */
 };
 
-struct sighting {
+struct xact_listing {
     int node;
     uint32_t timeline; /* 0 if unknown */
     usec_t asked;      /* by clock_now(), before the query was sent */
     struct server_xact *xacts;
     size_t xact_count;
-    /* Read before the transactions, so all that a backend not listed here did is among those. */
+    /* Pids, read before xacts. If a backend is not here, xacts already shows all that it did. */
     const uint32_t *backends;
     size_t backend_count;
 };
 
 /*
- * Reorders the sighting's transactions. strangers carries those that had no record from one call
- * to the next; start it empty. Returns whether the server should be asked again soon.
+ * Updates the ledger from one listing, whose transactions it reorders. `unrecorded` carries the
+ * xids that had no record from one call to the next; start it empty. Returns whether the server
+ * should be asked again soon.
  */
-bool reconcile(struct sighting *sighting, struct buf *strangers);
+bool reconcile(struct xact_listing *listing, struct buf *unrecorded);

@@ -1,0 +1,5 @@
+libpgproxy_a_SOURCES += \
+	src/background/pq.c \
+	src/background/saved_file.c \
+	src/background/task.c \
+	src/background/work_file.c
