@@ -50,4 +50,4 @@ void cell_moment(struct table *t, usec_t moment); /* the same, from clock_now() 
 void cells_empty(struct table *t, int count);
 bool viewer_sees(const struct viewer *viewer, const char *user);
 /* The connection that a client is using or keeping, or NO_SLOT. */
-int sighting_slot(const struct sighting *seen);
+int snapshot_slot(const struct activity_snapshot *seen);

@@ -1,8 +1,8 @@
 /*
  * activity.h - what each client is doing, for operators to look at
  *
- * Each entry of shared/clients.h has a card, written only by the child that holds the entry, with
- * plain stores. Readers copy a card and never hold its writer up.
+ * Each entry of shared/clients.h has a record, written only by the child that holds the entry, with
+ * plain stores. Readers copy a record and never hold its writer up.
  */
 #pragma once
 
@@ -25,8 +25,8 @@ enum activity_state {
     ACTIVITY_STATE_COUNT,
 };
 
-struct identity {
-    uint64_t serial; /* no other client has it; 0 until the card is filled in */
+struct client_identity {
+    uint64_t serial; /* no other client has it; 0 until the record is filled in */
     usec_t connected_at;
     int port, minor;
     bool session_mode;
@@ -43,16 +43,16 @@ struct activity {
     usec_t transaction_since; /* 0 outside a transaction */
 };
 
-struct card {
+struct activity_record {
     /* Odd while the rest is being written. */
     _Alignas(CACHE_LINE) _Atomic uint32_t version;
     struct activity activity;
     char statement[STATEMENT_SHOWN];
-    struct identity identity;
-    _Atomic uint64_t doomed; /* the serial of a client that an operator wants gone */
+    struct client_identity identity;
+    _Atomic uint64_t terminate_serial; /* set by the admin process: the client to disconnect */
 };
 
-/* What borrowers note of the connection in a slot of shared/slots.h. */
+/* The age and use of the server connection in a slot of shared/slots.h. */
 struct loan_record {
     _Alignas(CACHE_LINE) _Atomic usec_t born;
     _Atomic uint64_t loans;
@@ -61,42 +61,42 @@ struct loan_record {
 
 /* Before forking. */
 void activity_create(int entries);
-struct card *activity_card(int entry);
+struct activity_record *activity_record_of(int entry);
 struct loan_record *activity_loans(int slot);
 uint64_t activity_new_serial(void);
 /* Before an entry is freed, by its holder or for a dead one. */
 void activity_clear(int entry);
 
-/* The holder's writes go between these two. */
+/* The owning child's writes go between these two. */
 static inline void
-card_begin(struct card *card)
+activity_write_begin(struct activity_record *record)
 {
-    uint32_t version = atomic_load_explicit(&card->version, memory_order_relaxed);
+    uint32_t version = atomic_load_explicit(&record->version, memory_order_relaxed);
 
-    atomic_store_explicit(&card->version, version | 1, memory_order_relaxed);
+    atomic_store_explicit(&record->version, version | 1, memory_order_relaxed);
     atomic_thread_fence(memory_order_release);
 }
 
 static inline void
-card_end(struct card *card)
+activity_write_end(struct activity_record *record)
 {
-    uint32_t version = atomic_load_explicit(&card->version, memory_order_relaxed);
+    uint32_t version = atomic_load_explicit(&record->version, memory_order_relaxed);
 
-    atomic_store_explicit(&card->version, version + 1, memory_order_release);
+    atomic_store_explicit(&record->version, version + 1, memory_order_release);
 }
 
 /* A reader's copy. */
-struct sighting {
+struct activity_snapshot {
     int entry, child;
     uint32_t pid; /* as told to the client; 0 until then */
-    struct identity identity;
+    struct client_identity identity;
     struct activity activity;
     char statement[STATEMENT_SHOWN];
 };
 
 /* False if the entry has no client. One caught in mid-write appears active, with no statement. */
-MUST_CHECK bool activity_read(int entry, struct sighting *seen);
+MUST_CHECK bool activity_read(int entry, struct activity_snapshot *seen);
 /* Steps through all clients. Start with seen->entry at -1. */
-MUST_CHECK bool activity_next(struct sighting *seen);
+MUST_CHECK bool activity_next(struct activity_snapshot *seen);
 
 const char *activity_state_name(enum activity_state state);

@@ -33,7 +33,7 @@ struct job {
     struct pause pause; /* lifted when the job ends, unless its serial is 0 */
     uint64_t ticket;
     uint32_t reloads;
-    struct sighting victim;
+    struct activity_snapshot victim;
 
     struct buf result;
     struct error err; /* it has failed if there is a message */
@@ -131,7 +131,7 @@ end_drain(struct job *job)
     }
 }
 
-/* Once every child knows of the pause nothing new can start, so the cards tell the whole truth. */
+/* Once every child knows of the pause, nothing new can start, so the activity records are final. */
 static void
 drain(struct job *job)
 {
@@ -212,7 +212,7 @@ slot_matches(const struct petition *p, int slot)
 }
 
 static bool
-is_meant(const struct petition *p, const struct sighting *seen)
+is_meant(const struct petition *p, const struct activity_snapshot *seen)
 {
     return (p->client_pid && seen->pid == (uint32_t)p->client_pid &&
             (p->node == NO_NODE || !p->server_pid)) ||
@@ -222,7 +222,7 @@ is_meant(const struct petition *p, const struct sighting *seen)
 static void
 await_death(struct job *job)
 {
-    struct sighting seen;
+    struct activity_snapshot seen;
 
     if (!activity_read(job->victim.entry, &seen) ||
         seen.identity.serial != job->victim.identity.serial)
@@ -237,7 +237,7 @@ kill_client(struct job *job)
     const struct petition *p = &job->petition;
     int pid = p->client_pid ? p->client_pid : p->server_pid, matches = 0;
 
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen);) {
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen);) {
         if (is_meant(p, &seen) && matches++ == 0)
             job->victim = seen;
     }
@@ -247,7 +247,7 @@ kill_client(struct job *job)
         FAIL(job, "%d clients match the pid %d", matches, pid);
         error_hint(&job->err, "Use --client-pid, or --server-pid with --node-id.");
     } else {
-        activity_card(job->victim.entry)->doomed = job->victim.identity.serial;
+        activity_record_of(job->victim.entry)->terminate_serial = job->victim.identity.serial;
         children_give_order();
         go_to(job, await_death, ANSWER_LIMIT);
     }

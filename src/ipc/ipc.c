@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "ipc/datagram.h"
 #include "net/loop.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 #define MESSAGES_PER_TURN 32
 
@@ -45,7 +45,7 @@ create_pair(int address)
 bool
 ipc_create(int children, struct error *err)
 {
-    receivers = shared_alloc(IPC_ADDRESS_COUNT * sizeof *receivers);
+    receivers = region_create(REGION_IPC_RECEIVERS, IPC_ADDRESS_COUNT * sizeof *receivers);
     child_count = children;
     for (int address = 0; address < IPC_ADDRESS_COUNT; address++) {
         read_ends[address] = write_ends[address] = -1;

@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "background/saved_file.h"
-#include "shared/latch.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
+#include "shared/seqlock.h"
 
 #define LARGEST_FILE (1024 * 1024)
 
-static LATCH(struct members) * shared;
+static SEQLOCK(struct members) * shared;
 static struct saved_file file = {
     .extension = "members",
     .if_lost = "Patroni's members may get other node ids after a restart.",
@@ -37,7 +37,7 @@ member_store_create(bool discard_file)
 {
     char path[PATH_MAX];
 
-    shared = shared_alloc(sizeof *shared);
+    shared = region_create(REGION_PATRONI_MEMBERS, sizeof *shared);
     work_file_path(path, file.extension);
     if (discard_file)
         unlink(path);
@@ -54,13 +54,13 @@ member_store_version(void)
 void
 member_store_read(struct members *members)
 {
-    LATCH_READ(shared, members);
+    SEQLOCK_READ(shared, members);
 }
 
 void
 member_store_write(const struct members *members)
 {
-    LATCH_WRITE(shared, members);
+    SEQLOCK_WRITE(shared, members);
 }
 
 void

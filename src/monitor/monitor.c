@@ -15,8 +15,8 @@
 #include "monitor/status_file.h"
 #include "monitor/watch.h"
 #include "shared/cluster_writer.h"
-#include "shared/latch.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
+#include "shared/seqlock.h"
 #include "twophase/twophase_checkpoint.h"
 
 #define TICK SECOND
@@ -26,7 +26,7 @@
 struct topology topology;
 struct watch *watches[MAX_NODES];
 
-static LATCH(struct topology) * checkpoint;
+static SEQLOCK(struct topology) * checkpoint;
 
 static struct event wakeup;
 static struct timer tick;
@@ -40,15 +40,15 @@ static int granted_count;
 void
 monitor_checkpoint(void)
 {
-    LATCH_WRITE_PREFIX(checkpoint, &topology,
-                       offsetof(struct topology, nodes) +
-                           (size_t)topology.count * sizeof topology.nodes[0]);
+    SEQLOCK_WRITE_PREFIX(checkpoint, &topology,
+                         offsetof(struct topology, nodes) +
+                             (size_t)topology.count * sizeof topology.nodes[0]);
 }
 
 void
 monitor_create(bool discard_status)
 {
-    checkpoint = shared_alloc(sizeof *checkpoint);
+    checkpoint = region_create(REGION_TOPOLOGY, sizeof *checkpoint);
     commands_create();
     topology_init(&topology);
     topology_configure(&topology, conf, clock_now());
@@ -284,7 +284,7 @@ static struct primary_access primary_access = {find_primary_session, connect_to_
 void
 monitor_start(void)
 {
-    LATCH_READ(checkpoint, &topology);
+    SEQLOCK_READ(checkpoint, &topology);
     running = true;
     background_start();
     commands_start();

@@ -18,7 +18,7 @@
 #include "ipc/ipc.h"
 #include "net/loop.h"
 #include "net/socket.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 #define BACKLOG 65535 /* the kernel caps it at net.core.somaxconn */
 #define DEFAULT_PCP_PORT 9898
@@ -320,7 +320,7 @@ listeners_open(struct error *err)
                               &conf->http_listen_addresses, NULL};
     bool opened = open_service(&clients, err);
 
-    generations = shared_alloc(IPC_ADDRESS_COUNT * sizeof *generations);
+    generations = region_create(REGION_LISTENERS, IPC_ADDRESS_COUNT * sizeof *generations);
     client_count = count;
     opened = opened && (!http.port || open_service(&http, err));
     /* A second proxy on one machine should start without having to think of this port. */

@@ -96,7 +96,7 @@ viewer_sees(const struct viewer *viewer, const char *user)
 }
 
 int
-sighting_slot(const struct sighting *seen)
+snapshot_slot(const struct activity_snapshot *seen)
 {
     return seen->activity.slot != NO_SLOT ? seen->activity.slot : seen->activity.kept_slot;
 }

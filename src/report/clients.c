@@ -30,9 +30,9 @@ add_pins(struct table *t, uint32_t held)
 }
 
 static void
-add_server(struct table *t, const struct sighting *seen)
+add_server(struct table *t, const struct activity_snapshot *seen)
 {
-    int slot = sighting_slot(seen);
+    int slot = snapshot_slot(seen);
 
     if (seen->activity.wait_node != NO_NODE) {
         table_cell(t, "%d", seen->activity.wait_node);
@@ -46,7 +46,7 @@ add_server(struct table *t, const struct sighting *seen)
 }
 
 static void
-add_client(struct table *t, struct sighting *seen, usec_t now)
+add_client(struct table *t, struct activity_snapshot *seen, usec_t now)
 {
     const struct activity *a = &seen->activity;
 
@@ -75,7 +75,7 @@ view_clients(const struct viewer *viewer, struct table *t)
 {
     usec_t now = clock_now();
 
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen);)
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen);)
         if (viewer_sees(viewer, seen.identity.user))
             add_client(t, &seen, now);
 }
@@ -86,7 +86,7 @@ view_pins(const struct viewer *viewer, struct table *t)
     uint64_t counts[ARRAY_LEN(pins)] = {0};
 
     (void)viewer;
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen);)
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen);)
         for (size_t i = 0; i < ARRAY_LEN(pins); i++)
             counts[i] += (seen.activity.pins & pins[i].pin) != 0;
     for (size_t i = 0; i < ARRAY_LEN(pins); i++) {
@@ -96,13 +96,13 @@ view_pins(const struct viewer *viewer, struct table *t)
 }
 
 static bool
-covers_slot(const struct pause *pause, const struct sighting *seen, int slot)
+covers_slot(const struct pause *pause, const struct activity_snapshot *seen, int slot)
 {
     return slot != NO_SLOT && pause_covers(pause, server_slot(slot)->node, seen->identity.database);
 }
 
 static bool
-blocks(const struct pause *pause, const struct sighting *seen)
+blocks(const struct pause *pause, const struct activity_snapshot *seen)
 {
     const struct activity *a = &seen->activity;
 
@@ -113,7 +113,7 @@ blocks(const struct pause *pause, const struct sighting *seen)
 }
 
 static void
-describe_blocker(const struct sighting *seen, struct buf *out)
+describe_blocker(const struct activity_snapshot *seen, struct buf *out)
 {
     const struct activity *a = &seen->activity;
     usec_t since = a->transaction_since ? a->transaction_since : a->since;
@@ -132,7 +132,7 @@ pause_blockers(const struct pause *pause, const struct viewer *viewer, struct bu
 {
     unsigned count = 0, named = 0;
 
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen);) {
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen);) {
         if (!blocks(pause, &seen))
             continue;
         count++;
@@ -151,7 +151,7 @@ pause_pinned(const struct pause *pause)
 {
     unsigned count = 0;
 
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen);)
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen);)
         count += seen.activity.pins && covers_slot(pause, &seen, seen.activity.kept_slot);
     return count;
 }

@@ -45,7 +45,7 @@ view_summary(const struct viewer *viewer, struct table *t)
     uint64_t in_state[ACTIVITY_STATE_COUNT] = {0}, clients = 0, pinned = 0, connections = 0;
 
     (void)viewer;
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen); clients++) {
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen); clients++) {
         in_state[seen.activity.state]++;
         pinned += seen.activity.pins != 0;
     }

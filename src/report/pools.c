@@ -49,7 +49,7 @@ usage_of_slot(struct usage **all, int slot)
 
 /* Several clients may be sharing a connection. */
 static void
-count_client(struct usage **all, bool *lent, const struct sighting *seen, usec_t now)
+count_client(struct usage **all, bool *lent, const struct activity_snapshot *seen, usec_t now)
 {
     const struct activity *a = &seen->activity;
 
@@ -102,7 +102,7 @@ view_usage(const struct viewer *viewer, struct table *t)
     bool *lent = xcalloc(MAX_SERVER_SLOTS, sizeof *lent);
     usec_t now = clock_now();
 
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen);)
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen);)
         count_client(&all, lent, &seen, now);
     for (int slot = 0; slot < server_slot_count(); slot++) {
         if (slot_holder(slot) == NO_CHILD)
@@ -152,7 +152,7 @@ add_child(struct table *t, int child)
 }
 
 static const char *
-process_status(const struct sighting *seen)
+process_status(const struct activity_snapshot *seen)
 {
     if (!seen)
         return "Wait for connection";
@@ -178,8 +178,8 @@ view_processes(const struct viewer *viewer, struct table *t)
 {
     bool listed[MAX_CHILDREN] = {0};
 
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen);) {
-        const struct loan_record *record = loans_of(sighting_slot(&seen));
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen);) {
+        const struct loan_record *record = loans_of(snapshot_slot(&seen));
 
         if (!viewer_sees(viewer, seen.identity.user))
             continue;
@@ -202,7 +202,7 @@ view_processes(const struct viewer *viewer, struct table *t)
 
 /* A connection, a client, both or neither. */
 static void
-add_pairing(struct table *t, int child, int slot, struct sighting *seen)
+add_pairing(struct table *t, int child, int slot, struct activity_snapshot *seen)
 {
     const struct server_slot *server = slot != NO_SLOT ? server_slot(slot) : NULL;
     const struct shared_pool *pool = server ? shared_pool(server->pool) : NULL;
@@ -225,7 +225,7 @@ add_pairing(struct table *t, int child, int slot, struct sighting *seen)
     cell_count(t, server ? server->pid : 0);
     cell_count(t, seen != NULL);
     cell_text(t, process_status(seen));
-    cell_count(t, seen && server && slot == sighting_slot(seen));
+    cell_count(t, seen && server && slot == snapshot_slot(seen));
     cell_text(t, seen ? seen->identity.host : "");
     if (seen && seen->identity.port)
         table_cell(t, "%d", seen->identity.port);
@@ -243,8 +243,8 @@ view_pools(const struct viewer *viewer, struct table *t)
     bool listed[MAX_CHILDREN] = {0};
     bool *lent = xcalloc(MAX_SERVER_SLOTS, sizeof *lent);
 
-    for (struct sighting seen = {.entry = -1}; activity_next(&seen);) {
-        int slot = sighting_slot(&seen), kept = seen.activity.kept_slot;
+    for (struct activity_snapshot seen = {.entry = -1}; activity_next(&seen);) {
+        int slot = snapshot_slot(&seen), kept = seen.activity.kept_slot;
 
         if (!viewer_sees(viewer, seen.identity.user))
             continue;

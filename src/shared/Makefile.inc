@@ -1,4 +1,4 @@
-libpgproxy_a_SOURCES += src/shared/segment.c
+libpgproxy_a_SOURCES += src/shared/regions.c
 libpgproxy_a_SOURCES += src/shared/stats.c
 libpgproxy_a_SOURCES += src/shared/cluster.c
 libpgproxy_a_SOURCES += src/shared/clients.c src/shared/logins.c src/shared/registry.c \
@@ -6,6 +6,8 @@ libpgproxy_a_SOURCES += src/shared/clients.c src/shared/logins.c src/shared/regi
 libpgproxy_a_SOURCES += src/shared/children.c src/shared/control.c src/shared/sync_check.c
 libpgproxy_a_SOURCES += src/shared/commits.c src/shared/relcache.c
 
+check_PROGRAMS += test/unit/test_regions
+test_unit_test_regions_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_slots
 test_unit_test_slots_LDADD = $(UNIT_LIBS)
 libpgproxy_a_SOURCES += src/shared/activity.c src/shared/pauses.c

@@ -1,15 +1,15 @@
-/* activity.c - the clients' cards */
+/* activity.c - the clients' records */
 #include "shared/activity.h"
 
 #include <string.h>
 
 #include "shared/clients.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 #include "shared/slots.h"
 
 #define READ_ATTEMPTS 100
 
-static struct card *cards;
+static struct activity_record *records;
 static struct {
     _Atomic uint64_t last_serial;
     struct loan_record loans[MAX_SERVER_SLOTS];
@@ -18,14 +18,14 @@ static struct {
 void
 activity_create(int entries)
 {
-    cards = shared_alloc((size_t)entries * sizeof *cards);
-    shared = shared_alloc(sizeof *shared);
+    records = region_create(REGION_CLIENT_ACTIVITY, (size_t)entries * sizeof *records);
+    shared = region_create(REGION_SERVER_ACTIVITY, sizeof *shared);
 }
 
-struct card *
-activity_card(int entry)
+struct activity_record *
+activity_record_of(int entry)
 {
-    return &cards[entry];
+    return &records[entry];
 }
 
 struct loan_record *
@@ -43,31 +43,31 @@ activity_new_serial(void)
 void
 activity_clear(int entry)
 {
-    struct card *card = &cards[entry];
+    struct activity_record *record = &records[entry];
 
-    card_begin(card);
-    card->identity.serial = 0;
-    card->statement[0] = '\0';
-    card_end(card);
+    activity_write_begin(record);
+    record->identity.serial = 0;
+    record->statement[0] = '\0';
+    activity_write_end(record);
 }
 
 static bool
-copy_card(const struct card *card, struct sighting *seen)
+copy_record(const struct activity_record *record, struct activity_snapshot *seen)
 {
-    uint32_t version = atomic_load_explicit(&card->version, memory_order_acquire);
+    uint32_t version = atomic_load_explicit(&record->version, memory_order_acquire);
 
-    seen->identity = card->identity;
-    seen->activity = card->activity;
-    memcpy(seen->statement, card->statement, sizeof seen->statement);
+    seen->identity = record->identity;
+    seen->activity = record->activity;
+    memcpy(seen->statement, record->statement, sizeof seen->statement);
     atomic_thread_fence(memory_order_acquire);
     return version % 2 == 0 &&
-           version == atomic_load_explicit(&card->version, memory_order_relaxed);
+           version == atomic_load_explicit(&record->version, memory_order_relaxed);
 }
 
 bool
-activity_read(int entry, struct sighting *seen)
+activity_read(int entry, struct activity_snapshot *seen)
 {
-    struct identity *id = &seen->identity;
+    struct client_identity *id = &seen->identity;
     int attempts = READ_ATTEMPTS;
 
     seen->entry = entry;
@@ -75,7 +75,7 @@ activity_read(int entry, struct sighting *seen)
     if (seen->child == NO_CHILD)
         return false;
     seen->pid = client_entry(entry)->pid;
-    while (attempts > 0 && !copy_card(&cards[entry], seen))
+    while (attempts > 0 && !copy_record(&records[entry], seen))
         attempts--;
     if (attempts == 0) {
         seen->activity.state = ACTIVITY_ACTIVE;
@@ -87,7 +87,7 @@ activity_read(int entry, struct sighting *seen)
 }
 
 bool
-activity_next(struct sighting *seen)
+activity_next(struct activity_snapshot *seen)
 {
     for (int entry = seen->entry + 1; entry < client_entries_used(); entry++)
         if (activity_read(entry, seen))

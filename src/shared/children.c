@@ -1,14 +1,15 @@
 /* children.c - the table of children */
 #include "shared/children.h"
 
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 struct children *children;
 
 void
 children_create(int count)
 {
-    children = shared_alloc(sizeof *children + (size_t)count * sizeof *children->slots);
+    children =
+        region_create(REGION_CHILDREN, sizeof *children + (size_t)count * sizeof *children->slots);
     children->count = count;
     children->turn = TURN_NOBODY;
 }

@@ -4,7 +4,7 @@
 #include <openssl/crypto.h>
 
 #include "shared/activity.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 static struct client_entry *entries;
 static _Atomic int *used;
@@ -15,8 +15,8 @@ void
 clients_create(int count)
 {
     entry_count = count + ADMIN_ENTRIES;
-    entries = shared_alloc((size_t)entry_count * sizeof *entries);
-    used = shared_alloc(sizeof *used);
+    entries = region_create(REGION_CLIENTS, (size_t)entry_count * sizeof *entries);
+    used = region_create(REGION_CLIENTS_USED, sizeof *used);
     activity_create(entry_count);
 }
 

@@ -6,14 +6,14 @@
 #include <sys/eventfd.h>
 
 #include "base/log.h"
-#include "shared/latch.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
+#include "shared/seqlock.h"
 
 struct shared_node {
-    _Alignas(CACHE_LINE) LATCH(struct node_view) view;
+    _Alignas(CACHE_LINE) SEQLOCK(struct node_view) view;
     _Alignas(CACHE_LINE) _Atomic uint32_t epoch;
-    LATCH(struct node_address) address;
-    LATCH(struct node_details) details;
+    SEQLOCK(struct node_address) address;
+    SEQLOCK(struct node_details) details;
     _Atomic bool failed;
     _Atomic int login_role;
 };
@@ -57,7 +57,7 @@ static int wakeup_fd = -1;
 void
 cluster_create(void)
 {
-    cluster = shared_alloc(sizeof *cluster);
+    cluster = region_create(REGION_CLUSTER, sizeof *cluster);
     cluster->primary = NO_NODE;
     cluster->heartbeat = cluster->no_primary_since = clock_now();
     wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -144,7 +144,7 @@ void
 cluster_published_node(int node, struct node_view *view)
 {
     if (in_range(node))
-        LATCH_READ(&cluster->nodes[node].view, view);
+        SEQLOCK_READ(&cluster->nodes[node].view, view);
     else
         *view = (struct node_view){0};
 }
@@ -160,7 +160,7 @@ void
 cluster_node_details(int node, struct node_details *details)
 {
     if (in_range(node))
-        LATCH_READ(&cluster->nodes[node].details, details);
+        SEQLOCK_READ(&cluster->nodes[node].details, details);
     else
         *details = (struct node_details){0};
 }
@@ -170,7 +170,7 @@ cluster_address(int node, struct node_address *address)
 {
     if (!in_range(node))
         return false;
-    LATCH_READ(&cluster->nodes[node].address, address);
+    SEQLOCK_READ(&cluster->nodes[node].address, address);
     return address->len > 0;
 }
 
@@ -237,7 +237,7 @@ cluster_set_node(int node, const struct node_view *view)
     struct node_view old;
 
     cluster_published_node(node, &old);
-    LATCH_WRITE(&cluster->nodes[node].view, view);
+    SEQLOCK_WRITE(&cluster->nodes[node].view, view);
     if (old.status != view->status || old.role != view->role || old.readable != view->readable)
         cluster_touch();
 }
@@ -245,7 +245,7 @@ cluster_set_node(int node, const struct node_view *view)
 void
 cluster_set_details(int node, const struct node_details *details)
 {
-    LATCH_WRITE(&cluster->nodes[node].details, details);
+    SEQLOCK_WRITE(&cluster->nodes[node].details, details);
 }
 
 void
@@ -253,10 +253,10 @@ cluster_set_address(int node, const struct node_address *address)
 {
     struct node_address old;
 
-    LATCH_READ(&cluster->nodes[node].address, &old);
+    SEQLOCK_READ(&cluster->nodes[node].address, &old);
     if (old.len == address->len && memcmp(&old.address, &address->address, old.len) == 0)
         return;
-    LATCH_WRITE(&cluster->nodes[node].address, address);
+    SEQLOCK_WRITE(&cluster->nodes[node].address, address);
     cluster_touch();
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 #define DATABASE_SLOTS 4096
 #define ROLE_SLOTS 4096
@@ -59,7 +59,7 @@ table_set_merge(struct table_set *set, const struct table_set *more)
 void
 commits_create(void)
 {
-    times = shared_alloc(sizeof *times);
+    times = region_create(REGION_COMMIT_TIMES, sizeof *times);
     times->shared_objects = clock_now();
 }
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "shared/pauses.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 static pid_t supervisor;
 static usec_t started;
@@ -20,7 +20,7 @@ control_create(void)
 {
     supervisor = getpid();
     started = clock_now();
-    shared = shared_alloc(sizeof *shared);
+    shared = region_create(REGION_CONTROL, sizeof *shared);
     pauses_create();
 }
 

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/hash.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 #define WAYS 4
 #define NAME_SLOTS 4096
@@ -26,7 +26,7 @@ static struct {
 void
 logins_create(void)
 {
-    cache = shared_alloc(sizeof *cache);
+    cache = region_create(REGION_LOGIN_CACHE, sizeof *cache);
     shared_lock_init(&cache->lock);
 }
 

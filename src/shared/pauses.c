@@ -2,18 +2,18 @@
 #include "shared/pauses.h"
 
 #include "shared/cluster.h"
-#include "shared/latch.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
+#include "shared/seqlock.h"
 
 static struct {
     _Atomic usec_t latest;
-    LATCH(struct pause_list) list;
+    SEQLOCK(struct pause_list) list;
 } * shared;
 
 void
 pauses_create(void)
 {
-    shared = shared_alloc(sizeof *shared);
+    shared = region_create(REGION_PAUSES, sizeof *shared);
 }
 
 bool
@@ -25,7 +25,7 @@ pauses_any(usec_t now)
 void
 pauses_read(struct pause_list *list)
 {
-    LATCH_READ(&shared->list, list);
+    SEQLOCK_READ(&shared->list, list);
 }
 
 void
@@ -35,7 +35,7 @@ pauses_write(const struct pause_list *list)
 
     for (int i = 0; i < MAX_PAUSES; i++)
         latest = MAX(latest, list->items[i].until);
-    LATCH_WRITE(&shared->list, list);
+    SEQLOCK_WRITE(&shared->list, list);
     shared->latest = latest;
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 #include "shared/stats.h"
 
 #define PROBES 16 /* a key lives in one of this many neighbouring slots */
@@ -47,13 +47,13 @@ static int this_child;
 static struct table *
 table_create(void)
 {
-    return shared_alloc(sizeof(struct table) + slot_count * sizeof(struct slot));
+    return region_create(REGION_RELCACHE, sizeof(struct table) + slot_count * sizeof(struct slot));
 }
 
 void
 relcache_create(size_t size, bool shared)
 {
-    generations = shared_alloc(sizeof *generations);
+    generations = region_create(REGION_RELCACHE_GENERATIONS, sizeof *generations);
     slot_count = MAX(size, 1);
     table_is_shared = shared;
     table = shared ? table_create() : NULL;

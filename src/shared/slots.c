@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 /*
  * A holder is 0, ORPHAN, or the owner plus one. During a handover the next 16 bits have the
@@ -39,8 +39,8 @@ static int self = NO_CHILD;
 void
 slots_create(int children)
 {
-    table = shared_alloc(sizeof *table);
-    notices = shared_alloc((size_t)children * MAX_POOLS * sizeof *notices);
+    table = region_create(REGION_SERVER_SLOTS, sizeof *table);
+    notices = region_create(REGION_POOL_NOTICES, (size_t)children * MAX_POOLS * sizeof *notices);
     set_words = (children + 63) / 64;
     shared_lock_init(&table->lock);
 }

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 typedef _Atomic uint64_t counter;
 
@@ -33,7 +33,7 @@ static struct block *mine;
 void
 stats_create(void)
 {
-    shared = shared_alloc(sizeof *shared);
+    shared = region_create(REGION_STATS, sizeof *shared);
 }
 
 void

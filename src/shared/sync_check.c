@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 
 #include "base/log.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 /* A bit for each pid modulo 32,768. Of two pids that share one, both count as writers. */
 #define WRITER_WORDS 512
@@ -28,7 +28,7 @@ static int wakeup_fd = -1;
 void
 sync_check_create(void)
 {
-    nodes = shared_alloc(MAX_NODES * sizeof *nodes);
+    nodes = region_create(REGION_SYNC_CHECKS, MAX_NODES * sizeof *nodes);
     wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wakeup_fd < 0) {
         log_at(LEVEL_FATAL, "could not create the monitor's eventfd: %s", strerror(errno));

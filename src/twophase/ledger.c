@@ -13,7 +13,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 #define BUCKETS 4096
 #define MAX_IN_MEMORY (1U << 20)
@@ -49,19 +49,20 @@ static int wakeup_fd;
 static unsigned unsent_events;
 
 static void
-create_tier(struct tier *tier, size_t capacity)
+create_tier(struct tier *tier, enum region_id region, size_t capacity)
 {
     tier->capacity = (unsigned)capacity;
-    tier->slots = capacity ? shared_alloc(capacity * sizeof(struct slot)) : NULL;
+    tier->slots = capacity ? region_create(region, capacity * sizeof(struct slot)) : NULL;
 }
 
 void
 ledger_create(size_t space)
 {
-    ledger = shared_alloc(sizeof *ledger);
+    ledger = region_create(REGION_LEDGER, sizeof *ledger);
     shared_lock_init(&ledger->lock);
-    create_tier(&ledger->tiers[false], MIN(space / sizeof(struct slot), MAX_IN_MEMORY));
-    create_tier(&ledger->tiers[true], LEDGER_MAX_ON_DISK);
+    create_tier(&ledger->tiers[false], REGION_LEDGER_IN_MEMORY,
+                MIN(space / sizeof(struct slot), MAX_IN_MEMORY));
+    create_tier(&ledger->tiers[true], REGION_LEDGER_ON_DISK, LEDGER_MAX_ON_DISK);
     if ((wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0) {
         log_at(LEVEL_FATAL, "could not create an eventfd: %s", strerror(errno));
         exit(EXIT_FAILURE);

@@ -7,7 +7,7 @@
 #include "background/task.h"
 #include "background/work_file.h"
 #include "base/log.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 #define EXTENSION "ledger"
 #define LARGEST_FILE ((size_t)512 << 20) /* more than a full ledger takes */
@@ -60,7 +60,7 @@ ledger_file_load(void)
     struct buf contents = {0}, decoded = {0};
     struct error err;
 
-    file_may_exist = shared_alloc(sizeof *file_may_exist);
+    file_may_exist = region_create(REGION_LEDGER_FILE, sizeof *file_may_exist);
     work_file_path(path, EXTENSION);
     if (!work_file_exists(path))
         return;

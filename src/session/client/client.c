@@ -353,7 +353,7 @@ client_prefetch(const struct client *c)
     if (last)
         prefetch(last, sizeof *last + PREFETCHED_TEXT);
     if (c->oversight.card)
-        prefetch(c->oversight.card, offsetof(struct card, statement) + PREFETCHED_TEXT);
+        prefetch(c->oversight.card, offsetof(struct activity_record, statement) + PREFETCHED_TEXT);
 }
 
 static void

@@ -7,10 +7,10 @@
 void
 activity_open(struct client *c)
 {
-    struct card *card = c->oversight.card = activity_card(c->entry);
-    struct identity *id = &card->identity;
+    struct activity_record *card = c->oversight.card = activity_record_of(c->entry);
+    struct client_identity *id = &card->identity;
 
-    card_begin(card);
+    activity_write_begin(card);
     card->activity = (struct activity){
         .wait_node = NO_NODE, .slot = NO_SLOT, .kept_slot = NO_SLOT, .since = c->active_at};
     id->connected_at = c->connected_at;
@@ -22,7 +22,7 @@ activity_open(struct client *c)
     copy_text(id->application, sizeof id->application, c->application);
     copy_text(id->host, sizeof id->host, c->host);
     id->serial = activity_new_serial();
-    card_end(card);
+    activity_write_end(card);
 }
 
 void
@@ -34,7 +34,7 @@ activity_close(struct client *c)
 void
 activity_note_statement(struct client *c, const char *text, size_t len)
 {
-    struct card *card = c->oversight.card;
+    struct activity_record *card = c->oversight.card;
     size_t shown = MIN(len, STATEMENT_SHOWN - 1);
 
     if (!card)
@@ -42,10 +42,10 @@ activity_note_statement(struct client *c, const char *text, size_t len)
     /* Not in the middle of a UTF-8 character. */
     for (int i = 0; i < 3 && shown < len && (text[shown] & 0xc0) == 0x80; i++)
         shown--;
-    card_begin(card);
+    activity_write_begin(card);
     memmove(card->statement, text, shown); /* a bounded memcpy is inlined as a slow rep movs */
     card->statement[shown] = '\0';
-    card_end(card);
+    activity_write_end(card);
 }
 
 void
@@ -105,7 +105,7 @@ time_spell(struct client *c, const struct activity *old, enum activity_state sta
 void
 activity_update(struct client *c)
 {
-    struct card *card = c->oversight.card;
+    struct activity_record *card = c->oversight.card;
 
     if (!card)
         return;
@@ -117,7 +117,7 @@ activity_update(struct client *c)
     bool in_transaction = state == ACTIVITY_ACTIVE || state == ACTIVITY_IN_TRANSACTION || in_block;
     bool new_spell = time_spell(c, a, state);
 
-    card_begin(card);
+    activity_write_begin(card);
     a->state = state;
     if (new_spell)
         a->since = c->active_at;
@@ -132,5 +132,5 @@ activity_update(struct client *c)
         c->oversight.told = c->told;
         copy_text(card->identity.application, NAME_SIZE, c->application);
     }
-    card_end(card);
+    activity_write_end(card);
 }

@@ -69,12 +69,12 @@ is_between_transactions(const struct client *c)
 void
 admin_enforce(struct client *c)
 {
-    const struct card *card = c->oversight.card;
+    const struct activity_record *card = c->oversight.card;
     struct error err;
 
     if (!card)
         return;
-    if (card->doomed == card->identity.serial) {
+    if (card->terminate_serial == card->identity.serial) {
         log_about(LEVEL_LOG, &c->subject, "the client from %s was killed by an operator", c->host);
         /* As pg_terminate_backend(), this stops even a commit's wait for a synchronous standby. */
         if (c->server && pending_head(&c->server->pending))

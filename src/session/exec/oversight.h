@@ -29,9 +29,9 @@ struct overrides {
 #define SESSION_SETTING(c, name) ((c)->overrides.has_##name ? (c)->overrides.name : conf->name)
 
 struct oversight {
-    struct card *card; /* NULL unless the client has an entry */
-    const void *told;  /* only compared: the application name changes with it */
-    uint32_t answered; /* its units, when the card was last written */
+    struct activity_record *card; /* NULL unless the client has an entry */
+    const void *told;             /* only compared: the application name changes with it */
+    uint32_t answered;            /* its units, when the card was last written */
 };
 
 /* card.c: the client's card in shared memory, and the histograms that its changes feed */

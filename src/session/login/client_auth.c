@@ -13,7 +13,7 @@
 #include "auth/keyring.h"
 #include "session/login/login.h"
 #include "shared/cluster.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 static _Atomic bool *advice_given;
 
@@ -21,7 +21,7 @@ void
 session_create(void)
 {
     keys_init();
-    advice_given = shared_alloc(sizeof *advice_given);
+    advice_given = region_create(REGION_AUTH_ADVICE, sizeof *advice_given);
 }
 
 void

@@ -1,5 +1,5 @@
 /*
- * latch.h - a value with one writer, whose readers never wait for it
+ * seqlock.h - a value with one writer, whose readers never wait for it
  *
  * There are two copies. The writer fills the one that is not current and then flips the counter,
  * so a writer that dies or stops half way leaves the current copy whole. A reader tries again only
@@ -12,22 +12,22 @@
 
 #include "base/util.h"
 
-/* Zeroed memory is a latch that holds a zeroed value. */
-#define LATCH(type)                                                                                \
+/* Zeroed memory is a seqlock that holds a zeroed value. */
+#define SEQLOCK(type)                                                                              \
     struct {                                                                                       \
         _Atomic uint64_t writes;                                                                   \
         type copy[2];                                                                              \
     }
 
-#define LATCH_READ(latch, value)                                                                   \
-    latch_read(&(latch)->writes, (latch)->copy, sizeof((latch)->copy[0]), value)
-#define LATCH_WRITE(latch, value) LATCH_WRITE_PREFIX(latch, value, sizeof((latch)->copy[0]))
+#define SEQLOCK_READ(lock, value)                                                                  \
+    seqlock_read(&(lock)->writes, (lock)->copy, sizeof((lock)->copy[0]), value)
+#define SEQLOCK_WRITE(lock, value) SEQLOCK_WRITE_PREFIX(lock, value, sizeof((lock)->copy[0]))
 /* For a value that itself says how much of it is in use. */
-#define LATCH_WRITE_PREFIX(latch, value, len)                                                      \
-    latch_write(&(latch)->writes, (latch)->copy, sizeof((latch)->copy[0]), value, len)
+#define SEQLOCK_WRITE_PREFIX(lock, value, len)                                                     \
+    seqlock_write(&(lock)->writes, (lock)->copy, sizeof((lock)->copy[0]), value, len)
 
 static inline void
-latch_read(const _Atomic uint64_t *writes, const void *copies, size_t size, void *value)
+seqlock_read(const _Atomic uint64_t *writes, const void *copies, size_t size, void *value)
 {
     uint64_t seen;
 
@@ -39,7 +39,7 @@ latch_read(const _Atomic uint64_t *writes, const void *copies, size_t size, void
 }
 
 static inline void
-latch_write(_Atomic uint64_t *writes, void *copies, size_t size, const void *value, size_t len)
+seqlock_write(_Atomic uint64_t *writes, void *copies, size_t size, const void *value, size_t len)
 {
     uint64_t next = atomic_load_explicit(writes, memory_order_relaxed) + 1;
 
