@@ -14,7 +14,7 @@
 #include "monitor/patroni.h"
 #include "monitor/status_file.h"
 #include "monitor/watch.h"
-#include "shared/cluster_writer.h"
+#include "cluster/cluster_writer.h"
 #include "shared/regions.h"
 #include "shared/seqlock.h"
 #include "twophase/twophase_checkpoint.h"
@@ -23,6 +23,7 @@
 #define URGENT_TICK (50 * MSEC)
 #define STOP_TIMEOUT_MS 2000
 
+struct cluster *monitored_cluster;
 struct topology topology;
 struct watch *watches[MAX_NODES];
 
@@ -46,8 +47,9 @@ monitor_checkpoint(void)
 }
 
 void
-monitor_create(bool discard_status)
+monitor_create(struct cluster *cluster, bool discard_status)
 {
+    monitored_cluster = cluster;
     checkpoint = region_create(REGION_TOPOLOGY, sizeof *checkpoint);
     commands_create();
     topology_init(&topology);
@@ -57,7 +59,7 @@ monitor_create(bool discard_status)
     else
         status_file_load(&topology);
     monitor_checkpoint();
-    cluster_set_node_count(conf->node_count);
+    cluster_set_node_count(cluster, conf->node_count);
     twophase_checkpoint_load();
 }
 
@@ -77,13 +79,14 @@ take_requests(usec_t now)
     struct error err;
     uint64_t ticket = 0;
 
-    while (granted_count < MAX_REQUESTS && (ticket = cluster_next_request(ticket, &request))) {
+    while (granted_count < MAX_REQUESTS &&
+           (ticket = cluster_next_request(monitored_cluster, ticket, &request))) {
         if (already_granted(ticket))
             continue;
         if (topology_request(&topology, &request, conf, now, &err))
             granted[granted_count++] = ticket;
         else
-            cluster_answer(ticket, &err);
+            cluster_answer(monitored_cluster, ticket, &err);
         topology_decide(&topology, now);
     }
 }
@@ -126,7 +129,7 @@ settle(struct deferred *d)
     status_file_save(&topology, monitor_reconsider);
     patroni_save();
     while (granted_count > 0 && !status_file_busy())
-        cluster_answer(granted[--granted_count], NULL);
+        cluster_answer(monitored_cluster, granted[--granted_count], NULL);
     /* Some decisions fall due by time alone. */
     bool urgent = topology.primary == NO_NODE || publish_catching_up();
     if (urgent || !timer_running(&tick))
@@ -179,7 +182,7 @@ on_wakeup(evutil_socket_t fd, short what, void *arg)
         if (watches[i])
             take_evidence(watches[i]);
     sampler_wake();
-    if (cluster_next_request(0, &request))
+    if (cluster_next_request(monitored_cluster, 0, &request))
         monitor_reconsider();
 }
 
@@ -260,7 +263,7 @@ monitor_reload(void)
 static bool
 find_primary_session(struct primary_access *access, struct primary_session *session)
 {
-    int primary = cluster_primary();
+    int primary = cluster_primary(monitored_cluster);
     struct watch *w = primary == NO_NODE ? NULL : watches[primary];
 
     (void)access;
@@ -294,7 +297,7 @@ monitor_start(void)
     monitor_reload();
     sampler_start();
     twophase_checkpoint_start(&primary_access);
-    cluster_touch();
+    cluster_touch(monitored_cluster);
     on_wakeup(-1, 0, NULL);
 }
 

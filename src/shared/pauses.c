@@ -1,9 +1,8 @@
 /* pauses.c - the table of pauses */
 #include "shared/pauses.h"
 
-#include "shared/cluster.h"
-#include "shared/regions.h"
 #include "shared/seqlock.h"
+#include "shared/regions.h"
 
 static struct {
     _Atomic usec_t latest;

@@ -1,7 +1,7 @@
 /* twophase.c - follows each two-phase statement from its sending to its reply, or to its loss */
 #include "twophase/twophase.h"
 
-#include "shared/cluster.h"
+#include "cluster/cluster.h"
 #include "shared/slots.h"
 #include "twophase/ledger_writer.h"
 

@@ -128,7 +128,7 @@ on_result(struct pq *from, const PGresult *result)
         give_up_for_now(message ? message : "the answer has the wrong shape");
     } else if (PQntuples(result) == 0 || !kind_is(result, 0, "limit")) {
         give_up_for_now("it is in recovery");
-    } else if (node != cluster_primary()) {
+    } else if (node != cluster_primary(cluster_of_node(node))) {
         wanted = true;
     } else {
         schedule_recheck(take_rows(result));

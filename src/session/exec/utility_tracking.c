@@ -55,13 +55,14 @@ send_twophase(struct client *c, struct utility_run *p)
         .port = c->port,
         .node = c->server->node,
         .backend = server_pid(c->server),
-        .changes_schema = c->route.writes.schema,
+        .changes_schema = route_changed_schema(&c->route),
         .changes_logins = role_commands_were_sent(c),
     };
 
     p->server = c->server;
     p->twophase = twophase_send(&sender, p->source->facts);
-    c->route.writes.schema = sender.changes_schema;
+    if (sender.changes_schema)
+        route_note_schema_change(&c->route);
     if (sender.commits_login_changes)
         role_commands_send_unknown(c);
 }
