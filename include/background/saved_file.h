@@ -18,7 +18,7 @@ struct saved_file {
     int failure;
 
     struct background_task task;
-    bool busy, complained;
+    bool busy, warned;
     usec_t next_look;
 };
 

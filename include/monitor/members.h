@@ -39,7 +39,7 @@ struct retention {
 /* Brings known up to date with a list from Patroni. An empty list changes nothing. */
 void members_merge(struct members *known, const struct members *listed, struct retention keep);
 /* Makes every member one that has left. */
-void members_dismiss_all(struct members *known);
+void members_mark_all_left(struct members *known);
 /* The member that is this node, or NO_MEMBER. address is its numeric host, or empty. */
 int members_find(const struct members *known, const struct node_config *node, const char *address,
                  bool by_name);
@@ -66,5 +66,5 @@ struct agent_status {
 
 MUST_CHECK bool agent_parse_status(long http_status, const char *text, size_t len,
                                    struct agent_status *status, struct error *err);
-/* From the answer to GET /config: for how long an agent's word that it leads is trusted. */
+/* From the answer to GET /config: for how long an agent's claim to lead is trusted. */
 MUST_CHECK bool agent_parse_lease(const char *text, size_t len, usec_t *lease, struct error *err);

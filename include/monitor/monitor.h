@@ -1,5 +1,5 @@
 /*
- * monitor.h - the process that watches the nodes and writes cluster/cluster.h
+ * monitor.h - the process that probes the nodes and writes cluster/cluster.h
  *
  * It may be killed at any instruction: its successor carries on from shared memory.
  */
@@ -17,5 +17,7 @@ void monitor_create(struct cluster *cluster, bool discard_status);
 void monitor_start(void);
 /* After the configuration has changed. Nothing of the old one is kept. */
 void monitor_reload(void);
+/* Calls done once no child that is stopping can still need the monitor, or within a second. */
+void monitor_finish(void (*done)(void));
 /* Closes the connections and finishes writing the status file. */
 void monitor_stop(void);

@@ -36,9 +36,9 @@ enum region_id {
     REGION_RELCACHE_GENERATIONS, /* what invalidates its entries */
 
     /* The monitor */
-    REGION_CLUSTERS, /* what it publishes about each cluster */
-    REGION_NODES, /* and about each node */
-    REGION_TOPOLOGY,        /* its checkpoint, for the next monitor */
+    REGION_CLUSTERS,        /* what it publishes about each cluster */
+    REGION_NODES,           /* and about each node */
+    REGION_TOPOLOGY,        /* its decisions, for the next monitor */
     REGION_PATRONI_MEMBERS, /* the members that it has found */
     REGION_SYNC_CHECKS,     /* children's questions about synchronous standbys */
 

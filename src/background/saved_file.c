@@ -23,14 +23,14 @@ finished(struct background_task *task)
 
     file->busy = false;
     file->next_look = clock_now() + (file->failure ? RETRY_PERIOD : LOOK_PERIOD);
-    if (file->failure && !file->complained) {
+    if (file->failure && !file->warned) {
         error_set(&err, "", "could not write the %s file \"%s\": %s", file->extension, file->path,
                   strerror(file->failure));
         error_detail(&err, "%s", file->if_lost);
         error_hint(&err, "Set work_dir to a directory that pgproxy can write to.");
         log_failure(LEVEL_WARNING, NULL, &err);
     }
-    file->complained = file->failure != 0;
+    file->warned = file->failure != 0;
     if (file->saved)
         file->saved();
 }

@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 #include "cluster/clusters.h"
-#include "shared/seqlock.h"
 #include "shared/regions.h"
+#include "shared/seqlock.h"
 
 struct shared_node {
     _Alignas(CACHE_LINE) SEQLOCK(struct node_view) view;

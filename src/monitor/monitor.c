@@ -1,276 +1,230 @@
 /*
- * monitor.c - the monitor's life, and the one place where evidence becomes action
+ * monitor.c - the monitor's loop: the probes report, one function decides, and then it acts
  *
- * The order is decide, checkpoint, publish, act. A monitor that dies before the checkpoint has
- * done nothing; after it, its successor publishes the same and runs the jobs that are left.
+ * The order is decide, store, publish, act. A monitor that dies before the topology is stored has
+ * done nothing. After that, its successor publishes the same and runs the jobs that are left.
  */
 #include "monitor/monitor.h"
 
-#include <stdlib.h>
-
 #include "background/task.h"
-#include "monitor/command.h"
-#include "monitor/member_store.h"
-#include "monitor/patroni.h"
-#include "monitor/status_file.h"
-#include "monitor/watch.h"
 #include "cluster/cluster_writer.h"
-#include "shared/regions.h"
-#include "shared/seqlock.h"
+#include "monitor/act/announce.h"
+#include "monitor/act/command.h"
+#include "monitor/act/publish.h"
+#include "monitor/act/status_file.h"
+#include "monitor/act/topology_store.h"
+#include "monitor/decide/topology.h"
+#include "monitor/member_store.h"
+#include "monitor/probe/node_login.h"
+#include "monitor/probe/patroni.h"
+#include "monitor/probe/probes.h"
+#include "monitor/probe/sync_query.h"
+#include "monitor/probe/wal_sampler.h"
 #include "twophase/twophase_checkpoint.h"
 
 #define TICK SECOND
 #define URGENT_TICK (50 * MSEC)
 #define STOP_TIMEOUT_MS 2000
 
-struct cluster *monitored_cluster;
-struct topology topology;
-struct watch *watches[MAX_NODES];
+/* All that is kept for one cluster. */
+struct monitor {
+    struct cluster *cluster;
+    struct topology topology;
+    struct topology_store *store;
 
-static SEQLOCK(struct topology) * checkpoint;
+    struct probes probes;
+    struct patroni *patroni;
+    struct primary_access primary_access;
 
+    struct announcer announcer;
+    struct publisher publisher;
+    struct command_runner commands;
+
+    struct timer tick;
+    struct deferred update;
+    bool must_decide, running;
+
+    /* Requests that are in force, and are answered once the status file says so too. */
+    uint64_t granted[MAX_REQUESTS];
+    int granted_count;
+};
+
+static struct monitor the_monitor;
 static struct event wakeup;
-static struct timer tick;
-static struct deferred settling;
-static bool must_decide, running;
 
-/* Requests that are in force, and are answered once the status file says so too. */
-static uint64_t granted[MAX_REQUESTS];
-static int granted_count;
+static void on_update(struct deferred *d);
+static void on_tick(struct timer *t);
 
-void
-monitor_checkpoint(void)
+/* Many reports in one turn of the loop lead to one update, at its end. */
+static void
+schedule_publishing(struct monitor *m)
 {
-    SEQLOCK_WRITE_PREFIX(checkpoint, &topology,
-                         offsetof(struct topology, nodes) +
-                             (size_t)topology.count * sizeof topology.nodes[0]);
+    if (m->running)
+        defer(&m->update, on_update);
 }
 
-void
-monitor_create(struct cluster *cluster, bool discard_status)
+static void
+schedule_decision(struct monitor *m)
 {
-    monitored_cluster = cluster;
-    checkpoint = region_create(REGION_TOPOLOGY, sizeof *checkpoint);
-    commands_create();
-    topology_init(&topology);
-    topology_configure(&topology, conf, clock_now());
-    if (discard_status)
-        status_file_discard();
-    else
-        status_file_load(&topology);
-    monitor_checkpoint();
-    cluster_set_node_count(cluster, conf->node_count);
-    twophase_checkpoint_load();
+    m->must_decide = true;
+    schedule_publishing(m);
+}
+
+static void
+on_observed(struct probes *probes)
+{
+    schedule_decision(CONTAINER_OF(probes, struct monitor, probes));
+}
+
+static void
+on_sampled(struct probes *probes)
+{
+    schedule_publishing(CONTAINER_OF(probes, struct monitor, probes));
+}
+
+static const struct probe_reports reports = {
+    .observed = on_observed,
+    .sampled = on_sampled,
+    .sr_check = publish_log_delay,
+};
+
+static void
+on_job_ended(struct command_runner *commands)
+{
+    schedule_decision(CONTAINER_OF(commands, struct monitor, commands));
+}
+
+static void
+on_status_saved(void)
+{
+    schedule_decision(&the_monitor);
 }
 
 static bool
-already_granted(uint64_t ticket)
+already_granted(const struct monitor *m, uint64_t ticket)
 {
-    for (int i = 0; i < granted_count; i++)
-        if (granted[i] == ticket)
+    for (int i = 0; i < m->granted_count; i++)
+        if (m->granted[i] == ticket)
             return true;
     return false;
 }
 
 static void
-take_requests(usec_t now)
+take_requests(struct monitor *m, usec_t now)
 {
     struct cluster_request request;
     struct error err;
     uint64_t ticket = 0;
 
-    while (granted_count < MAX_REQUESTS &&
-           (ticket = cluster_next_request(monitored_cluster, ticket, &request))) {
-        if (already_granted(ticket))
+    while (m->granted_count < MAX_REQUESTS &&
+           (ticket = cluster_next_request(m->cluster, ticket, &request))) {
+        if (already_granted(m, ticket))
             continue;
-        if (topology_request(&topology, &request, conf, now, &err))
-            granted[granted_count++] = ticket;
+        if (topology_request(&m->topology, &request, conf, now, &err))
+            m->granted[m->granted_count++] = ticket;
         else
-            cluster_answer(monitored_cluster, ticket, &err);
-        topology_decide(&topology, now);
+            cluster_answer(m->cluster, ticket, &err);
+        topology_decide(&m->topology, now);
     }
 }
 
+/* Changes only the topology, apart from refusing requests. */
 static void
-date_changes(void)
-{
-    for (int i = 0; i < topology.count; i++) {
-        struct node_state *n = &topology.nodes[i];
-        struct node_view old;
-
-        cluster_published_node(i, &old);
-        if (old.status != n->status || old.role != node_role(n) || n->status_changed == 0)
-            n->status_changed = time(NULL);
-    }
-}
-
-static void on_tick(struct timer *t);
-
-static void
-settle(struct deferred *d)
+decide(struct monitor *m)
 {
     usec_t now = clock_now();
+    struct node_view published;
 
-    (void)d;
-    if (!must_decide) {
-        publish_all();
+    wal_sampler_report_progress(&m->probes);
+    topology_decide(&m->topology, now);
+    take_requests(m, now);
+    for (int i = 0; i < m->topology.count; i++) {
+        cluster_published_node(i, &published);
+        topology_stamp_change(&m->topology, i, &published, time(NULL));
+    }
+}
+
+static void
+save_files(struct monitor *m)
+{
+    status_file_save(&m->topology, on_status_saved);
+    patroni_save(m->patroni);
+}
+
+static void
+act(struct monitor *m)
+{
+    topology_store_write(m->store, &m->topology);
+    wal_sampler_follow_generation(&m->probes);
+    announce_changes(&m->announcer);
+    publish_all(&m->publisher);
+    commands_advance(&m->commands);
+    save_files(m);
+    while (m->granted_count > 0 && !status_file_busy())
+        cluster_answer(m->cluster, m->granted[--m->granted_count], NULL);
+}
+
+static void
+on_update(struct deferred *d)
+{
+    struct monitor *m = CONTAINER_OF(d, struct monitor, update);
+
+    if (!m->must_decide) {
+        publish_all(&m->publisher);
         return;
     }
-    must_decide = false;
-    sampler_judge_progress();
-    topology_decide(&topology, now);
-    take_requests(now);
-    date_changes();
-    monitor_checkpoint();
-    sampler_follow_era();
-    publish_announce();
-    publish_all();
-    commands_advance();
-    status_file_save(&topology, monitor_reconsider);
-    patroni_save();
-    while (granted_count > 0 && !status_file_busy())
-        cluster_answer(monitored_cluster, granted[--granted_count], NULL);
+    m->must_decide = false;
+    decide(m);
+    act(m);
+
     /* Some decisions fall due by time alone. */
-    bool urgent = topology.primary == NO_NODE || publish_catching_up();
-    if (urgent || !timer_running(&tick))
-        timer_start(&tick, urgent ? URGENT_TICK : TICK, on_tick);
+    bool urgent = m->topology.primary == NO_NODE || publish_catching_up(&m->publisher);
+    if (urgent || !timer_running(&m->tick))
+        timer_start(&m->tick, urgent ? URGENT_TICK : TICK, on_tick);
 }
 
-void
-monitor_republish(void)
-{
-    if (running)
-        defer(&settling, settle);
-}
-
-void
-monitor_reconsider(void)
-{
-    must_decide = true;
-    monitor_republish();
-}
-
+/* Takes what other processes have left in shared memory: reports, wishes for samples, requests. */
 static void
-take_evidence(struct watch *w)
-{
-    enum node_role role = cluster_take_login(w->id);
-
-    if (cluster_take_failure(w->id) && conf->failover_on_backend_error)
-        health_check_soon(w);
-    if (role == ROLE_UNKNOWN)
-        return;
-    evidence_report(w->state, role, clock_now());
-    monitor_reconsider();
-    if (role == ROLE_STANDBY)
-        names_look_up(w);
-    if (w->link.opened && role != w->state->facts.role) {
-        link_survey(w);
-        twin_check(w);
-    }
-}
-
-static void
-on_wakeup(evutil_socket_t fd, short what, void *arg)
+take_input(struct monitor *m)
 {
     struct cluster_request request;
 
+    cluster_clear_wakeup();
+    probes_take_child_reports(&m->probes);
+    wal_sampler_wake(&m->probes);
+    if (cluster_next_request(m->cluster, 0, &request))
+        schedule_decision(m);
+}
+
+static void
+on_wakeup(evutil_socket_t fd, short what, void *monitor)
+{
     (void)fd;
     (void)what;
-    (void)arg;
-    cluster_clear_wakeup();
-    for (int i = 0; i < topology.count; i++)
-        if (watches[i])
-            take_evidence(watches[i]);
-    sampler_wake();
-    if (cluster_next_request(monitored_cluster, 0, &request))
-        monitor_reconsider();
+    take_input(monitor);
 }
 
 static void
 on_tick(struct timer *t)
 {
-    (void)t;
-    on_wakeup(-1, 0, NULL);
-    monitor_reconsider();
-}
+    struct monitor *m = CONTAINER_OF(t, struct monitor, tick);
 
-static void
-stop_watching(int node)
-{
-    struct watch *w = watches[node];
-
-    if (!w)
-        return;
-    names_stop(w);
-    health_stop(w);
-    link_close(w);
-    free(w);
-    watches[node] = NULL;
-}
-
-/* What an earlier monitor published stays in force until there is something newer. */
-static void
-start_watching(int node)
-{
-    struct watch *w = watches[node] = xcalloc(1, sizeof *w);
-    struct node_view view;
-
-    w->id = node;
-    w->state = &topology.nodes[node];
-    w->announced = w->state->standing;
-    if (w->state->liveness != LIVENESS_UNKNOWN) {
-        cluster_published_node(node, &view);
-        cluster_node_details(node, &w->details);
-        w->replay.until = view.replayed_until;
-        w->replay.position = view.replayed_lsn;
-        /* An expiry of 0 would mean never. */
-        w->link.facts_expire = MAX(view.expires, 1);
-        w->link.complained = w->state->contact == CONTACT_BLIND;
-    }
-    names_look_up(w);
-    if (w->state->address.len > 0)
-        health_check_soon(w);
-}
-
-static void
-refresh(struct watch *w)
-{
-    login_reload(w);
-    names_look_up(w);
-    health_check_soon(w);
-}
-
-void
-monitor_reload(void)
-{
-    uint32_t epochs[MAX_NODES];
-
-    for (int i = 0; i < MAX_NODES; i++)
-        epochs[i] = topology.nodes[i].epoch;
-    topology_configure(&topology, conf, clock_now());
-    for (int i = 0; i < topology.count; i++) {
-        if (topology.nodes[i].epoch != epochs[i])
-            stop_watching(i);
-        if (watches[i])
-            refresh(watches[i]);
-        else if (topology.nodes[i].configured)
-            start_watching(i);
-    }
-    patroni_reload();
-    monitor_reconsider();
+    take_input(m);
+    schedule_decision(m);
 }
 
 static bool
 find_primary_session(struct primary_access *access, struct primary_session *session)
 {
-    int primary = cluster_primary(monitored_cluster);
-    struct watch *w = primary == NO_NODE ? NULL : watches[primary];
+    const struct monitor *m = CONTAINER_OF(access, struct monitor, primary_access);
+    int primary = cluster_primary(m->cluster);
+    const struct monitored_node *node = primary == NO_NODE ? NULL : m->probes.nodes[primary];
 
-    (void)access;
-    if (!w || !w->link.opened || w->state->contact != CONTACT_SURVEYED ||
-        w->state->facts.role != ROLE_PRIMARY)
+    if (!node || !node->session.opened || node->state->contact != CONTACT_CURRENT ||
+        node->state->facts.role != ROLE_PRIMARY)
         return false;
-    *session = (struct primary_session){w->id, w->link.opened, w->state->facts.timeline};
+    *session =
+        (struct primary_session){node->id, node->session.opened, node->state->facts.timeline};
     return true;
 }
 
@@ -278,44 +232,108 @@ static void
 connect_to_primary(struct primary_access *access, int node, struct pq *pq,
                    const struct pq_handler *handler)
 {
-    (void)access;
-    login_open(watches[node], pq, handler);
+    const struct monitor *m = CONTAINER_OF(access, struct monitor, primary_access);
+
+    node_login_open(m->probes.nodes[node], pq, handler);
 }
 
-static struct primary_access primary_access = {find_primary_session, connect_to_primary};
+void
+monitor_create(struct cluster *cluster, bool discard_status)
+{
+    struct monitor *m = &the_monitor;
+
+    m->cluster = cluster;
+    m->store = topology_store_create();
+    commands_create(&m->commands, &m->topology, m->store, on_job_ended);
+    topology_init(&m->topology);
+    topology_configure(&m->topology, conf, clock_now());
+    if (discard_status)
+        status_file_discard();
+    else
+        status_file_load(&m->topology);
+    topology_store_write(m->store, &m->topology);
+    cluster_set_node_count(cluster, conf->node_count);
+    twophase_checkpoint_load();
+}
+
+static void
+start_node(struct monitor *m, int id)
+{
+    announce_start_node(&m->announcer, id);
+    publish_start_node(&m->publisher, id);
+    probes_start_node(&m->probes, id);
+}
+
+void
+monitor_reload(void)
+{
+    struct monitor *m = &the_monitor;
+    struct topology *t = &m->topology;
+    uint32_t epochs[MAX_NODES];
+
+    for (int i = 0; i < MAX_NODES; i++)
+        epochs[i] = t->nodes[i].epoch;
+    topology_configure(t, conf, clock_now());
+    for (int i = 0; i < t->count; i++) {
+        /* A new epoch here means that the node was removed, or is now another server. */
+        if (t->nodes[i].epoch != epochs[i])
+            probes_stop_node(&m->probes, i);
+        if (m->probes.nodes[i])
+            probes_reload_node(&m->probes, i);
+        else if (t->nodes[i].configured)
+            start_node(m, i);
+    }
+    patroni_reload(m->patroni);
+    schedule_decision(m);
+}
 
 void
 monitor_start(void)
 {
-    SEQLOCK_READ(checkpoint, &topology);
-    running = true;
+    struct monitor *m = &the_monitor;
+
+    topology_store_read(m->store, &m->topology);
+    probes_init(&m->probes, m->cluster, &m->topology, &reports);
+    m->patroni = patroni_new(&m->probes);
+    m->primary_access = (struct primary_access){find_primary_session, connect_to_primary};
+    m->running = true;
     background_start();
-    commands_start();
-    event_assign(&wakeup, loop_base, cluster_wakeup_fd(), EV_READ | EV_PERSIST, on_wakeup, NULL);
+    commands_start(&m->commands);
+    event_assign(&wakeup, loop_base, cluster_wakeup_fd(), EV_READ | EV_PERSIST, on_wakeup, m);
     event_add(&wakeup, NULL);
-    publish_resume();
+    announce_start(&m->announcer, &m->probes);
+    publish_start(&m->publisher, &m->probes);
     monitor_reload();
-    sampler_start();
-    twophase_checkpoint_start(&primary_access);
-    cluster_touch(monitored_cluster);
-    on_wakeup(-1, 0, NULL);
+    wal_sampler_start(&m->probes);
+    twophase_checkpoint_start(&m->primary_access);
+    cluster_touch(m->cluster);
+    take_input(m);
+    sync_query_start(&m->probes);
+}
+
+void
+monitor_finish(void (*done)(void))
+{
+    sync_query_finish(done);
 }
 
 void
 monitor_stop(void)
 {
-    running = false;
-    defer_cancel(&settling);
-    timer_stop(&tick);
+    struct monitor *m = &the_monitor;
+
+    sync_query_stop();
+    m->running = false;
+    defer_cancel(&m->update);
+    timer_stop(&m->tick);
     event_del(&wakeup);
-    sampler_stop();
-    patroni_stop();
-    commands_stop();
+    wal_sampler_stop(&m->probes);
+    patroni_stop(m->patroni);
+    commands_stop(&m->commands);
     twophase_checkpoint_stop();
-    for (int i = 0; i < topology.count; i++)
-        stop_watching(i);
-    do {
-        status_file_save(&topology, monitor_reconsider);
-        patroni_save();
-    } while ((status_file_busy() || member_store_busy()) && background_wait(STOP_TIMEOUT_MS));
+    for (int i = 0; i < m->topology.count; i++)
+        probes_stop_node(&m->probes, i);
+    do
+        save_files(m);
+    while ((status_file_busy() || member_store_busy()) && background_wait(STOP_TIMEOUT_MS));
 }

@@ -1,7 +1,6 @@
 /* monitor_main.c - the process around the monitor */
 #include "config/load.h"
 #include "monitor/monitor.h"
-#include "monitor/sync_query.h"
 #include "net/loop.h"
 #include "process/log_channel.h"
 #include "process/spawn.h"
@@ -19,7 +18,7 @@ on_reload(void)
 static void
 on_stop(void)
 {
-    sync_query_finish(loop_stop);
+    monitor_finish(loop_stop);
 }
 
 void
@@ -35,8 +34,6 @@ monitor_main(void)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL); /* the commands that it runs inherit the mask */
     monitor_start();
-    sync_query_start();
     loop_run();
-    sync_query_stop();
     monitor_stop();
 }

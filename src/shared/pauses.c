@@ -1,8 +1,8 @@
 /* pauses.c - the table of pauses */
 #include "shared/pauses.h"
 
-#include "shared/seqlock.h"
 #include "shared/regions.h"
+#include "shared/seqlock.h"
 
 static struct {
     _Atomic usec_t latest;

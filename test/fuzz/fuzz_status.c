@@ -5,7 +5,8 @@
  */
 #include "config/config.h"
 #include "fuzz.h"
-#include "monitor/status_file.h"
+#include "monitor/decide/status_format.h"
+#include "monitor/decide/topology.h"
 
 typedef bool parser(struct topology *t, const char *text, struct error *err);
 

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "monitor/command.h"
+#include "monitor/act/command_line.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 

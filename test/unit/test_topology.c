@@ -5,7 +5,10 @@
 
 #include <cmocka.h>
 
-#include "monitor/status_file.h"
+#include "monitor/decide/jobs.h"
+#include "monitor/decide/observations.h"
+#include "monitor/decide/status_format.h"
+#include "monitor/decide/topology.h"
 
 #define CLUSTER 7001
 #define OTHER_CLUSTER 7002
@@ -52,8 +55,8 @@ see(int node, struct server_facts facts)
 {
     facts.system_id = facts.system_id ? facts.system_id : CLUSTER;
     facts.has_positions = true;
-    evidence_liveness(&t.nodes[node], LIVENESS_ALIVE);
-    evidence_survey(&t.nodes[node], &facts);
+    observe_liveness(&t.nodes[node], LIVENESS_ALIVE);
+    observe_facts(&t.nodes[node], &facts);
     decide();
 }
 
@@ -81,23 +84,23 @@ foreign(struct server_facts facts)
 static void
 lose(int node, enum liveness liveness)
 {
-    evidence_contact(&t.nodes[node], CONTACT_LOST);
-    evidence_liveness(&t.nodes[node], liveness);
+    observe_contact(&t.nodes[node], CONTACT_LOST);
+    observe_liveness(&t.nodes[node], liveness);
     decide();
 }
 
 static void
 refuse_login(int node)
 {
-    evidence_liveness(&t.nodes[node], LIVENESS_ALIVE);
-    evidence_contact(&t.nodes[node], CONTACT_BLIND);
+    observe_liveness(&t.nodes[node], LIVENESS_ALIVE);
+    observe_contact(&t.nodes[node], CONTACT_NO_LOGIN);
     decide();
 }
 
 static void
 report(int node, enum node_role role)
 {
-    evidence_report(&t.nodes[node], role, now);
+    observe_child_login(&t.nodes[node], role, now);
     decide();
 }
 
@@ -121,7 +124,7 @@ expect_job(enum job_kind kind, int node, int main, int old_main, int old_primary
     assert_int_equal(t.jobs[0].main, main);
     assert_int_equal(t.jobs[0].old_main, old_main);
     assert_int_equal(t.jobs[0].old_primary, old_primary);
-    topology_finish_job(&t);
+    jobs_finish_first(&t);
     decide();
 }
 
@@ -129,7 +132,7 @@ static void
 finish_jobs(void)
 {
     while (t.job_count > 0)
-        topology_finish_job(&t);
+        jobs_finish_first(&t);
     decide();
 }
 
@@ -164,9 +167,9 @@ TEST(the_first_election_waits_briefly_for_every_node)
     see(0, standby_on(1));
     see(1, primary_on(1));
     assert_int_equal(t.primary, NO_NODE);
-    pass(ELECTION_PATIENCE);
+    pass(NEW_NODE_WAIT);
     assert_int_equal(t.primary, 1);
-    assert_int_equal(t.nodes[0].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[0].eligibility, ELIGIBILITY_FOLLOWER);
     assert_int_equal(t.nodes[2].status, NODE_WAITING);
 }
 
@@ -177,8 +180,8 @@ TEST(the_newest_timeline_wins_at_the_start)
     see(1, primary_on(2));
     see(2, standby_on(1));
     assert_int_equal(t.primary, 1);
-    assert_int_equal(t.nodes[0].standing, STANDING_STALE_PRIMARY);
-    assert_int_equal(t.nodes[2].standing, STANDING_OTHER_HISTORY);
+    assert_int_equal(t.nodes[0].eligibility, ELIGIBILITY_STALE_PRIMARY);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_OTHER_HISTORY);
 }
 
 TEST(a_standby_on_a_newer_timeline_exposes_a_stale_primary)
@@ -188,7 +191,7 @@ TEST(a_standby_on_a_newer_timeline_exposes_a_stale_primary)
     see(2, standby_on(2));
     lose(1, LIVENESS_DEAD);
     assert_int_equal(t.primary, NO_NODE);
-    assert_int_equal(t.nodes[0].standing, STANDING_STALE_PRIMARY);
+    assert_int_equal(t.nodes[0].eligibility, ELIGIBILITY_STALE_PRIMARY);
 }
 
 TEST(a_restart_within_the_retries_costs_nothing)
@@ -196,8 +199,8 @@ TEST(a_restart_within_the_retries_costs_nothing)
     start_healthy(THREE_NODES);
     lose(0, LIVENESS_SUSPECT);
     assert_int_equal(t.primary, NO_NODE);
-    assert_int_equal(t.nodes[1].standing, STANDING_FOLLOWER);
-    evidence_liveness(&t.nodes[0], LIVENESS_ALIVE);
+    assert_int_equal(t.nodes[1].eligibility, ELIGIBILITY_FOLLOWER);
+    observe_liveness(&t.nodes[0], LIVENESS_ALIVE);
     decide();
     assert_int_equal(t.primary, NO_NODE); /* its role may have changed */
     see(0, primary_on(1));
@@ -209,11 +212,11 @@ TEST(a_restart_within_the_retries_costs_nothing)
 TEST(a_full_primary_stays_the_primary)
 {
     start_healthy(THREE_NODES);
-    evidence_contact(&t.nodes[0], CONTACT_LOST);
+    observe_contact(&t.nodes[0], CONTACT_LOST);
     refuse_login(0);
     assert_int_equal(t.primary, 0);
     assert_int_equal(t.nodes[0].epoch, 0);
-    assert_int_equal(t.nodes[1].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[1].eligibility, ELIGIBILITY_FOLLOWER);
 }
 
 TEST(a_dead_primary_is_failed_over_once_and_waits_for_the_command)
@@ -233,17 +236,17 @@ TEST(a_dead_primary_is_failed_over_once_and_waits_for_the_command)
 
 TEST(a_promotion_is_followed_and_never_undone)
 {
-    uint32_t era;
+    uint32_t wal_generation;
 
     start_healthy(THREE_NODES);
-    era = t.era;
+    wal_generation = t.wal_generation;
     lose(0, LIVENESS_SUSPECT);
     see(1, primary_on(2));
     assert_int_equal(t.primary, 1);
-    assert_int_not_equal(t.era, era);
+    assert_int_not_equal(t.wal_generation, wal_generation);
     assert_int_not_equal(t.nodes[0].epoch, 0);
     assert_int_equal(t.nodes[1].epoch, 0);
-    assert_int_equal(t.nodes[2].standing, STANDING_OTHER_HISTORY);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_OTHER_HISTORY);
     expect_job(JOB_FOLLOW_PRIMARY, 0, 1, 0, 0);
     expect_job(JOB_FOLLOW_PRIMARY, 2, 1, 0, 0);
     lose(0, LIVENESS_DEAD);
@@ -268,10 +271,10 @@ TEST(with_keep_a_rival_waits_until_the_incumbent_is_dead)
     start_healthy(THREE_NODES KEEP);
     see(1, primary_on(2));
     assert_int_equal(t.primary, 0);
-    assert_int_equal(t.nodes[1].standing, STANDING_RIVAL_PRIMARY);
-    assert_int_equal(t.nodes[2].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[1].eligibility, ELIGIBILITY_RIVAL_PRIMARY);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_FOLLOWER);
     see(2, standby_on(2));
-    assert_int_equal(t.nodes[2].standing, STANDING_OTHER_HISTORY);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_OTHER_HISTORY);
 
     restart(THREE_NODES KEEP);
     see(2, standby_on(2));
@@ -305,9 +308,9 @@ start_with_rival(const char *text)
     see(1, primary_on(2));
     expect_held(HOLD_RIVAL);
     assert_int_equal(t.nodes[0].epoch, 0);
-    assert_int_equal(t.nodes[0].standing, STANDING_HELD_PRIMARY);
-    assert_int_equal(t.nodes[1].standing, STANDING_RIVAL_PRIMARY);
-    assert_int_equal(t.nodes[2].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[0].eligibility, ELIGIBILITY_HELD_PRIMARY);
+    assert_int_equal(t.nodes[1].eligibility, ELIGIBILITY_RIVAL_PRIMARY);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_FOLLOWER);
 }
 
 TEST(writes_move_to_a_rival_that_a_standby_follows)
@@ -316,7 +319,7 @@ TEST(writes_move_to_a_rival_that_a_standby_follows)
     see(2, standby_on(2));
     expect_primary(1);
     assert_int_not_equal(t.nodes[0].epoch, 0);
-    assert_int_equal(t.nodes[0].standing, STANDING_STALE_PRIMARY);
+    assert_int_equal(t.nodes[0].eligibility, ELIGIBILITY_STALE_PRIMARY);
 
     start_with_rival(THREE_NODES);
     see(2, (struct server_facts){.role = ROLE_STANDBY, .timeline = 1, .receiver = 5});
@@ -329,7 +332,7 @@ TEST(writes_move_to_a_rival_that_a_standby_follows)
 TEST(writes_move_to_a_rival_when_the_incumbent_cannot_answer)
 {
     start_with_rival(THREE_NODES);
-    evidence_contact(&t.nodes[0], CONTACT_LOST);
+    observe_contact(&t.nodes[0], CONTACT_LOST);
     refuse_login(0);
     expect_held(HOLD_RIVAL);
     lose(0, LIVENESS_SUSPECT);
@@ -339,7 +342,7 @@ TEST(writes_move_to_a_rival_when_the_incumbent_cannot_answer)
 TEST(writes_return_if_the_standbys_stay_and_never_go_to_that_rival)
 {
     start_with_rival(THREE_NODES);
-    pass(RIVAL_PATIENCE - 1);
+    pass(RIVAL_WAIT - 1);
     expect_held(HOLD_RIVAL);
     pass(1);
     expect_primary(0);
@@ -364,14 +367,14 @@ TEST(writes_stay_held_while_the_standbys_settle_nothing)
     start_with_rival(THREE_NODES);
     not_streaming.receiver = 0;
     see(2, not_streaming);
-    pass(2 * RIVAL_PATIENCE);
+    pass(2 * RIVAL_WAIT);
     expect_held(HOLD_RIVAL);
     lose(2, LIVENESS_DEAD);
     lose(1, LIVENESS_DEAD);
-    pass(2 * RIVAL_PATIENCE);
+    pass(2 * RIVAL_WAIT);
     expect_held(HOLD_RIVAL);
     assert_true(request(REQUEST_DETACH, 2));
-    pass(2 * RIVAL_PATIENCE);
+    pass(2 * RIVAL_WAIT);
     expect_held(HOLD_RIVAL);
     see(1, standby_on(1));
     expect_primary(0);
@@ -393,7 +396,7 @@ TEST(an_operator_decides_between_rivals)
         finish_jobs();
         expect_primary(cases[i].primary);
         assert_true(request(REQUEST_ATTACH, cases[i].node));
-        pass(2 * RIVAL_PATIENCE);
+        pass(2 * RIVAL_WAIT);
         expect_primary(cases[i].primary);
     }
 }
@@ -464,8 +467,8 @@ TEST(a_rival_that_changes_its_address_still_holds_writes)
     struct node_address address = {.len = 1};
 
     start_with_rival(THREE_NODES);
-    evidence_address(&t.nodes[1], &address);
-    evidence_address(&t.nodes[1], &address);
+    observe_address(&t.nodes[1], &address);
+    observe_address(&t.nodes[1], &address);
     decide();
     expect_held(HOLD_RIVAL);
     see(1, standby_on(1));
@@ -477,7 +480,7 @@ TEST(a_rival_holds_writes_after_a_restart_too)
     start_with_rival(THREE_NODES);
     restart(THREE_NODES);
     see(1, primary_on(2));
-    pass(ELECTION_PATIENCE);
+    pass(NEW_NODE_WAIT);
     expect_held(HOLD_RIVAL);
     see(0, primary_on(1));
     see(2, standby_on(1));
@@ -488,7 +491,7 @@ TEST(a_standby_on_a_newer_timeline_holds_writes)
 {
     start_healthy(THREE_NODES);
     see(2, standby_on(2));
-    pass(2 * RIVAL_PATIENCE);
+    pass(2 * RIVAL_WAIT);
     expect_held(HOLD_RIVAL);
     see(1, primary_on(2));
     expect_primary(1);
@@ -508,9 +511,9 @@ TEST(a_rebuild_has_no_time_limit_until_a_failover_waits_for_it)
     see(1, primary_on(2));
     lose(0, LIVENESS_DEAD);
     assert_int_equal(t.jobs[0].kind, JOB_FOLLOW_PRIMARY);
-    assert_int_equal(topology_job_timeout(&t, conf), 0);
+    assert_int_equal(jobs_first_timeout(&t, conf), 0);
     lose(1, LIVENESS_DEAD);
-    assert_int_equal(topology_job_timeout(&t, conf), conf->failover_command_timeout);
+    assert_int_equal(jobs_first_timeout(&t, conf), conf->failover_command_timeout);
 }
 
 static void
@@ -519,7 +522,7 @@ agent_says(int node, bool leader, uint32_t timeline)
     struct leader_claim claim = {.until = leader ? now + LEASE : 0, .timeline = timeline};
 
     now += MSEC;
-    evidence_leader(&t.nodes[node], claim, now);
+    observe_leader(&t.nodes[node], claim, now);
     decide();
 }
 
@@ -545,7 +548,7 @@ TEST(a_leader_takes_writes_only_while_its_agent_confirms_it)
     agent_says(0, false, 1);
     expect_held(HOLD_UNCONFIRMED);
     assert_int_equal(t.nodes[0].epoch, 0);
-    assert_int_equal(t.nodes[1].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[1].eligibility, ELIGIBILITY_FOLLOWER);
     assert_false(request(REQUEST_PROMOTE, 0));
 }
 
@@ -580,14 +583,14 @@ TEST(an_agent_does_not_vouch_for_another_clusters_server)
 TEST(a_paused_patroni_leaves_the_choice_to_the_servers)
 {
     start_behind_patroni();
-    evidence_patroni_pause(&t, true);
+    observe_patroni_pause(&t, true);
     pass(10 * LEASE);
     expect_primary(0);
     see(1, primary_on(2));
     expect_held(HOLD_RIVAL);
     agent_says(1, true, 2);
     expect_primary(1);
-    evidence_patroni_pause(&t, false);
+    observe_patroni_pause(&t, false);
     pass(LEASE);
     expect_held(HOLD_UNCONFIRMED);
 }
@@ -605,12 +608,12 @@ TEST(sibling_timelines_are_told_apart_by_position)
 {
     start_healthy(THREE_NODES);
     see(1, primary_on(1));
-    assert_int_equal(t.nodes[2].standing, STANDING_UNPROVEN);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_UNPROVEN);
     t.nodes[2].matched_at = now;
     decide();
-    assert_int_equal(t.nodes[2].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_FOLLOWER);
     pass(MATCH_LIFETIME);
-    assert_int_equal(t.nodes[2].standing, STANDING_UNPROVEN);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_UNPROVEN);
 }
 
 TEST(an_ordinary_role_proves_a_standby_by_position)
@@ -621,14 +624,14 @@ TEST(an_ordinary_role_proves_a_standby_by_position)
     lose(0, LIVENESS_DEAD);
     see(1, primary_on(2));
     see(2, vague);
-    assert_int_equal(t.nodes[2].standing, STANDING_UNPROVEN);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_UNPROVEN);
     t.nodes[2].matched_at = now;
     decide();
     pass(10 * MATCH_LIFETIME);
-    assert_int_equal(t.nodes[2].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_FOLLOWER);
     t.nodes[2].diverged = true;
     decide();
-    assert_int_equal(t.nodes[2].standing, STANDING_OTHER_HISTORY);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_OTHER_HISTORY);
 }
 
 TEST(another_cluster_is_never_used)
@@ -639,7 +642,7 @@ TEST(another_cluster_is_never_used)
     see(2, standby_on(1));
     assert_int_equal(t.primary, 1);
     see(2, foreign(standby_on(1)));
-    assert_int_equal(t.nodes[2].standing, STANDING_FOREIGN);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_FOREIGN);
     lose(1, LIVENESS_DEAD);
     assert_int_equal(t.primary, NO_NODE);
 }
@@ -652,7 +655,7 @@ TEST(a_cluster_that_is_wholly_replaced_is_adopted)
     see(1, foreign(standby_on(1)));
     lose(2, LIVENESS_DEAD);
     assert_int_equal(t.primary, 0);
-    assert_int_equal(t.nodes[1].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[1].eligibility, ELIGIBILITY_FOLLOWER);
 }
 
 static void
@@ -673,7 +676,7 @@ TEST(a_standby_rejoins_when_caught_up_but_not_too_often)
     expect_job(JOB_FAILBACK, 1, 0, 0, 0);
     lose(1, LIVENESS_DEAD);
     revive_standby(1);
-    assert_int_equal(t.nodes[1].standing, STANDING_NEEDS_ATTACH);
+    assert_int_equal(t.nodes[1].eligibility, ELIGIBILITY_NEEDS_ATTACH);
     pass(60 * SECOND);
     assert_int_equal(t.nodes[1].status, NODE_UP);
 
@@ -694,9 +697,9 @@ TEST(a_detached_node_stays_out_until_it_is_attached)
     see(0, primary_on(1));
     see(1, standby_on(1));
     revive_standby(2);
-    assert_int_equal(t.nodes[2].standing, STANDING_DETACHED);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_DETACHED);
     assert_true(request(REQUEST_ATTACH, 2));
-    assert_int_equal(t.nodes[2].standing, STANDING_FOLLOWER);
+    assert_int_equal(t.nodes[2].eligibility, ELIGIBILITY_FOLLOWER);
     expect_job(JOB_FAILBACK, 2, 0, 0, 0);
 }
 
@@ -777,7 +780,7 @@ TEST(a_blind_monitor_guesses_in_turn)
     report(1, ROLE_PRIMARY);
     pass(10 * SECOND);
     assert_int_equal(t.primary, 1);
-    assert_int_equal(t.nodes[0].standing, STANDING_BLIND);
+    assert_int_equal(t.nodes[0].eligibility, ELIGIBILITY_NO_LOGIN);
     lose(1, LIVENESS_SUSPECT);
     pass(SECOND);
     assert_int_equal(t.primary, NO_NODE);

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "monitor/wal_history.h"
+#include "monitor/probe/wal_history.h"
 
 #define PAGE ((uint64_t)8192)
 #define TEST(name) static void name(__attribute__((unused)) void **state)

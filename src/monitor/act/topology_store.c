@@ -1,0 +1,28 @@
+/* topology_store.c - the topology behind a seqlock */
+#include "monitor/act/topology_store.h"
+
+#include "shared/regions.h"
+#include "shared/seqlock.h"
+
+struct topology_store {
+    SEQLOCK(struct topology) saved;
+};
+
+struct topology_store *
+topology_store_create(void)
+{
+    return region_create(REGION_TOPOLOGY, sizeof(struct topology_store));
+}
+
+void
+topology_store_write(struct topology_store *store, const struct topology *t)
+{
+    SEQLOCK_WRITE_PREFIX(&store->saved, t,
+                         offsetof(struct topology, nodes) + (size_t)t->count * sizeof t->nodes[0]);
+}
+
+void
+topology_store_read(const struct topology_store *store, struct topology *t)
+{
+    SEQLOCK_READ(&store->saved, t);
+}

@@ -1,0 +1,92 @@
+/* jobs.c - the queue of commands */
+#include "monitor/decide/jobs.h"
+
+#include <string.h>
+
+void
+jobs_add(struct topology *t, enum job_kind kind, int node, int main, int old_main, int old_primary)
+{
+    if (t->job_count == MAX_JOBS) {
+        t->jobs_dropped++;
+        return;
+    }
+    t->jobs[t->job_count++] =
+        (struct job){kind, (int16_t)node, (int16_t)main, (int16_t)old_main, (int16_t)old_primary};
+}
+
+void
+jobs_forget_node(struct topology *t, int node)
+{
+    int kept = t->run.started;
+
+    for (int i = kept; i < t->job_count; i++) {
+        struct job job = t->jobs[i];
+        int16_t *others[] = {&job.main, &job.old_main, &job.old_primary};
+
+        for (size_t k = 0; k < ARRAY_LEN(others); k++)
+            if (*others[k] == node)
+                *others[k] = NO_NODE;
+        if (job.node != node)
+            t->jobs[kept++] = job;
+    }
+    t->job_count = kept;
+}
+
+void
+jobs_note_new_primary(struct topology *t, int successor)
+{
+    for (struct job *job = t->jobs + t->run.started; job < t->jobs + t->job_count; job++)
+        if (job->kind == JOB_FAILOVER && job->node == job->old_primary && job->node != successor)
+            job->old_primary = (int16_t)successor;
+}
+
+uint32_t
+jobs_take_dropped(struct topology *t)
+{
+    uint32_t dropped = t->jobs_dropped;
+
+    t->jobs_dropped = 0;
+    return dropped;
+}
+
+/* Jobs run one at a time, so a slow follow_primary_command must not delay a failover for long. */
+usec_t
+jobs_first_timeout(const struct topology *t, const struct config *config)
+{
+    usec_t own = config->follow_primary_command_timeout, general = config->failover_command_timeout;
+
+    if (t->jobs[0].kind != JOB_FOLLOW_PRIMARY)
+        return general;
+    for (int i = 1; i < t->job_count && *config->failover_command && general; i++)
+        if (t->jobs[i].kind == JOB_FAILOVER && t->jobs[i].node == t->jobs[i].old_primary)
+            return own ? MIN(own, general) : general;
+    return own;
+}
+
+void
+jobs_note_started(struct topology *t, usec_t now)
+{
+    t->run = (struct job_run){.started = true, .began = now};
+}
+
+void
+jobs_note_process(struct topology *t, pid_t pid, uint64_t start_time)
+{
+    t->run.pid = pid;
+    t->run.start_time = start_time;
+}
+
+void
+jobs_note_terminated(struct topology *t, usec_t kill_at)
+{
+    t->run.terminated = true;
+    t->run.kill_at = kill_at;
+}
+
+void
+jobs_finish_first(struct topology *t)
+{
+    t->job_count--;
+    memmove(t->jobs, t->jobs + 1, (size_t)t->job_count * sizeof t->jobs[0]);
+    t->run = (struct job_run){0};
+}

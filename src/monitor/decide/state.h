@@ -1,0 +1,181 @@
+/*
+ * state.h - what has been observed of one cluster's nodes, and what has been decided
+ *
+ * A topology is all that the monitor must remember. It holds no pointer and is saved to shared
+ * memory whole, so a decision and the commands that it calls for survive together or not at all.
+ * Only the files of this directory write to it, and none of them does I/O.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "cluster/cluster.h"
+#include "config/config.h"
+
+#define MAX_JOBS (4 * MAX_NODES)
+
+/* After a start or reload, how long to wait for silent nodes before selecting a primary. */
+#define NEW_NODE_WAIT (500 * MSEC)
+/* While there is no primary, how long a child's report that a node is in recovery is believed. */
+#define REPORT_LIFETIME (500 * MSEC)
+/* How recent a match of WAL positions must be, when only that tells two primaries apart. */
+#define MATCH_LIFETIME (5 * SECOND)
+/* How long writes wait for a standby to follow a rival, before they return to the incumbent. */
+#define RIVAL_WAIT (30 * SECOND)
+
+/* Whether the node takes a new connection, and then answers a query or clearly refuses to. */
+enum liveness {
+    LIVENESS_UNKNOWN,
+    LIVENESS_ALIVE,
+    LIVENESS_SUSPECT, /* a check failed, and retries remain */
+    LIVENESS_DEAD,
+};
+
+/* How far the monitor's own login has got. */
+enum contact {
+    CONTACT_NONE,
+    CONTACT_CURRENT,     /* the facts are current */
+    CONTACT_LOST,        /* the facts were current until the session broke or stalled */
+    CONTACT_UNAVAILABLE, /* it is stopped, starting or stopping, and may come back in any role */
+    CONTACT_NO_LOGIN,    /* it answers, but the monitor cannot log in */
+};
+
+#define RECEIVER_UNKNOWN (-1)
+
+/* What a server says of itself. Zero means unknown. */
+struct server_facts {
+    enum node_role role;
+    uint64_t system_id;
+    int64_t started;
+    uint32_t timeline;
+    bool timeline_exact; /* otherwise a lower bound, which is all an ordinary role can see */
+    int receiver;        /* the pid of its WAL receiver, 0 if it is not streaming */
+    bool has_positions;
+};
+
+enum patroni_mode {
+    PATRONI_ABSENT,
+    PATRONI_ACTIVE, /* it decides where writes go */
+    PATRONI_PAUSED, /* it fails nothing over, and its agents may be stopped */
+};
+
+/* What a node's own Patroni agent last said. */
+struct leader_claim {
+    usec_t until;       /* it is taken to hold the leader key until then; 0 if it does not */
+    usec_t since;       /* when it began to say so */
+    uint32_t timeline;  /* 0 if unknown */
+    uint64_t system_id; /* likewise */
+};
+
+/* Why a node is or is not used. */
+enum eligibility {
+    ELIGIBILITY_UNKNOWN,
+    ELIGIBILITY_PRIMARY,
+    ELIGIBILITY_HELD_PRIMARY,
+    ELIGIBILITY_UNCONFIRMED,
+    ELIGIBILITY_FOLLOWER,
+    ELIGIBILITY_DETACHED,
+    ELIGIBILITY_NO_ANSWER,
+    ELIGIBILITY_UNAVAILABLE,
+    ELIGIBILITY_NO_LOGIN,
+    ELIGIBILITY_FOREIGN,
+    ELIGIBILITY_STALE_PRIMARY,
+    ELIGIBILITY_RIVAL_PRIMARY,
+    ELIGIBILITY_OTHER_HISTORY,
+    ELIGIBILITY_UNPROVEN,
+    ELIGIBILITY_BEHIND,
+    ELIGIBILITY_NEEDS_ATTACH,
+};
+
+struct node_state {
+    /* From the configuration */
+    bool configured;
+    bool always_primary;
+    bool may_fail_over;
+    int port;
+    char host[HOST_SIZE];
+
+    /* Observations */
+    struct node_address address;
+    enum liveness liveness;
+    enum contact contact;
+    struct server_facts facts;
+    enum node_role reported; /* by a child; counts only with CONTACT_NO_LOGIN */
+    usec_t reported_at;
+    usec_t matched_at;  /* when its WAL last ended exactly where the primary's did */
+    bool diverged;      /* since then, it has been seen ahead of the primary */
+    bool caught_up;     /* streaming, and close enough to the primary to rejoin */
+    bool multi_server;  /* its address leads to more than one server */
+    bool promoted;      /* it was seen to leave recovery, and has not been chosen or passed over */
+    bool follows_rival; /* its WAL last ended exactly where a rival's did */
+    struct leader_claim leader;
+    bool noloadbalance; /* Patroni's tag */
+
+    /* Decisions */
+    enum node_status status;
+    enum eligibility eligibility;
+    bool detached;
+    bool proven;             /* it has been shown to follow the incumbent */
+    bool connections_closed; /* since it was last found dead */
+    uint32_t epoch;          /* a change makes children close their connections to it */
+    time_t status_changed;
+    usec_t rejoined_at;
+};
+
+enum job_kind {
+    JOB_FAILOVER,
+    JOB_FAILBACK,
+    JOB_FOLLOW_PRIMARY,
+};
+
+/* A command to run, with the node ids behind %d, %m, %M and %P. */
+struct job {
+    enum job_kind kind;
+    int16_t node, main, old_main, old_primary;
+};
+
+/* The first job's process. */
+struct job_run {
+    bool started; /* saved before the process exists, so no job runs twice */
+    bool terminated;
+    pid_t pid;
+    uint64_t start_time; /* tells it from a later process with the same pid */
+    usec_t began;
+    usec_t kill_at; /* once it has been terminated */
+};
+
+struct topology {
+    int primary;           /* where writes go now */
+    int incumbent;         /* the last node known to be the primary in use, even if it is away */
+    int connected_primary; /* the node on which children may still have primary connections */
+    enum write_hold hold;  /* if not HOLD_NONE, primary is NO_NODE */
+    usec_t held_since;
+    bool single_node;   /* only one node is configured, and it is used in any role */
+    bool primary_known; /* a primary has been known since the daemon started */
+    uint64_t system_id;
+    uint32_t timeline;       /* the incumbent's */
+    uint32_t passed_over;    /* the newest timeline that was ignored in the incumbent's favour */
+    uint32_t wal_generation; /* changes when WAL positions stop being comparable */
+    usec_t wait_for_nodes_until; /* see NEW_NODE_WAIT */
+    usec_t suspended_until;      /* no node is marked down and no command starts until then */
+
+    enum patroni_mode patroni;
+    enum on_rival_primary on_rival;
+    bool auto_failback, detach_false_primary;
+    usec_t auto_failback_interval;
+
+    int job_count;
+    uint32_t jobs_dropped;
+    struct job jobs[MAX_JOBS];
+    struct job_run run;
+
+    int count; /* one more than the highest id ever used */
+    struct node_state nodes[MAX_NODES];
+};
+
+/* The role that it last claimed, to the monitor or to a child. */
+enum node_role node_role(const struct node_state *n);
+/* Whether a connection to it is likely to work, and its role is not in doubt. */
+bool node_serving(const struct node_state *n);
+/* Whether its system identifier shows that it belongs to another cluster. */
+bool node_foreign(const struct topology *t, const struct node_state *n);
