@@ -1,8 +1,9 @@
 /*
  * peer.h - connections to the admin process
  *
- * Nothing waits for a peer. Each port has at most MAX_PEERS, and a newcomer takes the place of the
- * least deserving, so slow ones cannot keep an operator out. A peer has one reply at a time.
+ * Nothing waits for a peer. Each port has at most MAX_PEERS, and a new one evicts another, first
+ * one that has not logged in. So slow ones cannot keep an operator out. A peer has one reply at a
+ * time.
  */
 #pragma once
 
@@ -38,8 +39,8 @@ struct protocol {
 
 extern struct protocol pcp_protocol, http_protocol;
 
-/* on_turn runs before any peer is answered. */
-void peers_start(void (*on_turn)(void));
+/* on_input runs before any peer is answered. */
+void peers_start(void (*on_input)(void));
 void peers_listen(struct protocol *protocol, int fd);
 /* After adding to its output, or clearing busy, outside answer(). */
 void peer_wake(struct peer *peer);

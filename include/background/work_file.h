@@ -16,7 +16,7 @@ MUST_CHECK bool work_file_read(const char *path, size_t limit, struct buf *conte
                                struct error *err);
 /*
  * Atomic and durable. Empty contents remove the file. Makes work_dir again if it has been removed,
- * and refuses one that a stranger has made in its place. Returns 0 or an errno.
+ * and refuses one that another user has made in its place. Returns 0 or an errno.
  */
 int work_file_replace(const char *path, const struct buf *contents);
 /*

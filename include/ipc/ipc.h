@@ -4,8 +4,8 @@
  * Each receiver has a datagram socket pair that the supervisor makes before it forks. The sockets
  * have no name, so only pgproxy's own processes can send on them or read from them.
  *
- * A pair outlives the processes that read it. Each of those takes a new life number, a message
- * carries the number that its sender saw, and one that was meant for an earlier life is dropped.
+ * A pair outlives the processes that read it. Each of those takes a new generation, a message
+ * carries the one that its sender saw, and one that was meant for an earlier one is dropped.
  *
  * Delivery is not promised. A queue holds IPC_QUEUE_BYTES, and a send to a full queue or to an
  * absent process fails at once: the sender tries again or does without.
@@ -38,7 +38,7 @@ enum ipc_kind {
 struct ipc_header {
     uint16_t version, kind;
     uint32_t sender;
-    uint32_t receiver_life;
+    uint32_t receiver_generation;
     uint32_t body_len;
 };
 

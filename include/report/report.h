@@ -38,7 +38,7 @@ struct cluster *operator_cluster(void);
 struct verb {
     const char *name;
     const char *sql;     /* what follows SHOW, or NULL */
-    const char *options; /* letters of admin/petition.h; an operand is the first one's value */
+    const char *options; /* letters of admin/request.h; an operand is the first one's value */
     const char *help;
 
     const char *columns; /* separated by spaces; a # before a name marks numbers */

@@ -1,6 +1,6 @@
-libpgproxy_a_SOURCES += src/admin/http.c src/admin/job.c src/admin/metrics.c src/admin/pausing.c \
+libpgproxy_a_SOURCES += src/admin/http.c src/admin/execution.c src/admin/metrics.c src/admin/pausing.c \
 	src/admin/pcp.c src/admin/pcp_login.c src/admin/pcp_reply.c src/admin/peer.c \
-	src/admin/petition.c
+	src/admin/request.c
 
 nodist_libpgproxy_a_SOURCES = status_page.c
 CLEANFILES += status_page.c

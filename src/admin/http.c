@@ -38,14 +38,14 @@ append_json(const char *text, size_t len, void *body)
 static const char *
 write_status(struct buf *body)
 {
-    const struct viewer stranger = {.user = "", .database = "", .read_node = NO_NODE};
+    const struct viewer anonymous = {.user = "", .database = "", .read_node = NO_NODE};
     const char *parts = PAGE_VIEWS;
     json_t *all = json_object();
 
     for (const struct verb *view; (view = verb_next_part(&parts));) {
         struct table t = {0};
 
-        report_run(view, view->fill == view_usage ? &operator_view : &stranger, &t);
+        report_run(view, view->fill == view_usage ? &operator_view : &anonymous, &t);
         json_object_set_new(all, view->name, report_json(&t, view->columns, view->single));
         table_free(&t);
     }

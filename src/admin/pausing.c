@@ -1,5 +1,5 @@
 /* pausing.c - setting and lifting pauses, and keeping failover suspended while they last */
-#include "admin/job.h"
+#include "admin/execution.h"
 
 #include "cluster/cluster.h"
 #include "net/loop.h"
@@ -9,7 +9,7 @@
 #define FAILOVER_GRACE (3 * SECOND)
 #define MONITOR_POLL (2 * MSEC)
 
-static uint32_t last_order;
+static uint32_t last_control_version;
 static struct timer poll_timer;
 static uint64_t ticket;
 static bool monitor_behind;
@@ -27,7 +27,7 @@ suspension_left(void)
     return end - now + FAILOVER_GRACE;
 }
 
-/* One request at a time, each with the latest truth. */
+/* Sends one request at a time, each with the time that the pauses then have left. */
 static void
 tell_monitor(struct timer *timer)
 {
@@ -51,7 +51,7 @@ static void
 publish(const struct pause_list *list, bool concerns_monitor)
 {
     pauses_write(list);
-    last_order = children_give_order();
+    last_control_version = children_signal_control();
     monitor_behind |= concerns_monitor;
     tell_monitor(&poll_timer);
 }
@@ -72,10 +72,10 @@ pausing_begin(struct pause *pause, struct error *err)
     pauses_read(&list);
     pause->serial = (uint64_t)now;
     for (struct pause *old = list.items; old < list.items + MAX_PAUSES; old++) {
-        bool twin = same_scope(old, pause) && old->suspends_failover == pause->suspends_failover;
+        bool same_kind = same_scope(old, pause) && old->suspends_failover == pause->suspends_failover;
 
         pause->serial = MAX(pause->serial, old->serial + 1);
-        if (old->until > now ? twin : !place)
+        if (old->until > now ? same_kind : !place)
             place = old;
     }
     if (!place)
@@ -137,13 +137,13 @@ pausing_lift(const struct pause *scope)
 }
 
 bool
-pausing_known(struct buf *laggard)
+pausing_known(struct buf *pending)
 {
-    int child = children_straggler(last_order);
+    int child = children_control_pending(last_control_version);
 
     if (child >= 0)
-        buf_printf(laggard, "child %d", child);
+        buf_printf(pending, "child %d", child);
     else if (ticket || monitor_behind)
-        buf_printf(laggard, "the monitor");
+        buf_printf(pending, "the monitor");
     return child < 0 && !ticket && !monitor_behind;
 }

@@ -1,4 +1,4 @@
-/* pcp.c - the PCP port: logins, and requests turned into petitions */
+/* pcp.c - the PCP port: logins, and messages turned into requests */
 #include "admin/pcp.h"
 
 #include "auth/crypto.h"
@@ -11,11 +11,11 @@
 #define REQUEST_LIMIT 1024
 
 /* Pgpool-II's requests. The letter is the option that the first field gives. */
-static const struct classic {
+static const struct pgpool_message {
     const char *verb;
     char type, reply, letter;
     bool gracefully;
-} classics[] = {
+} pgpool_messages[] = {
     {"node_count", 'L', 'l', 0, false},
     {"node_info", 'I', 'i', 'n', false},
     {"health_check_stats", 'H', 'h', 'n', false},
@@ -110,35 +110,35 @@ on_done(void *context, const char *result, const struct error *err)
         put_line(p, "Result", result);
         put_text(&p->peer.stream.out, p->reply_type, PCP_COMPLETE);
     }
-    p->job = NULL;
+    p->execution = NULL;
     p->peer.busy = false;
     peer_wake(&p->peer);
 }
 
 static bool
-read_classic(struct pcp_peer *p, const struct classic *classic, struct reader r,
-             struct petition *petition, struct error *err)
+read_pgpool_message(struct pcp_peer *p, const struct pgpool_message *pgpool, struct reader r,
+             struct admin_request *request, struct error *err)
 {
     char value[32];
     size_t len = 0;
 
-    petition_init(petition, verb_named(classic->verb, strlen(classic->verb)));
-    p->reply_type = classic->reply;
-    petition->gracefully = classic->gracefully;
-    petition->all = classic->type == 'P';
+    admin_request_init(request, verb_named(pgpool->verb, strlen(pgpool->verb)));
+    p->reply_type = pgpool->reply;
+    request->gracefully = pgpool->gracefully;
+    request->all = pgpool->type == 'P';
     /* The first field ends with a space, a NUL or the message. */
     while (len < sizeof value - 1 && r.left > 0 && *r.next != ' ' && *r.next != '\0')
         value[len++] = (char)read_u8(&r);
     value[len] = '\0';
-    if (petition->verb->action == ACTION_PROMOTE)
-        petition->switchover = r.left > 0 && memchr(r.next, 's', r.left);
-    if (!classic->letter || (classic->type == 'I' && strcmp(value, "-1") == 0))
+    if (request->verb->action == ACTION_PROMOTE)
+        request->switchover = r.left > 0 && memchr(r.next, 's', r.left);
+    if (!pgpool->letter || (pgpool->type == 'I' && strcmp(value, "-1") == 0))
         return true;
-    return petition_set(petition, classic->letter, value, err);
+    return admin_request_set(request, pgpool->letter, value, err);
 }
 
 static bool
-read_own(struct pcp_peer *p, struct reader r, struct petition *petition, struct error *err)
+read_own_message(struct pcp_peer *p, struct reader r, struct admin_request *request, struct error *err)
 {
     size_t len;
     const char *name = read_string(&r, &len);
@@ -149,43 +149,44 @@ read_own(struct pcp_peer *p, struct reader r, struct petition *petition, struct 
         error_set(err, SQLSTATE_SYNTAX_ERROR, "there is no command \"%s\"", name);
         return false;
     }
-    petition_init(petition, verb);
+    admin_request_init(request, verb);
     while (r.left > 0) {
         const char *option = read_string(&r, &len);
 
-        if (!petition_set(petition, option[0], option + (len > 0), err))
+        if (!admin_request_set(request, option[0], option + (len > 0), err))
             return false;
     }
     return true;
 }
 
 static bool
-subjects_exist(const struct petition *petition, struct error *err)
+subjects_exist(const struct admin_request *request, struct error *err)
 {
-    int node = petition->node;
+    int node = request->node;
 
     if (node != NO_NODE && (node >= conf->node_count || !conf->nodes[node].configured))
         return error_set(err, SQLSTATE_INVALID_PARAMETER_VALUE, "there is no node %d", node);
     for (int child = 0; child < children->count; child++)
-        if (!petition->process || children->slots[child].pid == petition->process)
+        if (!request->process || children->slots[child].pid == request->process)
             return true;
     return error_set(err, SQLSTATE_INVALID_PARAMETER_VALUE, "no child has the pid %d",
-                     petition->process);
+                     request->process);
 }
 
 static void
-carry_out(struct pcp_peer *p, const struct petition *petition)
+carry_out(struct pcp_peer *p, const struct admin_request *request)
 {
     struct error err;
 
-    if (!petition_check(petition, &err) || !subjects_exist(petition, &err)) {
+    if (!admin_request_check(request, &err) || !subjects_exist(request, &err)) {
         put_failure(p, false, &err);
-    } else if (petition->verb->action == ACTION_NONE) {
-        pcp_put_view(&p->peer.stream.out, p->reply_type, petition);
+    } else if (request->verb->action == ACTION_NONE) {
+        pcp_put_view(&p->peer.stream.out, p->reply_type, request);
     } else {
         log_at(LEVEL_LOG, "PCP user \"%s\" at %s asks for %s", p->user, p->peer.host,
-               petition->verb->name);
-        p->job = job_start(petition, (struct job_listener){on_progress, on_done, p});
+               request->verb->name);
+        p->execution =
+            execution_start(request, (struct execution_listener){on_progress, on_done, p});
         p->peer.busy = true;
     }
 }
@@ -193,16 +194,16 @@ carry_out(struct pcp_peer *p, const struct petition *petition)
 static void
 take_command(struct pcp_peer *p, const struct message *m)
 {
-    const struct classic *classic = NULL;
-    struct petition petition;
+    const struct pgpool_message *pgpool = NULL;
+    struct admin_request request;
     struct error err;
 
-    for (size_t i = 0; i < ARRAY_LEN(classics); i++)
-        classic = classics[i].type == m->type ? &classics[i] : classic;
-    if (classic || m->type == 'Q') {
-        if (classic ? read_classic(p, classic, message_body(m), &petition, &err)
-                    : read_own(p, message_body(m), &petition, &err))
-            carry_out(p, &petition);
+    for (size_t i = 0; i < ARRAY_LEN(pgpool_messages); i++)
+        pgpool = pgpool_messages[i].type == m->type ? &pgpool_messages[i] : pgpool;
+    if (pgpool || m->type == 'Q') {
+        if (pgpool ? read_pgpool_message(p, pgpool, message_body(m), &request, &err)
+                    : read_own_message(p, message_body(m), &request, &err))
+            carry_out(p, &request);
         else
             put_failure(p, false, &err);
     } else if (m->type && strchr("OWGA", m->type)) {
@@ -281,8 +282,8 @@ forget(struct peer *peer)
 {
     struct pcp_peer *p = CONTAINER_OF(peer, struct pcp_peer, peer);
 
-    if (p->job)
-        job_abandon(p->job);
+    if (p->execution)
+        execution_abandon(p->execution);
 }
 
 struct protocol pcp_protocol = {

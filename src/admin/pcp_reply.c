@@ -25,9 +25,9 @@ cell_is(const struct table *t, const char *const *cells, const char *column, int
     return index < 0 || strtol(cells[index], NULL, 10) == value;
 }
 
-/* The rows that the petition's options ask for. */
+/* The rows that the request's options ask for. */
 static void
-select_rows(const struct verb *view, const struct petition *p, struct table *selected)
+select_rows(const struct verb *view, const struct admin_request *p, struct table *selected)
 {
     bool hides_empty = view->fill == view_pools && !p->all;
     struct table t = {0};
@@ -154,7 +154,7 @@ put_settings(struct buf *out, const struct table *t)
 }
 
 static void
-put_table(struct buf *out, const struct verb *view, const struct petition *petition)
+put_table(struct buf *out, const struct verb *view, const struct admin_request *request)
 {
     size_t mark = put_begin(out, 'q');
     struct table t = {0};
@@ -163,17 +163,17 @@ put_table(struct buf *out, const struct verb *view, const struct petition *petit
     put_string(out, view->name);
     put_string(out, view->columns);
     put_end(out, mark);
-    select_rows(view, petition, &t);
+    select_rows(view, request, &t);
     put_rows(out, 'q', "Row", &t);
     table_free(&t);
 }
 
 static void
-put_records(struct buf *out, char type, const struct petition *petition)
+put_records(struct buf *out, char type, const struct admin_request *request)
 {
     struct table t = {0};
 
-    select_rows(petition->verb, petition, &t);
+    select_rows(request->verb, request, &t);
     if (type == 'l' || type == 'h') {
         put_rows(out, type, PCP_COMPLETE, &t);
     } else if (type == 'n') {
@@ -181,7 +181,7 @@ put_records(struct buf *out, char type, const struct petition *petition)
     } else if (type == 'b') {
         put_settings(out, &t);
     } else if (type == 'i') {
-        put_nodes(out, petition->node);
+        put_nodes(out, request->node);
     } else {
         put_array_size(out, type, table_rows(&t));
         put_rows(out, type, "ProcessInfo", &t);
@@ -192,16 +192,16 @@ put_records(struct buf *out, char type, const struct petition *petition)
 }
 
 void
-pcp_put_view(struct buf *out, char type, const struct petition *petition)
+pcp_put_view(struct buf *out, char type, const struct admin_request *request)
 {
-    const struct verb *verb = petition->verb;
+    const struct verb *verb = request->verb;
     const char *parts = verb->parts ? verb->parts : verb->name;
 
     if (type != 'q') {
-        put_records(out, type, petition);
+        put_records(out, type, request);
         return;
     }
     for (const struct verb *view; (view = verb_next_part(&parts));)
-        put_table(out, view, petition);
+        put_table(out, view, request);
     put_text(out, 'q', PCP_COMPLETE);
 }

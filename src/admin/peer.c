@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define STRANGER_LIMIT (10 * SECOND) /* for a whole login, or a whole HTTP exchange */
+#define LOGIN_LIMIT (10 * SECOND) /* for a whole login, or a whole HTTP exchange */
 #define IDLE_LIMIT (600 * SECOND)
 #define ACCEPT_PAUSE (100 * MSEC)
 
@@ -84,9 +84,9 @@ peer_wake(struct peer *peer)
     defer(&peer->later, on_later);
 }
 
-/* A stranger goes before someone who is idle, and those before someone whose command runs. */
+/* First one that has not logged in, then an idle one, and last one whose command is running. */
 static struct peer *
-least_deserving(struct protocol *protocol)
+peer_to_evict(struct protocol *protocol)
 {
     struct peer *worst = TAILQ_FIRST(&protocol->peers), *peer;
 
@@ -121,22 +121,22 @@ on_connection(evutil_socket_t listener, short what, void *arg)
         return;
     }
     if (protocol->count == MAX_PEERS)
-        drop(least_deserving(protocol));
+        drop(peer_to_evict(protocol));
 
     struct peer *peer = xcalloc(1, protocol->peer_size);
     peer->protocol = protocol;
     address_text((struct sockaddr *)&address, peer->host);
     stream_open(&peer->stream, fd, on_event);
     peer->stream.input_limit = PEER_INPUT_LIMIT;
-    timer_start(&peer->timer, STRANGER_LIMIT, on_timeout);
+    timer_start(&peer->timer, LOGIN_LIMIT, on_timeout);
     TAILQ_INSERT_TAIL(&protocol->peers, peer, link);
     protocol->count++;
 }
 
 void
-peers_start(void (*on_turn)(void))
+peers_start(void (*on_input)(void))
 {
-    before_answers = on_turn;
+    before_answers = on_input;
 }
 
 void

@@ -91,7 +91,7 @@ sync_directory_of(const char *path)
 
 /*
  * The name is always the same, so that writers that were killed leave one file in all. A random one
- * is used only if a stranger's file, which cannot be removed, has that name.
+ * is used only if another user's file, which cannot be removed, has that name.
  */
 static int
 create_temporary(const char *path, char temporary[TEMPORARY_SIZE])

@@ -42,16 +42,16 @@ static const char general_help[] =
     "  -?, --help\n";
 
 static bool
-takes(const struct verb *verb, const struct petition_option *option)
+takes(const struct verb *verb, const struct admin_option *option)
 {
     return verb && verb->options && strchr(verb->options, option->letter);
 }
 
 /* The option that an operand gives, or NULL. */
-static const struct petition_option *
+static const struct admin_option *
 operand_of(const struct verb *verb)
 {
-    for (const struct petition_option *o = petition_options; verb->options && o->letter; o++)
+    for (const struct admin_option *o = admin_options; verb->options && o->letter; o++)
         if (o->letter == verb->options[0] && o->value)
             return o;
     return NULL;
@@ -69,14 +69,14 @@ list_verbs(const char *title, bool actions)
 static void
 describe_verb(const struct invocation *call, const struct verb *verb)
 {
-    const struct petition_option *operand = operand_of(verb);
+    const struct admin_option *operand = operand_of(verb);
 
     printf("Usage: %s%s%s [OPTION...]", call->program, call->as_pcp ? "" : " ",
            call->as_pcp ? "" : verb->name);
     if (operand)
         printf(" [%s]", operand->value);
     printf("\n\n%s: %s\n", verb->name, verb->help);
-    for (const struct petition_option *o = petition_options; o->letter; o++) {
+    for (const struct admin_option *o = admin_options; o->letter; o++) {
         char flag[] = {'-', o->flag, ',', '\0'}, name[NAME_SIZE];
 
         if (!takes(verb, o) || !o->name)
@@ -89,8 +89,8 @@ describe_verb(const struct invocation *call, const struct verb *verb)
 static _Noreturn void
 help(const struct invocation *call)
 {
-    if (call->petition.verb) {
-        describe_verb(call, call->petition.verb);
+    if (call->request.verb) {
+        describe_verb(call, call->request.verb);
     } else {
         printf("Usage: %s [OPTION...] COMMAND\n\nCOMMAND --help shows a command's own options.\n",
                call->program);
@@ -106,10 +106,10 @@ add_option(struct invocation *call, char letter, const char *value)
 {
     struct error err;
 
-    if (!petition_set(&call->petition, letter, value, &err))
+    if (!admin_request_set(&call->request, letter, value, &err))
         ctl_fail(EXIT_USAGE, "%s", err.message);
-    put_u8(&call->request, (uint8_t)letter);
-    put_string(&call->request, value);
+    put_u8(&call->request_body, (uint8_t)letter);
+    put_string(&call->request_body, value);
 }
 
 static void
@@ -131,9 +131,8 @@ take_option(struct invocation *call, int code, const char *word)
         help(call);
     if (code == '?' || code == ':')
         ctl_fail(EXIT_USAGE, code == ':' ? "%s needs a value" : "there is no option %s here", word);
-    for (const struct petition_option *o = petition_options; o->letter; o++)
-        if (takes(call->petition.verb, o) &&
-            (code == o->flag || code == OPTION_OF_VERB + o->letter))
+    for (const struct admin_option *o = admin_options; o->letter; o++)
+        if (takes(call->request.verb, o) && (code == o->flag || code == OPTION_OF_VERB + o->letter))
             add_option(call, o->letter, o->value ? optarg : "");
 }
 
@@ -144,11 +143,11 @@ read_options(int argc, char **argv, struct invocation *call)
     struct option options[MAX_OPTIONS] = {0};
     size_t count = ARRAY_LEN(general_options);
     char flags[3 * MAX_OPTIONS];
-    int len = snprintf(flags, sizeof flags, "%s:" GENERAL_FLAGS, call->petition.verb ? "" : "+");
+    int len = snprintf(flags, sizeof flags, "%s:" GENERAL_FLAGS, call->request.verb ? "" : "+");
 
     memcpy(options, general_options, sizeof general_options);
-    for (const struct petition_option *o = petition_options; o->letter; o++) {
-        if (!takes(call->petition.verb, o) || !o->name)
+    for (const struct admin_option *o = admin_options; o->letter; o++) {
+        if (!takes(call->request.verb, o) || !o->name)
             continue;
         options[count++] =
             (struct option){o->name, o->value != NULL, NULL, OPTION_OF_VERB + o->letter};
@@ -168,8 +167,8 @@ choose_verb(struct invocation *call, const char *name)
 
     if (!verb)
         ctl_fail(EXIT_USAGE, "there is no command \"%s\"", name);
-    petition_init(&call->petition, verb);
-    put_string(&call->request, verb->name);
+    admin_request_init(&call->request, verb);
+    put_string(&call->request_body, verb->name);
 }
 
 void
@@ -194,14 +193,14 @@ arguments_parse(int argc, char **argv, struct invocation *call)
     choose_verb(call, call->as_pcp ? call->program + 4 : argv[0]);
     read_options(argc, argv, call);
 
-    const struct petition_option *operand = operand_of(call->petition.verb);
+    const struct admin_option *operand = operand_of(call->request.verb);
     if (optind < argc && operand)
         add_option(call, operand->letter, argv[optind++]);
     if (optind < argc)
         ctl_fail(EXIT_USAGE, "\"%s\" is one argument too many", argv[optind]);
     if (!parse_integer(call->port, 1, UINT16_MAX, &port, &err))
         ctl_fail(EXIT_USAGE, "\"%s\" is not a port", call->port);
-    if (!petition_check(&call->petition, &err))
+    if (!admin_request_check(&call->request, &err))
         ctl_fail(EXIT_USAGE, "%s", err.message);
     if (!call->host[0])
         call->host = DEFAULT_SOCKET_DIR;

@@ -28,7 +28,7 @@ int
 main(int argc, char **argv)
 {
     arguments_parse(argc, argv, &call);
-    talk(&call, &answer);
+    pcp_client_run(&call, &answer);
     if (call.json)
         print_json(&answer);
     else if (call.as_pcp)

@@ -160,7 +160,7 @@ print_settings(const struct table *t, bool verbose)
 void
 print_as_pcp(const struct invocation *call, const struct answer *answer)
 {
-    const char *name = call->petition.verb->name;
+    const char *name = call->request.verb->name;
     const struct table *t = &answer->parts[0].table;
 
     if (answer->result)

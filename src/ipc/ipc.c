@@ -15,7 +15,7 @@
 
 /* In shared memory. */
 struct receiver {
-    _Atomic uint32_t life; /* of the latest process to open it */
+    _Atomic uint32_t generation; /* of the latest process to open it */
     _Atomic bool open;
 };
 
@@ -145,8 +145,8 @@ receive_one(void)
     if (!datagram_read(read_ends[self], &d))
         return false;
 
-    /* One for the process that was here before is no fault, and is dropped without a word. */
-    if (d.fault || d.header.receiver_life == receivers[self].life) {
+    /* A message for this address's previous process is expected, and is dropped silently. */
+    if (d.fault || d.header.receiver_generation == receivers[self].generation) {
         const char *fault = d.fault ? d.fault : deliver(&d);
 
         if (!fault)
@@ -172,13 +172,13 @@ void
 ipc_open(int address)
 {
     self = address;
-    receivers[self].life++;
+    receivers[self].generation++;
     receivers[self].open = true;
     event_assign(&arrival, loop_base, read_ends[self], EV_READ | EV_PERSIST, on_arrival, NULL);
     event_add(&arrival, NULL);
 }
 
-/* The event stays, for a sender that had already seen it open. */
+/* The read event stays: a sender may have seen the address open just before. */
 void
 ipc_close(void)
 {
@@ -195,6 +195,6 @@ ipc_send(int address, enum ipc_kind kind, const void *body, size_t len, int fd)
 
     /* Read after open, so that only a receiver's death can make the number an old one. */
     struct ipc_header header = {IPC_VERSION, (uint16_t)kind, (uint32_t)self,
-                                receivers[address].life, (uint32_t)len};
+                                receivers[address].generation, (uint32_t)len};
     return datagram_write(write_ends[address], &header, body, fd);
 }

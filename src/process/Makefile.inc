@@ -2,7 +2,7 @@ libpgproxy_a_SOURCES += src/process/set_password.c
 libpgproxy_a_SOURCES += src/process/accept.c src/process/child.c src/process/daemon.c \
 	src/process/listeners.c src/process/log_channel.c src/process/log_file.c \
 	src/process/log_format.c src/process/log_record.c src/process/logger.c \
-	src/process/monitor_main.c src/process/options.c src/process/refusal.c src/process/spares.c \
+	src/process/monitor_main.c src/process/options.c src/process/fd_exhaustion.c src/process/spares.c \
 	src/process/spawn.c src/process/supervisor.c src/process/workers.c
 libpgproxy_a_SOURCES += src/process/admin_main.c src/process/monitor_check.c
 

@@ -1,17 +1,17 @@
-/* accept.c - accepting connections, and passing the turn */
+/* accept.c - accepting connections, and choosing the next acceptor */
 #include "process/accept.h"
 
 #include <errno.h>
 
 #include "config/machine.h"
 #include "net/stream.h"
+#include "process/fd_exhaustion.h"
 #include "process/listeners.h"
-#include "process/refusal.h"
 #include "session/session.h"
 #include "shared/control.h"
 
 /*
- * Passing the turn costs a wake-up, and a busy child comes round to it slowly. So a child may lead
+ * Changing the acceptor costs a wake-up, which a busy child handles slowly. So a child may lead
  * the emptiest by a small share of its clients, and by a little more while clients come and go.
  */
 #define CLIENTS_PER_SLACK 32
@@ -23,8 +23,8 @@
 #define PAUSE (20 * MSEC)
 
 static int self;
-static void (*knocked)(void), (*arrived)(void);
-static struct event watches[MAX_LISTENERS];
+static void (*before_accepting)(void), (*after_arrival)(void);
+static struct event listener_events[MAX_LISTENERS];
 static bool watching;
 static struct timer pause_timer;
 static unsigned recent_departures;
@@ -37,58 +37,59 @@ accept_placement(void)
     return (struct placement){
         .working_set = config_working_set(conf),
         .capacity = (unsigned)MIN(conf->clients_per_child, config_descriptor_capacity(conf)),
-        .incumbent = TURN_NOBODY,
+        .current = ACCEPTOR_NONE,
         .can_wait = true,
     };
 }
 
 static void
-watch_if_my_turn(void)
+listen_if_acceptor(void)
 {
-    bool wanted = children->turn == self && !timer_running(&pause_timer);
+    bool wanted = children->acceptor == self && !timer_running(&pause_timer);
 
     if (wanted == watching)
         return;
     watching = wanted;
     for (int i = 0; i < listeners_count(); i++) {
         if (wanted)
-            event_add(&watches[i], NULL);
+            event_add(&listener_events[i], NULL);
         else
-            event_del(&watches[i]);
+            event_del(&listener_events[i]);
     }
 }
 
 static void
-place_next(int holder)
+choose_next_acceptor(int acceptor)
 {
     struct placement placement = accept_placement();
 
-    placement.incumbent = self;
+    placement.current = self;
     placement.slack = session_count() / CLIENTS_PER_SLACK;
     if (clock_now() < churning_until)
         placement.slack += CHURN_SLACK;
 
     int next = children_pick(children, &placement);
-    if (children_pass_turn(holder, next) && next == TURN_NOBODY)
-        control_signal(BELL_SIGNAL);
+    if (children_move_acceptor(acceptor, next) && next == ACCEPTOR_NONE)
+        control_signal(WAKE_SIGNAL);
 }
 
 void
 accept_reconsider(void)
 {
-    int holder = children->turn;
+    int acceptor = children->acceptor;
 
-    if (holder == TURN_NOBODY || (holder == self && children->slots[self].state != CHILD_ACCEPTING))
-        place_next(holder);
-    watch_if_my_turn();
+    if (acceptor == ACCEPTOR_NONE ||
+        (acceptor == self && children->slots[self].state != CHILD_ACCEPTING))
+        choose_next_acceptor(acceptor);
+    listen_if_acceptor();
 }
 
 static void
 on_pause_end(struct timer *timer)
 {
     (void)timer;
-    refusal_fill_reserve();
-    watch_if_my_turn();
+    fd_reserve_fill();
+    listen_if_acceptor();
 }
 
 static void
@@ -116,7 +117,7 @@ accept_one(int listener)
     int fd = accept4(listener, (struct sockaddr *)&peer, &len, SOCK_NONBLOCK | SOCK_CLOEXEC);
     bool exhausted = fd < 0 && (errno == EMFILE || errno == ENFILE);
 
-    if (exhausted && refusal_draw_reserve())
+    if (exhausted && fd_reserve_release())
         fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0) {
         /* The listener stays readable after such a failure, so pause rather than spin. */
@@ -127,11 +128,11 @@ accept_one(int listener)
     children->slots[self].accepted++;
     accepted_since_departure = true;
     if (exhausted || in_headroom(fd))
-        refusal_begin(fd, admit);
+        fd_exhaustion_refuse(fd, admit);
     else
         admit(fd, (struct sockaddr *)&peer, len);
-    arrived();
-    place_next(self);
+    after_arrival();
+    choose_next_acceptor(self);
     return true;
 }
 
@@ -145,11 +146,11 @@ on_connection(evutil_socket_t listener, short what, void *arg)
     (void)arg;
     if (batch > 1)
         stream_flush_all(); /* replies that are ready do not wait for many logins */
-    knocked();
-    while (batch-- > 0 && children->turn == self && accept_one(listener))
+    before_accepting();
+    while (batch-- > 0 && children->acceptor == self && accept_one(listener))
         continue;
     stream_flush_all(); /* drivers mostly connect in a blocking call */
-    watch_if_my_turn();
+    listen_if_acceptor();
 }
 
 static void
@@ -173,23 +174,24 @@ void
 accept_departed(void)
 {
     unsigned capacity = accept_placement().capacity;
-    int holder = children->turn;
+    int acceptor = children->acceptor;
 
     measure_churn();
-    refusal_fill_reserve();
-    if (holder == TURN_NOBODY || (holder >= 0 && children->slots[holder].clients >= capacity))
-        place_next(holder);
-    watch_if_my_turn();
+    fd_reserve_fill();
+    if (acceptor == ACCEPTOR_NONE ||
+        (acceptor >= 0 && children->slots[acceptor].clients >= capacity))
+        choose_next_acceptor(acceptor);
+    listen_if_acceptor();
 }
 
 void
-accept_start(int child, void (*on_knock)(void), void (*on_arrival)(void))
+accept_start(int child, void (*on_pending)(void), void (*on_arrival)(void))
 {
     self = child;
-    knocked = on_knock;
-    arrived = on_arrival;
-    refusal_fill_reserve();
+    before_accepting = on_pending;
+    after_arrival = on_arrival;
+    fd_reserve_fill();
     for (int i = 0; i < listeners_count(); i++)
-        event_assign(&watches[i], loop_base, listeners_fd(i), EV_READ | EV_PERSIST, on_connection,
-                     NULL);
+        event_assign(&listener_events[i], loop_base, listeners_fd(i), EV_READ | EV_PERSIST,
+                     on_connection, NULL);
 }

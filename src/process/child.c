@@ -1,4 +1,4 @@
-/* child.c - the life of one child: accepting, wearing out, retiring */
+/* child.c - the life of one child: accepting, draining when it is due to be replaced, exiting */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +16,7 @@
 #include "route/route.h"
 #include "session/session.h"
 
-/* A draining child that nobody stands in for goes back to work after a while, and tries later. */
+/* A draining child accepts again if too few others do, and tries to drain again later. */
 #define DRAIN_TIME SECOND
 #define DRAIN_RETRY (30 * SECOND)
 
@@ -25,7 +25,7 @@ static struct child_slot *slot;
 static bool asked_to_leave;
 static usec_t next_drain;
 static struct timer idle_timer, drain_timer;
-static struct event bell;
+static struct event wake_event;
 
 static void
 set_state(enum child_state state)
@@ -51,7 +51,7 @@ retire_if_empty(void)
 }
 
 static bool
-worn_out(void)
+due_for_replacement(void)
 {
     return asked_to_leave ||
            (conf->child_max_connections && slot->accepted >= (uint64_t)conf->child_max_connections);
@@ -69,9 +69,9 @@ on_drain_time(struct timer *timer)
 }
 
 static void
-check_wear(void)
+check_replacement(void)
 {
-    if (!worn_out())
+    if (!due_for_replacement())
         return;
     retire_if_empty();
     if (slot->state != CHILD_ACCEPTING || clock_now() < next_drain ||
@@ -102,7 +102,7 @@ on_arrival(void)
 {
     restart_idle_timer();
     if (session_count() > 0) /* otherwise a refusal is under way, or a departure is to come */
-        check_wear();
+        check_replacement();
 }
 
 static void
@@ -111,31 +111,31 @@ on_departure(void)
     slot->clients = session_count();
     slot->servers = session_server_count();
     restart_idle_timer();
-    check_wear();
+    check_replacement();
     accept_departed();
 }
 
 static void
-obey_orders(void)
+apply_control(void)
 {
-    uint32_t order = children->orders;
+    uint32_t version = children->control_version;
 
-    if (slot->obeyed == order)
+    if (slot->control_applied == version)
         return;
     session_review();
-    slot->obeyed = order;
+    slot->control_applied = version;
 }
 
 static void
-on_bell(evutil_socket_t fd, short what, void *arg)
+on_wake(evutil_socket_t fd, short what, void *arg)
 {
-    struct signalfd_siginfo ring;
+    struct signalfd_siginfo info;
 
     (void)what;
     (void)arg;
-    if (read(fd, &ring, sizeof ring) < 0)
+    if (read(fd, &info, sizeof info) < 0)
         return;
-    obey_orders();
+    apply_control();
     slot->stalled = false;
     slot->servers = session_server_count();
     if (slot->surplus) {
@@ -145,22 +145,22 @@ on_bell(evutil_socket_t fd, short what, void *arg)
     accept_reconsider();
 }
 
-/* The bell is on the path of new connections, and a signalfd takes the fewest system calls. */
+/* Wake-ups are on the path of new connections, and a signalfd takes the fewest system calls. */
 static void
-listen_for_bell(void)
+listen_for_wake(void)
 {
     sigset_t one;
 
     sigemptyset(&one);
-    sigaddset(&one, BELL_SIGNAL);
+    sigaddset(&one, WAKE_SIGNAL);
 
     int fd = signalfd(-1, &one, SFD_NONBLOCK | SFD_CLOEXEC);
     if (fd < 0) {
         log_at(LEVEL_FATAL, "could not create a signal descriptor: %s", strerror(errno));
         exit(EXIT_FAILURE);
     }
-    event_assign(&bell, loop_base, fd, EV_READ | EV_PERSIST, on_bell, NULL);
-    event_add(&bell, NULL);
+    event_assign(&wake_event, loop_base, fd, EV_READ | EV_PERSIST, on_wake, NULL);
+    event_add(&wake_event, NULL);
 }
 
 static void
@@ -171,21 +171,21 @@ on_reload(void)
     log_apply_settings();
     session_reload();
     restart_idle_timer();
-    check_wear();
+    check_replacement();
 }
 
 static void
 on_leave(void)
 {
     asked_to_leave = true;
-    check_wear();
+    check_replacement();
 }
 
 static void
 on_stop(void)
 {
     slot->state = CHILD_RETIRING;
-    children_pass_turn(self, TURN_NOBODY);
+    children_move_acceptor(self, ACCEPTOR_NONE);
     session_terminate();
     loop_stop();
 }
@@ -212,14 +212,14 @@ child_main(int child)
     route_start(child);
     listeners_follow(child);
     session_start(child, on_departure);
-    /* A connection can be seen before the signal, and must not log in by rules that are gone. */
+    /* A connection can arrive before the SIGHUP, and must not log in by the old settings. */
     accept_start(child, on_reload, on_arrival);
-    listen_for_bell();
+    listen_for_wake();
     process_on_signal(SIGHUP, on_reload);
     process_on_signal(SIGTERM, on_leave);
     process_on_signal(STOP_SIGNAL, on_stop);
     process_on_signal(SIGQUIT, on_stop);
-    obey_orders();
+    apply_control();
     set_state(CHILD_ACCEPTING);
     loop_run();
 }

@@ -19,7 +19,7 @@
 #define READY_SIGNAL SIGUSR2
 #define EXIT_POLL_MS 10
 /* For the daemon to write a pid file that has just been removed. */
-#define REWRITE_PATIENCE_MS 600
+#define REWRITE_TIMEOUT_MS 600
 
 static pid_t waiting_command;
 static int pid_file = -1;
@@ -37,10 +37,10 @@ daemon_guard_descriptors(void)
 }
 
 static void
-await_daemon(pid_t daemon, const sigset_t *news)
+await_daemon(pid_t daemon, const sigset_t *signals)
 {
     for (;;) {
-        if (sigwaitinfo(news, NULL) == READY_SIGNAL)
+        if (sigwaitinfo(signals, NULL) == READY_SIGNAL)
             _exit(EXIT_SUCCESS);
         if (waitpid(daemon, NULL, WNOHANG) != 0) {
             fputs("pgproxy: the daemon did not start\n", stderr);
@@ -60,13 +60,13 @@ daemon_keeps_stderr(void)
 void
 daemon_detach(void)
 {
-    sigset_t news, old;
+    sigset_t signals, old;
 
-    sigemptyset(&news);
-    sigaddset(&news, READY_SIGNAL);
-    sigaddset(&news, SIGCHLD);
+    sigemptyset(&signals);
+    sigaddset(&signals, READY_SIGNAL);
+    sigaddset(&signals, SIGCHLD);
     signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &news, &old);
+    sigprocmask(SIG_BLOCK, &signals, &old);
     waiting_command = getpid();
 
     pid_t daemon = fork();
@@ -75,7 +75,7 @@ daemon_detach(void)
         exit(EXIT_FAILURE);
     }
     if (daemon > 0)
-        await_daemon(daemon, &news);
+        await_daemon(daemon, &signals);
     sigprocmask(SIG_SETMASK, &old, NULL);
     setsid();
 }
@@ -250,7 +250,7 @@ pid_file_remove(void)
         unlink(conf->pid_file_name);
 }
 
-/* Not through a link: a stranger's could lead to the locked file of any other daemon. */
+/* Not through a link: another user's could lead to the locked file of any other daemon. */
 static int
 open_to_read(void)
 {
@@ -275,7 +275,7 @@ open_held(pid_t *pid, struct error *err)
                       conf->pid_file_name, strerror(errno));
             error_hint(err, "Is pgproxy running, with this configuration file?");
         }
-        if (waited >= REWRITE_PATIENCE_MS)
+        if (waited >= REWRITE_TIMEOUT_MS)
             return -1;
         poll(NULL, 0, EXIT_POLL_MS);
     }

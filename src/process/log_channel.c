@@ -31,10 +31,10 @@ log_channel_record(enum log_level level, const char *message)
     };
 
     struct log_record record = last;
-    for (int i = 0; i < RECORD_TEXTS; i++)
+    for (int i = 0; i < LOG_TEXT_COUNT; i++)
         record.texts[i] = "";
-    record.texts[RECORD_PROCESS] = process_name();
-    record.texts[RECORD_MESSAGE] = message;
+    record.texts[LOG_TEXT_PROCESS] = process_name();
+    record.texts[LOG_TEXT_MESSAGE] = message;
     return record;
 }
 
@@ -43,19 +43,19 @@ send_record(enum log_level level, const struct log_subject *subject, const char 
             const char *detail, const char *hint)
 {
     struct log_record record = log_channel_record(level, message);
-    char encoded[RECORD_LIMIT];
+    char encoded[LOG_RECORD_LIMIT];
     int callers_errno = errno;
 
-    record.texts[RECORD_DETAIL] = detail;
-    record.texts[RECORD_HINT] = hint;
+    record.texts[LOG_TEXT_DETAIL] = detail;
+    record.texts[LOG_TEXT_HINT] = hint;
     if (subject) {
-        record.texts[RECORD_USER] = subject->user;
-        record.texts[RECORD_DATABASE] = subject->database;
-        record.texts[RECORD_APPLICATION] = subject->application;
+        record.texts[LOG_TEXT_USER] = subject->user;
+        record.texts[LOG_TEXT_DATABASE] = subject->database;
+        record.texts[LOG_TEXT_APPLICATION] = subject->application;
     }
     if (write_end < 0)
         fprintf(stderr, "pgproxy: %s\n", message);
-    else if (write(write_end, encoded, record_encode(&record, encoded)) < 0)
+    else if (write(write_end, encoded, log_record_encode(&record, encoded)) < 0)
         control_count_dropped_record();
     errno = callers_errno;
 }

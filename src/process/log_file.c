@@ -20,7 +20,7 @@ static struct {
     time_t opened; /* or last tried */
 } file = {.fd = -1};
 
-/* A directory is taken as it is when it is first named. After that, a stranger's is refused. */
+/* A directory is taken as it is when it is first named. After that, another user's is refused. */
 static bool
 provide_directory(void)
 {
@@ -47,13 +47,13 @@ log_file_prepare(struct error *err)
 }
 
 static void
-spell_pattern(char pattern[PATH_MAX])
+format_pattern(char pattern[PATH_MAX])
 {
     snprintf(pattern, PATH_MAX, "%s/%s", conf->log_directory, conf->log_filename);
 }
 
 static void
-spell_path(char path[PATH_MAX], time_t when)
+format_path(char path[PATH_MAX], time_t when)
 {
     char name[NAME_MAX + 1];
     struct tm local = {0};
@@ -85,14 +85,14 @@ open_next(time_t now, bool by_age)
     struct stat status;
     bool was_failing = file.fd < 0 && file.opened;
 
-    spell_path(path, by_age ? period_start(now) : now);
+    format_path(path, by_age ? period_start(now) : now);
 
     bool truncate = by_age && conf->log_truncate_on_rotation && strcmp(path, file.path) != 0;
     if (file.fd >= 0)
         close(file.fd);
     file.fd = -1;
     file.opened = now;
-    spell_pattern(file.pattern);
+    format_pattern(file.pattern);
     copy_text(file.path, sizeof file.path, path);
     if (log_file_prepare(&err)) {
         int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC;
@@ -144,7 +144,7 @@ log_file_reload(void)
 {
     char pattern[PATH_MAX];
 
-    spell_pattern(pattern);
+    format_pattern(pattern);
     if (strcmp(pattern, file.pattern) != 0)
         log_file_rotate();
 }

@@ -66,17 +66,18 @@ expand(struct buf *out, char escape, const struct log_record *record)
             append_milliseconds(out, record->time);
         break;
     case 'a':
-        append_escaped(out, texts[*texts[RECORD_APPLICATION] ? RECORD_APPLICATION : RECORD_PROCESS],
-                       false);
+        append_escaped(
+            out, texts[*texts[LOG_TEXT_APPLICATION] ? LOG_TEXT_APPLICATION : LOG_TEXT_PROCESS],
+            false);
         break;
     case 'P':
-        append_escaped(out, texts[RECORD_PROCESS], false);
+        append_escaped(out, texts[LOG_TEXT_PROCESS], false);
         break;
     case 'u':
-        append_escaped(out, texts[RECORD_USER], false);
+        append_escaped(out, texts[LOG_TEXT_USER], false);
         break;
     case 'd':
-        append_escaped(out, texts[RECORD_DATABASE], false);
+        append_escaped(out, texts[LOG_TEXT_DATABASE], false);
         break;
     case 'p':
         buf_printf(out, "%d", record->pid);
@@ -116,9 +117,9 @@ append_prefix(struct buf *out, const char *prefix, const struct log_record *reco
 
 static void
 append_line(struct buf *out, const struct config *config, const struct log_record *record,
-            const char *label, enum record_text text)
+            const char *label, enum log_text text)
 {
-    if (text != RECORD_MESSAGE && !record->texts[text][0])
+    if (text != LOG_TEXT_MESSAGE && !record->texts[text][0])
         return;
     append_prefix(out, config->log_line_prefix, record);
     buf_printf(out, "%s:  ", label);
@@ -156,14 +157,14 @@ append_json(struct buf *out, const struct log_record *record)
     append_time(&time, record->time, "%z");
     set_text(object, "time", buf_text(&time));
     set_text(object, "level", level_names[record->level]);
-    set_text(object, "process", record->texts[RECORD_PROCESS]);
+    set_text(object, "process", record->texts[LOG_TEXT_PROCESS]);
     json_object_set_new(object, "pid", json_integer(record->pid));
-    set_text(object, "user", record->texts[RECORD_USER]);
-    set_text(object, "database", record->texts[RECORD_DATABASE]);
-    set_text(object, "application", record->texts[RECORD_APPLICATION]);
-    set_text(object, "message", record->texts[RECORD_MESSAGE]);
-    set_text(object, "detail", record->texts[RECORD_DETAIL]);
-    set_text(object, "hint", record->texts[RECORD_HINT]);
+    set_text(object, "user", record->texts[LOG_TEXT_USER]);
+    set_text(object, "database", record->texts[LOG_TEXT_DATABASE]);
+    set_text(object, "application", record->texts[LOG_TEXT_APPLICATION]);
+    set_text(object, "message", record->texts[LOG_TEXT_MESSAGE]);
+    set_text(object, "detail", record->texts[LOG_TEXT_DETAIL]);
+    set_text(object, "hint", record->texts[LOG_TEXT_HINT]);
     json_dump_callback(object, append_json_piece, out, JSON_COMPACT);
     buf_append(out, "\n", 1);
     json_decref(object);
@@ -171,17 +172,17 @@ append_json(struct buf *out, const struct log_record *record)
 }
 
 void
-record_format(const struct log_record *record, const struct config *config, struct buf *out)
+log_record_format(const struct log_record *record, const struct config *config, struct buf *out)
 {
     struct log_record shown = *record;
 
     if (config->log_error_verbosity == VERBOSITY_TERSE)
-        shown.texts[RECORD_DETAIL] = shown.texts[RECORD_HINT] = "";
+        shown.texts[LOG_TEXT_DETAIL] = shown.texts[LOG_TEXT_HINT] = "";
     if (config->log_format == FORMAT_JSON) {
         append_json(out, &shown);
         return;
     }
-    append_line(out, config, &shown, level_names[shown.level], RECORD_MESSAGE);
-    append_line(out, config, &shown, "DETAIL", RECORD_DETAIL);
-    append_line(out, config, &shown, "HINT", RECORD_HINT);
+    append_line(out, config, &shown, level_names[shown.level], LOG_TEXT_MESSAGE);
+    append_line(out, config, &shown, "DETAIL", LOG_TEXT_DETAIL);
+    append_line(out, config, &shown, "HINT", LOG_TEXT_HINT);
 }

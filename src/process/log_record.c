@@ -15,15 +15,15 @@
 #define LONGEST_SIDE_TEXT 256
 
 size_t
-record_encode(const struct log_record *record, char out[RECORD_LIMIT])
+log_record_encode(const struct log_record *record, char out[LOG_RECORD_LIMIT])
 {
-    size_t used =
-        1 + (size_t)snprintf(out, RECORD_LIMIT, "%c%c%" PRId64 " %d %" PRIu64 " %d", 0, HEADER_TAG,
-                             record->time, record->pid, record->number, (int)record->level);
+    size_t used = 1 + (size_t)snprintf(out, LOG_RECORD_LIMIT, "%c%c%" PRId64 " %d %" PRIu64 " %d",
+                                       0, HEADER_TAG, record->time, record->pid, record->number,
+                                       (int)record->level);
 
-    for (int i = 0; i < RECORD_TEXTS; i++) {
+    for (int i = 0; i < LOG_TEXT_COUNT; i++) {
         out[used++] = TEXT_TAG;
-        copy_text(out + used, i == RECORD_MESSAGE ? RECORD_LIMIT - used : LONGEST_SIDE_TEXT,
+        copy_text(out + used, i == LOG_TEXT_MESSAGE ? LOG_RECORD_LIMIT - used : LONGEST_SIDE_TEXT,
                   record->texts[i] ? record->texts[i] : "");
         used += strlen(out + used) + 1;
     }
@@ -59,7 +59,7 @@ read_header(const char *header, struct log_record *record)
 }
 
 bool
-record_decode(struct buf *stream, struct log_record *record)
+log_record_decode(struct buf *stream, struct log_record *record)
 {
     for (;;) {
         size_t offset = 0;
@@ -74,7 +74,7 @@ record_decode(struct buf *stream, struct log_record *record)
             continue;
         }
         read_header(header, record);
-        for (int i = 0; i < RECORD_TEXTS; i++) {
+        for (int i = 0; i < LOG_TEXT_COUNT; i++) {
             const char *field = next_field(stream, &offset);
 
             if (!field)

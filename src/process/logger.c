@@ -55,7 +55,7 @@ emit(const struct log_record *record)
 {
     struct buf text = {0};
 
-    record_format(record, conf, &text);
+    log_record_format(record, conf, &text);
     if (conf->log_destination & LOG_TO_STDERR) {
         buf_append(&lines, buf_head(&text), buf_len(&text));
         line_records++;
@@ -137,14 +137,15 @@ on_readable(evutil_socket_t fd, short what, void *arg)
         return;
     buf_commit(&incoming, (size_t)got);
     refresh_settings();
-    while (record_decode(&incoming, &record))
+    while (log_record_decode(&incoming, &record))
         emit(&record);
     flush_lines();
     if (control_dropped_records() != drops_reported && !timer_running(&report_timer))
         timer_start(&report_timer, REPORT_INTERVAL, report_drops);
 }
 
-/* A plain handler, since the loop may be stuck in a write. The others' last words still get out. */
+/* A plain handler, since the loop may be stuck in a write. The others' last records are still
+ * logged. */
 static void
 on_orphaned(int number)
 {

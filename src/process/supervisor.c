@@ -1,5 +1,5 @@
 /*
- * supervisor.c - signals, spares and the turn
+ * supervisor.c - handles signals, starts and retires children, and keeps one of them accepting
  *
  * It has no event loop for its children to inherit, and no signal handlers: it sleeps in
  * sigtimedwait() and then sets right whatever it finds. It takes no lock, so nothing that another
@@ -29,7 +29,7 @@
 #define FORKS_PER_TICK 32
 #define STALL_LIMIT (300 * MSEC)
 #define STOP_LIMIT (10 * SECOND)
-#define FAREWELL_LIMIT SECOND /* for the last words to clients, at the end of a smart stop */
+#define FAREWELL_LIMIT SECOND /* for the final errors to clients, at the end of a smart stop */
 #define FLUSH_LIMIT (2 * SECOND)
 
 /* It only moves down this list. */
@@ -56,7 +56,7 @@ enter(enum phase next)
         control_begin_stop();
     /* Until now the listeners stay open, for cancel requests. */
     if (next >= PHASE_STOPPING && phase < PHASE_STOPPING) {
-        children->turn = TURN_CLOSED;
+        children->acceptor = ACCEPTOR_CLOSED;
         listeners_stop();
     }
     phase = next;
@@ -66,7 +66,7 @@ enter(enum phase next)
         daemon_ready();
         break;
     case PHASE_DRAINING:
-        children_give_order();
+        children_signal_control();
         deadline = conf->shutdown_timeout ? clock_now() + conf->shutdown_timeout : INT64_MAX;
         break;
     case PHASE_STOPPING:
@@ -84,7 +84,7 @@ enter(enum phase next)
 }
 
 static void
-spread_config(void)
+signal_reload(void)
 {
     workers_signal(GROUP_SERVING, SIGHUP);
     workers_signal(GROUP_LOGGING, SIGHUP);
@@ -105,12 +105,12 @@ reload(void)
         return;
     }
     listeners_tune();
-    spread_config();
+    signal_reload();
     log_at(LEVEL_LOG, "configuration reloaded");
 }
 
 static void
-obey(int signal)
+handle_signal(int signal)
 {
     if (phase >= PHASE_STOPPING)
         return;
@@ -149,7 +149,7 @@ static void
 retire_surplus(usec_t now)
 {
     static struct surplus_clock clock;
-    int victims[LARGEST_CUT];
+    int victims[MAX_RETIRED_AT_ONCE];
 
     if (conf->process_management_mode != PROCESS_DYNAMIC)
         return;
@@ -158,25 +158,25 @@ retire_surplus(usec_t now)
         spares_to_retire(children, conf, accept_placement().working_set, &clock, now, victims);
     for (int i = 0; i < count; i++) {
         children->slots[victims[i]].surplus = true;
-        children_ring(victims[i]);
+        children_wake(victims[i]);
     }
 }
 
-/* Whether a connection has waited for STALL_LIMIT while the turn and its holder stood still. */
+/* Whether a connection has waited for STALL_LIMIT with the same acceptor accepting nothing. */
 static bool
-turn_is_stuck(int holder, usec_t now)
+acceptor_is_stuck(int acceptor, usec_t now)
 {
     static struct {
-        int holder;
+        int acceptor;
         uint64_t accepted;
         usec_t since;
     } seen;
-    uint64_t accepted = holder >= 0 ? children->slots[holder].accepted : 0;
+    uint64_t accepted = acceptor >= 0 ? children->slots[acceptor].accepted : 0;
 
     if (!listeners_backlogged()) {
         seen.since = 0;
-    } else if (!seen.since || seen.holder != holder || seen.accepted != accepted) {
-        seen.holder = holder;
+    } else if (!seen.since || seen.acceptor != acceptor || seen.accepted != accepted) {
+        seen.acceptor = acceptor;
         seen.accepted = accepted;
         seen.since = now;
     }
@@ -184,20 +184,20 @@ turn_is_stuck(int holder, usec_t now)
 }
 
 static void
-mend_turn(usec_t now)
+repair_acceptor(usec_t now)
 {
     struct placement placement = accept_placement();
-    int holder = children->turn;
-    bool stuck = turn_is_stuck(holder, now);
+    int acceptor = children->acceptor;
+    bool stuck = acceptor_is_stuck(acceptor, now);
 
-    if (holder >= 0 && children_serving(holder)) {
+    if (acceptor >= 0 && children_serving(acceptor)) {
         if (!stuck)
             return;
-        children->slots[holder].stalled = true;
-        children_ring(holder); /* it clears the mark when it next runs */
+        children->slots[acceptor].stalled = true;
+        children_wake(acceptor); /* it clears the mark when it next runs */
     }
     placement.can_wait = !stuck && phase < PHASE_DRAINING;
-    children_pass_turn(holder, children_pick(children, &placement));
+    children_move_acceptor(acceptor, children_pick(children, &placement));
 }
 
 static void
@@ -236,16 +236,16 @@ keep_running(usec_t now)
     monitor_check_heartbeat(now);
     monitor_check_alarms(now);
     if (monitor_check_members())
-        spread_config();
+        signal_reload();
 
     bool more = start_children(now);
     if (phase == PHASE_DRAINING) {
-        mend_turn(now);
+        repair_acceptor(now);
         watch_drain(now);
         return false;
     }
     retire_surplus(now);
-    mend_turn(now);
+    repair_acceptor(now);
     if (phase == PHASE_STARTING && !more && children_in_state(CHILD_STARTING) == 0 &&
         children_serving(0))
         enter(PHASE_RUNNING);
@@ -265,7 +265,7 @@ void
 supervisor_hold_signals(void)
 {
     const int signals[] = {SIGHUP,  SIGINT,        SIGQUIT,     SIGTERM,
-                           SIGCHLD, ROTATE_SIGNAL, BELL_SIGNAL, SIGALRM};
+                           SIGCHLD, ROTATE_SIGNAL, WAKE_SIGNAL, SIGALRM};
 
     sigemptyset(&awaited);
     for (size_t i = 0; i < ARRAY_LEN(signals); i++)
@@ -297,6 +297,6 @@ supervisor_run(void)
             return exit_status;
 
         struct timespec pause = {.tv_nsec = (soon ? QUICK_TICK : TICK) * 1000};
-        obey(sigtimedwait(&awaited, NULL, &pause));
+        handle_signal(sigtimedwait(&awaited, NULL, &pause));
     }
 }

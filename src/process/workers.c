@@ -120,7 +120,7 @@ workers_start_child(int child, usec_t now)
 
 /* Returns whether it failed. */
 static bool
-bury(struct worker *worker, const char *name, int status, usec_t now)
+record_exit(struct worker *worker, const char *name, int status, usec_t now)
 {
     if (WIFSIGNALED(status))
         log_at(LEVEL_LOG, "%s (pid %d) was terminated by signal %d: %s", name, worker->pid,
@@ -146,7 +146,7 @@ clear_slot(int child)
     slot->clients = slot->servers = 0;
     slot->accepted = 0;
     slot->stalled = slot->surplus = false;
-    children_pass_turn(child, TURN_NOBODY);
+    children_move_acceptor(child, ACCEPTOR_NONE);
     ipc_reclaim(child); /* first, so that no handover can begin after its slots are orphaned */
     registry_reclaim(child);
     ledger_reclaim(child);
@@ -158,7 +158,7 @@ reap_one(pid_t pid, int status, usec_t now)
 {
     for (size_t i = 0; i < ARRAY_LEN(singletons); i++)
         if (singleton_workers[i].pid == pid)
-            return bury(&singleton_workers[i], singletons[i].name, status, now);
+            return record_exit(&singleton_workers[i], singletons[i].name, status, now);
     for (int child = 0; child < children->count; child++) {
         char name[NAME_SIZE];
 
@@ -166,7 +166,7 @@ reap_one(pid_t pid, int status, usec_t now)
             continue;
         snprintf(name, sizeof name, "child %d", child);
         clear_slot(child);
-        return bury(&child_workers[child], name, status, now);
+        return record_exit(&child_workers[child], name, status, now);
     }
     return false; /* an orphan, which comes to process 1 */
 }

@@ -11,7 +11,7 @@ children_create(int count)
     children =
         region_create(REGION_CHILDREN, sizeof *children + (size_t)count * sizeof *children->slots);
     children->count = count;
-    children->turn = TURN_NOBODY;
+    children->acceptor = ACCEPTOR_NONE;
 }
 
 struct emptiest {
@@ -22,7 +22,7 @@ struct emptiest {
 static void
 consider(struct emptiest *best, int child, unsigned clients)
 {
-    if (best->child == TURN_NOBODY || clients < best->clients)
+    if (best->child == ACCEPTOR_NONE || clients < best->clients)
         *best = (struct emptiest){child, clients};
 }
 
@@ -30,14 +30,14 @@ consider(struct emptiest *best, int child, unsigned clients)
 static int
 pick_with_room(const struct children *table, const struct placement *placement)
 {
-    struct emptiest best = {.child = TURN_NOBODY}, incumbent = {.child = TURN_NOBODY};
+    struct emptiest best = {.child = ACCEPTOR_NONE}, current = {.child = ACCEPTOR_NONE};
     int rank = 0;
 
     for (int i = 0; i < table->count; i++) {
         const struct child_slot *slot = &table->slots[i];
         unsigned clients = slot->clients;
 
-        if (rank >= placement->working_set && best.child != TURN_NOBODY)
+        if (rank >= placement->working_set && best.child != ACCEPTOR_NONE)
             break;
         if (slot->state != CHILD_ACCEPTING || slot->stalled)
             continue;
@@ -45,18 +45,18 @@ pick_with_room(const struct children *table, const struct placement *placement)
         if (clients >= placement->capacity)
             continue;
         consider(&best, i, clients);
-        if (i == placement->incumbent)
-            consider(&incumbent, i, clients);
+        if (i == placement->current)
+            consider(&current, i, clients);
     }
-    if (incumbent.child != TURN_NOBODY && incumbent.clients <= best.clients + placement->slack)
-        return incumbent.child;
+    if (current.child != ACCEPTOR_NONE && current.clients <= best.clients + placement->slack)
+        return current.child;
     return best.child;
 }
 
 static int
 pick_regardless(const struct children *table, const struct placement *placement)
 {
-    struct emptiest accepting = {.child = TURN_NOBODY}, draining = {.child = TURN_NOBODY};
+    struct emptiest accepting = {.child = ACCEPTOR_NONE}, draining = {.child = ACCEPTOR_NONE};
 
     for (int i = 0; i < table->count; i++) {
         const struct child_slot *slot = &table->slots[i];
@@ -64,12 +64,12 @@ pick_regardless(const struct children *table, const struct placement *placement)
 
         if (state != CHILD_ACCEPTING && state != CHILD_DRAINING) {
             if (placement->can_wait)
-                return TURN_NOBODY;
+                return ACCEPTOR_NONE;
         } else if (!slot->stalled) {
             consider(state == CHILD_ACCEPTING ? &accepting : &draining, i, slot->clients);
         }
     }
-    return accepting.child != TURN_NOBODY ? accepting.child : draining.child;
+    return accepting.child != ACCEPTOR_NONE ? accepting.child : draining.child;
 }
 
 int
@@ -77,26 +77,26 @@ children_pick(const struct children *table, const struct placement *placement)
 {
     int child = pick_with_room(table, placement);
 
-    return child != TURN_NOBODY ? child : pick_regardless(table, placement);
+    return child != ACCEPTOR_NONE ? child : pick_regardless(table, placement);
 }
 
 void
-children_ring(int child)
+children_wake(int child)
 {
     pid_t pid = children->slots[child].pid;
 
     if (pid > 0)
-        kill(pid, BELL_SIGNAL);
+        kill(pid, WAKE_SIGNAL);
 }
 
 bool
-children_pass_turn(int from, int to)
+children_move_acceptor(int from, int to)
 {
-    if (from == to || from == TURN_CLOSED ||
-        !atomic_compare_exchange_strong(&children->turn, &from, to))
+    if (from == to || from == ACCEPTOR_CLOSED ||
+        !atomic_compare_exchange_strong(&children->acceptor, &from, to))
         return false;
     if (to >= 0)
-        children_ring(to);
+        children_wake(to);
     return true;
 }
 
@@ -129,20 +129,20 @@ children_total_clients(void)
 }
 
 uint32_t
-children_give_order(void)
+children_signal_control(void)
 {
-    uint32_t order = ++children->orders;
+    uint32_t version = ++children->control_version;
 
     for (int i = 0; i < children->count; i++)
-        children_ring(i);
-    return order;
+        children_wake(i);
+    return version;
 }
 
 int
-children_straggler(uint32_t order)
+children_control_pending(uint32_t version)
 {
     for (int i = 0; i < children->count; i++)
-        if (children_serving(i) && (int32_t)(children->slots[i].obeyed - order) < 0)
+        if (children_serving(i) && (int32_t)(children->slots[i].control_applied - version) < 0)
             return i;
     return -1;
 }

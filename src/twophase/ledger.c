@@ -20,7 +20,7 @@
 #define COPY_BATCH 64 /* slots for each hold of the lock */
 
 struct slot {
-    struct record record;
+    struct ledger_record record;
     struct slot *next; /* in its bucket or free list; the address is the same in every process */
     int child;         /* these three, while it awaits a reply */
     uint32_t life;
@@ -45,7 +45,7 @@ static struct {
 } * ledger;
 
 static int wakeup_fd;
-/* News that this process raises once it has let go of the lock. */
+/* Events that this process raises once it has let go of the lock. */
 static unsigned unsent_events;
 
 static void
@@ -187,11 +187,11 @@ hold(struct slot *slot, const struct ledger_operation *op, int child)
 
 /* Fills a slot that is not yet in use, or returns NULL. */
 static struct slot *
-draft(const struct record *record)
+draft(const struct ledger_record *record)
 {
     struct slot *slot = take_slot(&ledger->tiers[false]);
     bool on_disk = !slot;
-    struct record copy = *record;
+    struct ledger_record copy = *record;
 
     if (on_disk) {
         slot = take_slot(&ledger->tiers[true]);
@@ -261,7 +261,7 @@ drop_earlier(const char *gid, uint64_t id)
 }
 
 void
-ledger_begin_prepare(struct ledger_operation *op, int child, const struct record *record)
+ledger_begin_prepare(struct ledger_operation *op, int child, const struct ledger_record *record)
 {
     lock();
     struct slot *slot = draft(record);
@@ -315,7 +315,7 @@ ledger_begin_finish(struct ledger_operation *op, int child, uint32_t backend)
 
     lock();
     struct slot *slot = find_best(op->gid);
-    struct record *r = slot ? &slot->record : NULL;
+    struct ledger_record *r = slot ? &slot->record : NULL;
     uint32_t flags = r ? r->flags | intent : 0;
 
     op->id = ++ledger->serial;
@@ -392,7 +392,7 @@ ledger_end(const struct ledger_operation *op, enum ledger_outcome outcome)
 }
 
 bool
-ledger_add(const struct record *record)
+ledger_add(const struct ledger_record *record)
 {
     lock();
     struct slot *slot = draft(record);
@@ -405,7 +405,7 @@ ledger_add(const struct record *record)
 }
 
 static struct slot *
-find_unchanged(const struct record *copy)
+find_unchanged(const struct ledger_record *copy)
 {
     struct slot *slot = find(copy->xact.gid, copy->id);
 
@@ -413,7 +413,7 @@ find_unchanged(const struct record *copy)
 }
 
 bool
-ledger_update(const struct record *record)
+ledger_update(const struct ledger_record *record)
 {
     lock();
     struct slot *slot = find_unchanged(record);
@@ -427,7 +427,7 @@ ledger_update(const struct record *record)
 }
 
 bool
-ledger_remove(const struct record *record)
+ledger_remove(const struct ledger_record *record)
 {
     lock();
     struct slot *slot = find_unchanged(record);
@@ -441,12 +441,12 @@ ledger_remove(const struct record *record)
 static void
 copy_batch(struct tier *tier, unsigned first, struct buf *records)
 {
-    buf_reserve(records, COPY_BATCH * sizeof(struct record));
+    buf_reserve(records, COPY_BATCH * sizeof(struct ledger_record));
     lock();
     for (unsigned i = first; i < MIN(first + COPY_BATCH, tier->touched); i++) {
         if (tier->slots[i].record.id) {
             mend(&tier->slots[i]);
-            buf_append(records, &tier->slots[i].record, sizeof(struct record));
+            buf_append(records, &tier->slots[i].record, sizeof(struct ledger_record));
         }
     }
     unlock();
@@ -455,7 +455,7 @@ copy_batch(struct tier *tier, unsigned first, struct buf *records)
 static int
 by_age(const void *left, const void *right)
 {
-    const struct record *a = left, *b = right;
+    const struct ledger_record *a = left, *b = right;
 
     if (a->xact.prepared_at != b->xact.prepared_at)
         return a->xact.prepared_at < b->xact.prepared_at ? -1 : 1;
@@ -470,9 +470,9 @@ ledger_copy(struct buf *records)
             copy_batch(tier, first, records);
     }
 
-    size_t count = buf_len(records) / sizeof(struct record);
+    size_t count = buf_len(records) / sizeof(struct ledger_record);
     if (count > 1)
-        qsort(buf_head(records), count, sizeof(struct record), by_age);
+        qsort(buf_head(records), count, sizeof(struct ledger_record), by_age);
     return count;
 }
 
@@ -481,7 +481,7 @@ ledger_each(ledger_visitor *visit, void *context)
 {
     struct buf copy = {0};
     size_t count = ledger_copy(&copy);
-    const struct record *records = (const void *)buf_head(&copy);
+    const struct ledger_record *records = (const void *)buf_head(&copy);
 
     for (size_t i = 0; i < count; i++)
         visit(context, &records[i].xact);

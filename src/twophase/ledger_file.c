@@ -69,7 +69,7 @@ ledger_file_load(void)
     if (!*file_may_exist)
         set_aside(path, &err);
 
-    const struct record *records = (const void *)buf_head(&decoded);
+    const struct ledger_record *records = (const void *)buf_head(&decoded);
     for (size_t i = 0; i < buf_len(&decoded) / sizeof *records; i++)
         ledger_add(&records[i]);
     buf_free(&contents);

@@ -7,8 +7,8 @@
 #define LEDGER_FILE_VERSION 1
 
 /* ledger_format.c does no I/O. */
-void ledger_encode(const struct record *records, size_t count, struct buf *file);
-/* Appends a struct record for each; or nothing, unless the whole file is good. */
+void ledger_encode(const struct ledger_record *records, size_t count, struct buf *file);
+/* Appends a struct ledger_record for each; or nothing, unless the whole file is good. */
 MUST_CHECK bool ledger_decode(const uint8_t *file, size_t len, struct buf *records,
                               struct error *err);
 

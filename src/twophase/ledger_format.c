@@ -26,7 +26,7 @@ read_u64(struct reader *r)
 }
 
 static void
-put_record(struct buf *file, const struct record *r)
+put_record(struct buf *file, const struct ledger_record *r)
 {
     put_u8(file, (uint8_t)r->xact.state);
     put_u8(file, (uint8_t)r->flags);
@@ -44,7 +44,7 @@ put_record(struct buf *file, const struct record *r)
 }
 
 void
-ledger_encode(const struct record *records, size_t count, struct buf *file)
+ledger_encode(const struct ledger_record *records, size_t count, struct buf *file)
 {
     size_t start = buf_len(file);
 
@@ -64,7 +64,7 @@ read_text(struct reader *in, char *text, size_t size)
 }
 
 static bool
-read_record(struct reader *in, struct record *r)
+read_record(struct reader *in, struct ledger_record *r)
 {
     uint8_t state = read_u8(in);
 
@@ -92,7 +92,7 @@ read_records(struct reader *in, struct buf *records, struct error *err)
     uint32_t count = read_u32(in);
 
     for (uint32_t i = 0; i < count; i++) {
-        struct record r = {0};
+        struct ledger_record r = {0};
 
         if (!read_record(in, &r))
             return error_set(err, "", "record %u of %u is not valid", i + 1, count);

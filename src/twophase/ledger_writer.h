@@ -23,7 +23,7 @@ enum record_flag {
     RECORD_ALL_FLAGS = (1 << 5) - 1,
 };
 
-struct record {
+struct ledger_record {
     struct xact xact;
     uint32_t flags;
     uint32_t timeline; /* of xact.node; 0 if unknown */
@@ -38,7 +38,7 @@ struct record {
 };
 
 static inline bool
-record_awaits_reply(const struct record *r)
+record_awaits_reply(const struct ledger_record *r)
 {
     return r->xact.state == XACT_PREPARING || r->xact.state == XACT_FINISHING;
 }
@@ -64,20 +64,21 @@ enum ledger_outcome {
 };
 
 /* Each takes an operation whose gid and success are set. */
-void ledger_begin_prepare(struct ledger_operation *op, int child, const struct record *record);
+void ledger_begin_prepare(struct ledger_operation *op, int child,
+                          const struct ledger_record *record);
 /* Returns the record's flags, or 0 if there is none. */
 uint32_t ledger_begin_finish(struct ledger_operation *op, int child, uint32_t backend);
 void ledger_end(const struct ledger_operation *op, enum ledger_outcome outcome);
 /* Adds flags to every record that this backend prepared. */
 void ledger_add_flags(uint32_t backend, uint32_t flags);
 
-/* For the monitor. Appends a struct record for each, oldest first, and returns how many. */
+/* For the monitor. Appends a struct ledger_record for each, oldest first, and returns how many. */
 size_t ledger_copy(struct buf *records);
 /* False if there is no room. */
-bool ledger_add(const struct record *record);
+bool ledger_add(const struct ledger_record *record);
 /* Both take a copy, and return false if the record has changed since that was made. */
-bool ledger_update(const struct record *record);
-bool ledger_remove(const struct record *record);
+bool ledger_update(const struct ledger_record *record);
+bool ledger_remove(const struct ledger_record *record);
 
 enum ledger_event {
     LEDGER_EVENT_IN_DOUBT = 1 << 0, /* the server should be asked */

@@ -26,14 +26,14 @@ by_number(const void *left, const void *right)
 }
 
 static bool
-failed_over(const struct record *r, const struct xact_listing *s)
+failed_over(const struct ledger_record *r, const struct xact_listing *s)
 {
     return r->xact.node != s->node || (r->timeline && s->timeline && r->timeline != s->timeline);
 }
 
 /* NULL too if the identifier now belongs to another transaction. */
 static struct server_xact *
-counterpart(const struct record *r, const struct xact_listing *s)
+counterpart(const struct ledger_record *r, const struct xact_listing *s)
 {
     struct server_xact key = {.gid = r->xact.gid};
     struct server_xact *found =
@@ -43,7 +43,7 @@ counterpart(const struct record *r, const struct xact_listing *s)
 }
 
 static bool
-may_still_be_running(const struct record *r, const struct xact_listing *s)
+may_still_be_running(const struct ledger_record *r, const struct xact_listing *s)
 {
     if (r->xact.state != XACT_IN_DOUBT || failed_over(r, s) ||
         s->asked - r->changed > BACKEND_EXIT_TIMEOUT)
@@ -56,7 +56,7 @@ may_still_be_running(const struct record *r, const struct xact_listing *s)
 }
 
 static void
-report(enum log_level level, const struct record *r, const char *what, const char *detail,
+report(enum log_level level, const struct ledger_record *r, const char *what, const char *detail,
        const char *hint)
 {
     const struct xact *x = &r->xact;
@@ -72,7 +72,7 @@ report(enum log_level level, const struct record *r, const char *what, const cha
 }
 
 static void
-confirm(struct record *r, const struct server_xact *found, const struct xact_listing *s)
+confirm(struct ledger_record *r, const struct server_xact *found, const struct xact_listing *s)
 {
     enum xact_state was = r->xact.state;
 
@@ -90,7 +90,7 @@ confirm(struct record *r, const struct server_xact *found, const struct xact_lis
 }
 
 static void
-declare_missing(struct record *r, const struct xact_listing *s)
+declare_missing(struct ledger_record *r, const struct xact_listing *s)
 {
     r->changed = s->asked;
     r->xact.state = XACT_MISSING;
@@ -106,7 +106,7 @@ declare_missing(struct record *r, const struct xact_listing *s)
 }
 
 static void
-reconcile_absent(struct record *r, const struct xact_listing *s)
+reconcile_absent(struct ledger_record *r, const struct xact_listing *s)
 {
     if (r->xact.state == XACT_MISSING) {
         if (s->asked - r->changed > MISSING_LIFETIME)
@@ -123,7 +123,7 @@ reconcile_absent(struct record *r, const struct xact_listing *s)
 
 /* Confirms, removes or marks as missing one record. Returns whether it is still in doubt. */
 static bool
-reconcile_record(struct record *r, const struct xact_listing *s)
+reconcile_record(struct ledger_record *r, const struct xact_listing *s)
 {
     struct server_xact *found = counterpart(r, s);
 
@@ -144,7 +144,7 @@ reconcile_record(struct record *r, const struct xact_listing *s)
 static void
 adopt(const struct server_xact *x, const struct xact_listing *s)
 {
-    struct record r = {
+    struct ledger_record r = {
         .xact = {.node = s->node, .prepared_at = x->prepared_at, .state = XACT_PREPARED},
         .flags = RECORD_WAS_PREPARED | RECORD_CHANGES_SCHEMA,
         .timeline = s->timeline,
@@ -187,7 +187,7 @@ adopt_unrecorded(const struct xact_listing *s, struct buf *unrecorded)
 
 /* Of the records with one identifier, the server's transaction goes to the first by this order. */
 static int
-precedence(const struct record *r)
+precedence(const struct ledger_record *r)
 {
     if (r->xact.state == XACT_MISSING)
         return 2;
@@ -199,14 +199,14 @@ reconcile(struct xact_listing *s, struct buf *unrecorded)
 {
     struct buf copy = {0};
     size_t count = ledger_copy(&copy);
-    const struct record *records = (const void *)buf_head(&copy);
+    const struct ledger_record *records = (const void *)buf_head(&copy);
     bool unsettled = false;
 
     if (s->xact_count > 0)
         qsort(s->xacts, s->xact_count, sizeof *s->xacts, by_gid);
     for (int rank = 0; rank <= 2; rank++) {
         for (size_t i = 0; i < count; i++) {
-            struct record r = records[i];
+            struct ledger_record r = records[i];
 
             if (precedence(&r) == rank)
                 unsettled |= reconcile_record(&r, s);

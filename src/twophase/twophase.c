@@ -25,7 +25,7 @@ static void
 begin_prepare(const struct twophase_sender *s, struct ledger_operation *op)
 {
     struct node_details node;
-    struct record r = {
+    struct ledger_record r = {
         .xact = {.client_port = s->port, .node = s->node, .prepared_at = ledger_clock()},
         .backend = s->backend,
     };

@@ -81,10 +81,10 @@ warn_of_old_ones(void)
 {
     struct buf copy = {0};
     size_t count = ledger_copy(&copy);
-    struct record *records = (void *)buf_head(&copy);
+    struct ledger_record *records = (void *)buf_head(&copy);
 
     for (size_t i = 0; i < count; i++) {
-        struct record *r = &records[i];
+        struct ledger_record *r = &records[i];
         usec_t age = xact_age(&r->xact);
 
         if (r->xact.state == XACT_MISSING || record_awaits_reply(r) ||
@@ -174,7 +174,8 @@ twophase_checkpoint_stop(void)
     timer_stop(&write_gap);
     twophase_query_stop();
     /* The children were told to stop at the same moment, and their clients can still prepare. */
-    while (children->turn == TURN_CLOSED && children_total_clients() > 0 && clock_now() < deadline)
+    while (children->acceptor == ACCEPTOR_CLOSED && children_total_clients() > 0 &&
+           clock_now() < deadline)
         poll(NULL, 0, 1);
     finish_writing();
     if (!ledger_file_busy()) {

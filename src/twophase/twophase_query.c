@@ -26,7 +26,7 @@ enum column {
     COLUMN_COUNT,
 };
 
-/* The branches run in order, as struct sighting requires. Any role may run it. */
+/* The branches run in order, as struct xact_listing requires. Any role may run it. */
 static const char listing_sql[] =
     "SELECT 'limit', pg_catalog.current_setting('max_prepared_transactions'), '', '', '', 0"
     " WHERE NOT pg_catalog.pg_is_in_recovery()"

@@ -20,8 +20,8 @@ check(const uint8_t *file, size_t len)
     struct error err;
 
     if (ledger_decode(file, len, &records, &err)) {
-        ledger_encode((const void *)buf_head(&records), buf_len(&records) / sizeof(struct record),
-                      &again);
+        ledger_encode((const void *)buf_head(&records),
+                      buf_len(&records) / sizeof(struct ledger_record), &again);
         assert(buf_len(&again) == len && memcmp(buf_head(&again), file, len) == 0);
     } else {
         assert(buf_len(&records) == 0 && err.message[0]);

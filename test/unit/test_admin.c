@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "admin/petition.h"
+#include "admin/request.h"
 #include "base/text.h"
 #include "cluster/cluster.h"
 #include "shared/pauses.h"

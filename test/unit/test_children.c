@@ -28,7 +28,7 @@ test_pick(void **state)
 {
     static const struct {
         const char *picture;
-        int incumbent;
+        int current;
         unsigned slack;
         int expected;
     } cases[] = {
@@ -41,15 +41,15 @@ test_pick(void **state)
         {"5411", 2, 0, 1},
         {"d210", 0, 0, 2},
         {"7656", 0, 0, 2},
-        {"d..d", 0, 0, TURN_NOBODY},
-        {"555.", 0, 0, TURN_NOBODY},
+        {"d..d", 0, 0, ACCEPTOR_NONE},
+        {"555.", 0, 0, ACCEPTOR_NONE},
         {"dd", 1, 0, 0},
         {"d9", 0, 0, 1},
     };
 
     (void)state;
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        struct placement placement = {2, 5, cases[i].incumbent, cases[i].slack, true};
+        struct placement placement = {2, 5, cases[i].current, cases[i].slack, true};
 
         arrange(cases[i].picture);
         if (children_pick(children, &placement) != cases[i].expected)
@@ -65,11 +65,11 @@ test_a_closed_turn_stays_closed(void **state)
 {
     (void)state;
     arrange("00");
-    assert_true(children_pass_turn(TURN_NOBODY, 1));
-    assert_false(children_pass_turn(TURN_NOBODY, 0));
-    children->turn = TURN_CLOSED;
-    assert_false(children_pass_turn(1, 0));
-    assert_false(children_pass_turn(TURN_CLOSED, 0));
+    assert_true(children_move_acceptor(ACCEPTOR_NONE, 1));
+    assert_false(children_move_acceptor(ACCEPTOR_NONE, 0));
+    children->acceptor = ACCEPTOR_CLOSED;
+    assert_false(children_move_acceptor(1, 0));
+    assert_false(children_move_acceptor(ACCEPTOR_CLOSED, 0));
 }
 
 static void
@@ -101,7 +101,7 @@ test_strategies(void **state)
         {"process_management_strategy = lazy", 300, 20, 3},
         {"scale_down_delay = 2", 2, 2, 3},
     };
-    int victims[LARGEST_CUT];
+    int victims[MAX_RETIRED_AT_ONCE];
 
     (void)state;
     arrange("000000000000000000000000000000");
@@ -121,7 +121,7 @@ static void
 test_victims_are_empty_and_hold_least(void **state)
 {
     struct surplus_clock clock = {0};
-    int victims[LARGEST_CUT];
+    int victims[MAX_RETIRED_AT_ONCE];
 
     (void)state;
     config_use_text("min_spare_children = 1\nmax_spare_children = 2", NULL);

@@ -57,7 +57,7 @@ static struct ledger_operation
 send_prepare(const char *gid, const char *user)
 {
     struct ledger_operation op = {.gid = gid, .success = LEDGER_PREPARED};
-    struct record r = {.xact.prepared_at = 1, .timeline = 1, .backend = BACKEND};
+    struct ledger_record r = {.xact.prepared_at = 1, .timeline = 1, .backend = BACKEND};
 
     copy_text(r.xact.gid, sizeof r.xact.gid, gid);
     copy_text(r.xact.user, sizeof r.xact.user, user);
@@ -310,7 +310,7 @@ literals_are_plain_ascii(void **state)
     buf_free(&sql);
 }
 
-static const struct record sample = {
+static const struct ledger_record sample = {
     .xact = {"gid", "db", "user", "::1", "app", 54321, 127, 1700000000123456, XACT_MISSING, false},
     .flags = RECORD_ALL_FLAGS,
     .timeline = 3,
@@ -329,7 +329,7 @@ a_file_keeps_every_field(void **state)
     assert_true(ledger_decode(buf_head(&file), buf_len(&file), &records, &err));
     assert_int_equal(buf_len(&records), sizeof sample);
 
-    const struct record *r = (const void *)buf_head(&records);
+    const struct ledger_record *r = (const void *)buf_head(&records);
     assert_memory_equal(r, &sample, offsetof(struct xact, on_disk));
     assert_memory_equal(&r->flags, &sample.flags, 4 * sizeof(uint32_t));
     buf_free(&file);
@@ -351,7 +351,7 @@ refuse(const uint8_t *bytes, size_t len, const char *reason)
 static void
 any_damage_is_noticed(void **state)
 {
-    const struct record two[] = {sample, sample};
+    const struct ledger_record two[] = {sample, sample};
     struct buf file = {0};
 
     (void)state;

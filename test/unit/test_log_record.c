@@ -20,8 +20,8 @@ static const struct log_record sample = {
 static void
 test_a_reader_may_start_anywhere(void **state)
 {
-    char encoded[RECORD_LIMIT];
-    size_t len = record_encode(&sample, encoded);
+    char encoded[LOG_RECORD_LIMIT];
+    size_t len = log_record_encode(&sample, encoded);
 
     (void)state;
     for (size_t lost = 1; lost <= len; lost++) {
@@ -30,12 +30,12 @@ test_a_reader_may_start_anywhere(void **state)
 
         buf_append(&stream, encoded + lost, len - lost);
         for (size_t i = 0; i < len; i++) {
-            assert_false(record_decode(&stream, &record));
+            assert_false(log_record_decode(&stream, &record));
             buf_append(&stream, encoded + i, 1);
         }
-        assert_true(record_decode(&stream, &record));
+        assert_true(log_record_decode(&stream, &record));
         assert_int_equal(record.time, sample.time);
-        for (int i = 0; i < RECORD_TEXTS; i++)
+        for (int i = 0; i < LOG_TEXT_COUNT; i++)
             assert_string_equal(record.texts[i], sample.texts[i]);
         buf_free(&stream);
     }
@@ -44,16 +44,16 @@ test_a_reader_may_start_anywhere(void **state)
 static void
 test_long_texts_are_cut(void **state)
 {
-    static char text[2 * RECORD_LIMIT];
+    static char text[2 * LOG_RECORD_LIMIT];
     struct log_record record = sample;
-    char encoded[RECORD_LIMIT];
+    char encoded[LOG_RECORD_LIMIT];
 
     (void)state;
     memset(text, 'x', sizeof text - 1);
-    for (int i = 0; i < RECORD_TEXTS; i++)
+    for (int i = 0; i < LOG_TEXT_COUNT; i++)
         record.texts[i] = text;
-    assert_int_equal(record_encode(&record, encoded), RECORD_LIMIT);
-    assert_int_equal(encoded[RECORD_LIMIT - 1], 0);
+    assert_int_equal(log_record_encode(&record, encoded), LOG_RECORD_LIMIT);
+    assert_int_equal(encoded[LOG_RECORD_LIMIT - 1], 0);
 }
 
 static void
@@ -62,7 +62,7 @@ expect_lines(const char *settings, const char *expected)
     struct buf out = {0};
 
     config_use_text(settings, NULL);
-    record_format(&sample, conf, &out);
+    log_record_format(&sample, conf, &out);
     assert_string_equal(buf_text(&out), expected);
     buf_free(&out);
 }

@@ -1,7 +1,7 @@
 /* pcp.h - what the files behind the PCP port share */
 #pragma once
 
-#include "admin/job.h"
+#include "admin/execution.h"
 #include "admin/peer.h"
 
 struct pcp_peer {
@@ -9,7 +9,7 @@ struct pcp_peer {
     bool salted;
     uint8_t salt[PCP_SALT_SIZE];
     char user[NAME_SIZE];
-    struct job *job;
+    struct execution *execution;
     char reply_type; /* for the command that is running */
 };
 
@@ -18,5 +18,5 @@ bool pcp_needs_password(void);
 MUST_CHECK bool pcp_check_login(const struct pcp_peer *p, const char *user, const char *token,
                                 struct error *err);
 
-/* pcp_reply.c: the answer to a view's petition, in the messages of this type */
-void pcp_put_view(struct buf *out, char type, const struct petition *petition);
+/* pcp_reply.c: the answer to a view's request, in the messages of this type */
+void pcp_put_view(struct buf *out, char type, const struct admin_request *request);

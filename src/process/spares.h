@@ -4,11 +4,11 @@
 #include "config/config.h"
 #include "shared/children.h"
 
-#define LARGEST_CUT 8
+#define MAX_RETIRED_AT_ONCE 8
 
 /* How long there have been too many spares. Start from zero. */
 struct surplus_clock {
-    usec_t next_cut; /* 0 while there is no surplus */
+    usec_t next_retirement; /* 0 while there is no surplus */
 };
 
 /* How many children dynamic mode lacks. */
@@ -17,4 +17,4 @@ int spares_wanted(const struct children *table, const struct config *config, int
 
 /* Fills victims with the children to retire now, and returns how many they are. */
 int spares_to_retire(const struct children *table, const struct config *config, int working_set,
-                     struct surplus_clock *clock, usec_t now, int victims[LARGEST_CUT]);
+                     struct surplus_clock *clock, usec_t now, int victims[MAX_RETIRED_AT_ONCE]);

@@ -1,4 +1,4 @@
-/* talk.c - one command over one PCP connection */
+/* pcp_client.c - one command over one PCP connection */
 #include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include "ctl/ctl.h"
 #include "wire/message.h"
 
-#define PATIENCE_SECONDS 75 /* the daemon is never silent for this long */
+#define TIMEOUT_SECONDS 75 /* the daemon is never silent for this long */
 #define READ_SIZE 65536
 #define MESSAGE_LIMIT (1 << 20)
 
@@ -23,7 +23,7 @@ static struct {
 static bool
 try_address(const struct sockaddr *address, socklen_t len)
 {
-    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    const struct timeval patience = {.tv_sec = TIMEOUT_SECONDS};
 
     line.fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (line.fd < 0)
@@ -95,7 +95,7 @@ send_output(void)
 }
 
 static _Noreturn void
-unintelligible(void)
+fail_bad_reply(void)
 {
     ctl_fail(EXIT_FAILURE, "the reply makes no sense: is this pgproxy's pcp_port?");
 }
@@ -119,7 +119,7 @@ receive(char type)
 
     for (enum frame frame; (frame = message_peek(&line.in, &m)) != FRAME_WHOLE;) {
         if (frame == FRAME_BAD || (frame == FRAME_PART && m.size > MESSAGE_LIMIT))
-            unintelligible();
+            fail_bad_reply();
 
         ssize_t got = recv(line.fd, buf_reserve(&line.in, READ_SIZE), READ_SIZE, 0);
         if (got < 0 && errno == EINTR)
@@ -136,7 +136,7 @@ receive(char type)
     if (m.type == 'E')
         report_refusal(&m);
     if (m.type != type)
-        unintelligible();
+        fail_bad_reply();
     return message_body(&m);
 }
 
@@ -157,7 +157,8 @@ log_in(const struct invocation *call)
 
     struct reader r = ask('Y', 'y');
     if (strcmp(read_string(&r, NULL), "trust") != 0) {
-        /* The daemon would not wait for somebody to type. */
+        /* The daemon limits the time for a login, so it would not wait while a password is typed.
+         */
         close(line.fd);
 
         char *password = password_find(call);
@@ -169,7 +170,7 @@ log_in(const struct invocation *call)
 
     const uint8_t *salt = read_bytes(&r, PCP_SALT_SIZE);
     if (!salt)
-        unintelligible();
+        fail_bad_reply();
     pcp_token(stored, call->user, salt, token);
 
     size_t mark = put_begin(&line.out, 'R');
@@ -188,21 +189,21 @@ take_view(struct answer *answer, struct reader *r)
     const struct verb *view = verb_named(name, len);
 
     if (!view || answer->part_count == MAX_PARTS)
-        unintelligible();
+        fail_bad_reply();
 
     struct part *part = &answer->parts[answer->part_count++];
     part->view = view;
     part->columns = xstrdup(read_string(r, NULL));
     report_columns(part->columns, &part->table);
     if (part->table.column_count == 0 || part->table.column_count > MAX_COLUMNS)
-        unintelligible();
+        fail_bad_reply();
 }
 
 static void
 take_row(struct answer *answer, struct reader *r)
 {
     if (answer->part_count == 0)
-        unintelligible();
+        fail_bad_reply();
 
     struct table *t = &answer->parts[answer->part_count - 1].table;
     for (unsigned i = 0; i < t->column_count; i++)
@@ -210,13 +211,13 @@ take_row(struct answer *answer, struct reader *r)
 }
 
 void
-talk(const struct invocation *call, struct answer *answer)
+pcp_client_run(const struct invocation *call, struct answer *answer)
 {
     line.debug = call->debug;
     log_in(call);
 
     size_t mark = put_begin(&line.out, 'Q');
-    buf_append(&line.out, buf_head(&call->request), buf_len(&call->request));
+    buf_append(&line.out, buf_head(&call->request_body), buf_len(&call->request_body));
     put_end(&line.out, mark);
     send_output();
     for (;;) {
@@ -235,6 +236,6 @@ talk(const struct invocation *call, struct answer *answer)
             answer->result = xstrdup(read_string(&r, NULL));
     }
     if (!answer->result && answer->part_count == 0)
-        unintelligible();
+        fail_bad_reply();
     close(line.fd);
 }

@@ -1,22 +1,23 @@
-/* job.h - commands that change something, and may have to wait for it */
+/* execution.h - commands that change something, and may have to wait for it */
 #pragma once
 
-#include "admin/petition.h"
+#include "admin/request.h"
 #include "shared/pauses.h"
 
-struct job;
+struct execution;
 
-/* Neither is called from inside job_start(). */
-struct job_listener {
+/* Neither is called from inside execution_start(). */
+struct execution_listener {
     void (*progress)(void *context, const char *text);
-    /* One of result and err is NULL. The job is over. */
+    /* One of result and err is NULL. The execution is over. */
     void (*done)(void *context, const char *result, const struct error *err);
     void *context;
 };
 
-struct job *job_start(const struct petition *petition, struct job_listener listener);
+struct execution *execution_start(const struct admin_request *request,
+                                  struct execution_listener listener);
 /* Nobody is listening any more. A drain is called off; anything else runs to its end. */
-void job_abandon(struct job *job);
+void execution_abandon(struct execution *execution);
 
 /* pausing.c: the writer's side of shared/pauses.h */
 
@@ -28,4 +29,4 @@ bool pausing_in_force(const struct pause *pause);
 /* Lifts the pauses of this scope, or all if it is NULL. Returns how many they were. */
 int pausing_lift(const struct pause *scope);
 /* Whether every child and the monitor know of the last change; if not, says who does not. */
-bool pausing_known(struct buf *laggard);
+bool pausing_known(struct buf *pending);

@@ -1,5 +1,5 @@
-/* petition.c - the commands' options and the login token, which both ends of PCP share */
-#include "admin/petition.h"
+/* request.c - the commands' options and the login token, which both ends of PCP share */
+#include "admin/request.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -12,7 +12,7 @@
 #define DEFAULT_HOLD (120 * SECOND)
 #define LONGEST_SECONDS 86400
 
-const struct petition_option petition_options[] = {
+const struct admin_option admin_options[] = {
     {'n', 'n', "node-id", "ID", "the node"},
     {'a', 'a', "all", NULL, "all nodes; or empty rows too"},
     {'P', 'P', "process-id", "PID", "only this child"},
@@ -30,13 +30,13 @@ const struct petition_option petition_options[] = {
 };
 
 void
-petition_init(struct petition *petition, const struct verb *verb)
+admin_request_init(struct admin_request *request, const struct verb *verb)
 {
-    *petition = (struct petition){.verb = verb,
-                                  .node = NO_NODE,
-                                  .stop_signal = SIGTERM,
-                                  .timeout = DEFAULT_TIMEOUT,
-                                  .hold = DEFAULT_HOLD};
+    *request = (struct admin_request){.verb = verb,
+                                      .node = NO_NODE,
+                                      .stop_signal = SIGTERM,
+                                      .timeout = DEFAULT_TIMEOUT,
+                                      .hold = DEFAULT_HOLD};
 }
 
 static bool
@@ -69,51 +69,51 @@ abbreviates(const char *value, const char *word)
 }
 
 static bool
-set_mode(struct petition *petition, const char *value, struct error *err)
+set_mode(struct admin_request *request, const char *value, struct error *err)
 {
     if (abbreviates(value, "smart"))
-        petition->stop_signal = SIGTERM;
+        request->stop_signal = SIGTERM;
     else if (abbreviates(value, "fast") || abbreviates(value, "immediate"))
-        petition->stop_signal = SIGINT;
+        request->stop_signal = SIGINT;
     else
         return invalid("smart, fast or immediate", value, err);
     return true;
 }
 
 bool
-petition_set(struct petition *petition, char letter, const char *value, struct error *err)
+admin_request_set(struct admin_request *request, char letter, const char *value, struct error *err)
 {
-    const struct verb *verb = petition->verb;
+    const struct verb *verb = request->verb;
 
     if (!letter || !verb->options || !strchr(verb->options, letter))
         return error_set(err, SQLSTATE_SYNTAX_ERROR, "%s has no such option", verb->name);
-    petition->all |= letter == 'a';
-    petition->gracefully |= letter == 'g';
-    petition->switchover |= letter == 'S';
+    request->all |= letter == 'a';
+    request->gracefully |= letter == 'g';
+    request->switchover |= letter == 'S';
     switch (letter) {
     case 'n':
-        return parse_integer(value, 0, INT_MAX, &petition->node, err) ||
+        return parse_integer(value, 0, INT_MAX, &request->node, err) ||
                invalid("a node id", value, err);
     case 'P':
-        return set_pid(value, 0, &petition->process, err);
+        return set_pid(value, 0, &request->process, err);
     case 'k':
-        return set_pid(value, 1, &petition->client_pid, err) &&
-               set_pid(value, 1, &petition->server_pid, err);
+        return set_pid(value, 1, &request->client_pid, err) &&
+               set_pid(value, 1, &request->server_pid, err);
     case 'c':
-        return set_pid(value, 1, &petition->client_pid, err);
+        return set_pid(value, 1, &request->client_pid, err);
     case 'B':
-        return set_pid(value, 1, &petition->server_pid, err);
+        return set_pid(value, 1, &request->server_pid, err);
     case 't':
-        return set_seconds(value, &petition->timeout, err);
+        return set_seconds(value, &request->timeout, err);
     case 'H':
-        return set_seconds(value, &petition->hold, err);
+        return set_seconds(value, &request->hold, err);
     case 'm':
-        return set_mode(petition, value, err);
+        return set_mode(request, value, err);
     case 's':
         return abbreviates(value, "local") || abbreviates(value, "cluster") ||
                invalid("local or cluster", value, err);
     case 'D':
-        return (value[0] && copy_text(petition->database, sizeof petition->database, value)) ||
+        return (value[0] && copy_text(request->database, sizeof request->database, value)) ||
                invalid("a database's name", value, err);
     default:
         return true;
@@ -121,23 +121,23 @@ petition_set(struct petition *petition, char letter, const char *value, struct e
 }
 
 bool
-petition_check(const struct petition *petition, struct error *err)
+admin_request_check(const struct admin_request *request, struct error *err)
 {
-    enum action action = petition->verb->action;
-    bool has_node = petition->node != NO_NODE;
+    enum action action = request->verb->action;
+    bool has_node = request->node != NO_NODE;
     const char *complaint = NULL;
 
     if (!has_node &&
         (action == ACTION_ATTACH || action == ACTION_DETACH || action == ACTION_PROMOTE))
         complaint = "needs a node id";
-    else if (action == ACTION_KILL && !petition->client_pid && !petition->server_pid)
+    else if (action == ACTION_KILL && !request->client_pid && !request->server_pid)
         complaint = "needs a process id";
-    else if (has_node && petition->database[0])
+    else if (has_node && request->database[0])
         complaint = "takes a node or a database, not both";
-    else if (has_node && petition->all)
+    else if (has_node && request->all)
         complaint = "takes a node or --all, not both";
     return !complaint ||
-           error_set(err, SQLSTATE_SYNTAX_ERROR, "%s %s", petition->verb->name, complaint);
+           error_set(err, SQLSTATE_SYNTAX_ERROR, "%s %s", request->verb->name, complaint);
 }
 
 void

@@ -1,5 +1,5 @@
 /*
- * petition.h - a command with its options, and how pgproxyctl sends one over PCP
+ * request.h - a command with its options, and how pgproxyctl sends one over PCP
  *
  * Beyond Pgpool-II's messages the port takes two more. Fields are NUL-terminated.
  *   Y                       y "trust" or "password": whether this connection will need one
@@ -17,7 +17,7 @@
 #define MD5_HEX_SIZE 33
 #define PCP_SALT_SIZE 4
 
-struct petition {
+struct admin_request {
     const struct verb *verb;
     int node;                   /* or NO_NODE */
     int process;                /* a child's pid, or 0 */
@@ -28,7 +28,7 @@ struct petition {
     char database[NAME_SIZE];
 };
 
-struct petition_option {
+struct admin_option {
     char letter;      /* in the table of verbs, and on the wire */
     char flag;        /* on the command line, or 0 */
     const char *name; /* NULL if it can only be an operand */
@@ -36,13 +36,13 @@ struct petition_option {
     const char *help;
 };
 
-extern const struct petition_option petition_options[]; /* ends with a letter of 0 */
+extern const struct admin_option admin_options[]; /* ends with a letter of 0 */
 
-void petition_init(struct petition *petition, const struct verb *verb);
-MUST_CHECK bool petition_set(struct petition *petition, char letter, const char *value,
-                             struct error *err);
+void admin_request_init(struct admin_request *request, const struct verb *verb);
+MUST_CHECK bool admin_request_set(struct admin_request *request, char letter, const char *value,
+                                  struct error *err);
 /* Whether the options are complete and agree with each other. */
-MUST_CHECK bool petition_check(const struct petition *petition, struct error *err);
+MUST_CHECK bool admin_request_check(const struct admin_request *request, struct error *err);
 
 /* Lower-case hex of the MD5 of the two, one after the other. Random if OpenSSL has no MD5. */
 void pcp_digest(const char *text, const void *more, size_t more_len, char hex[MD5_HEX_SIZE]);

@@ -1,10 +1,10 @@
 /*
- * refusal.c - telling a client that the child has no descriptor for it
+ * fd_exhaustion.c - telling a client that the child has no descriptor for it
  *
  * The error has to follow the client's startup packet: libpq hides one that answers its request
  * for TLS, and closing a socket that has unread bytes resets it.
  */
-#include "process/refusal.h"
+#include "process/fd_exhaustion.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@
 #include "wire/startup.h"
 
 #define RESERVE_SIZE 4
-#define PATIENCE SECOND
+#define STARTUP_TIMEOUT SECOND
 #define WARNING_INTERVAL (10 * SECOND)
 #define CODE_END 8 /* a first packet starts with its length and its code */
 
@@ -30,14 +30,14 @@ static int reserve[RESERVE_SIZE];
 static int reserve_count;
 
 void
-refusal_fill_reserve(void)
+fd_reserve_fill(void)
 {
     while (reserve_count < RESERVE_SIZE && (reserve[reserve_count] = eventfd(0, EFD_CLOEXEC)) >= 0)
         reserve_count++;
 }
 
 bool
-refusal_draw_reserve(void)
+fd_reserve_release(void)
 {
     if (reserve_count == 0)
         return false;
@@ -47,7 +47,7 @@ refusal_draw_reserve(void)
 
 /* Returns the socket. */
 static int
-dismantle(struct refusal *refusal)
+refusal_free(struct refusal *refusal)
 {
     int fd = event_get_fd(&refusal->readable);
 
@@ -61,7 +61,7 @@ static void
 send_refusal(struct refusal *refusal)
 {
     static usec_t next_warning;
-    int fd = dismantle(refusal);
+    int fd = refusal_free(refusal);
     struct buf out = {0};
     struct error err;
 
@@ -73,7 +73,7 @@ send_refusal(struct refusal *refusal)
     send(fd, buf_head(&out), buf_len(&out), MSG_NOSIGNAL);
     buf_free(&out);
     close(fd);
-    refusal_fill_reserve();
+    fd_reserve_fill();
     if (clock_now() >= next_warning) {
         next_warning = clock_now() + WARNING_INTERVAL;
         log_failure(LEVEL_WARNING, NULL, &err);
@@ -86,7 +86,7 @@ admit_cancel(struct refusal *refusal)
     struct sockaddr_storage peer = {0};
     socklen_t len = sizeof peer;
     admission *admit = refusal->admit;
-    int fd = dismantle(refusal);
+    int fd = refusal_free(refusal);
 
     getpeername(fd, (struct sockaddr *)&peer, &len);
     admit(fd, (struct sockaddr *)&peer, len);
@@ -120,12 +120,12 @@ on_deadline(struct timer *timer)
 }
 
 void
-refusal_begin(int fd, admission *admit)
+fd_exhaustion_refuse(int fd, admission *admit)
 {
     struct refusal *refusal = xcalloc(1, sizeof *refusal);
 
     refusal->admit = admit;
     event_assign(&refusal->readable, loop_base, fd, EV_READ | EV_PERSIST, on_readable, refusal);
     event_add(&refusal->readable, NULL);
-    timer_start(&refusal->deadline, PATIENCE, on_deadline);
+    timer_start(&refusal->deadline, STARTUP_TIMEOUT, on_deadline);
 }

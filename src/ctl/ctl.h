@@ -1,7 +1,7 @@
 /* ctl.h - pgproxyctl. It is short-lived and blocks; a failure prints its cause and exits. */
 #pragma once
 
-#include "admin/petition.h"
+#include "admin/request.h"
 
 #define EXIT_USAGE 2
 #define DEFAULT_SOCKET_DIR "/tmp"
@@ -12,8 +12,8 @@ struct invocation {
     bool as_pcp; /* called through a link named after one of Pgpool-II's programs */
     const char *host, *port, *user;
     bool never_prompt, always_prompt, verbose, debug, json;
-    struct petition petition;
-    struct buf request; /* the body of the Q message */
+    struct admin_request request;
+    struct buf request_body; /* the body of the Q message */
 };
 
 struct answer {
@@ -34,8 +34,8 @@ void arguments_parse(int argc, char **argv, struct invocation *call);
 /* password.c: the result is the caller's, and empty if there is none to be had */
 char *password_find(const struct invocation *call);
 
-/* talk.c */
-void talk(const struct invocation *call, struct answer *answer);
+/* pcp_client.c: sends the request and reads the whole answer */
+void pcp_client_run(const struct invocation *call, struct answer *answer);
 
 /* print.c and print_pcp.c */
 void print_tables(const struct invocation *call, const struct answer *answer);
