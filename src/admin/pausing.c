@@ -72,7 +72,8 @@ pausing_begin(struct pause *pause, struct error *err)
     pauses_read(&list);
     pause->serial = (uint64_t)now;
     for (struct pause *old = list.items; old < list.items + MAX_PAUSES; old++) {
-        bool same_kind = same_scope(old, pause) && old->suspends_failover == pause->suspends_failover;
+        bool same_kind =
+            same_scope(old, pause) && old->suspends_failover == pause->suspends_failover;
 
         pause->serial = MAX(pause->serial, old->serial + 1);
         if (old->until > now ? same_kind : !place)

@@ -117,7 +117,7 @@ on_done(void *context, const char *result, const struct error *err)
 
 static bool
 read_pgpool_message(struct pcp_peer *p, const struct pgpool_message *pgpool, struct reader r,
-             struct admin_request *request, struct error *err)
+                    struct admin_request *request, struct error *err)
 {
     char value[32];
     size_t len = 0;
@@ -138,7 +138,8 @@ read_pgpool_message(struct pcp_peer *p, const struct pgpool_message *pgpool, str
 }
 
 static bool
-read_own_message(struct pcp_peer *p, struct reader r, struct admin_request *request, struct error *err)
+read_own_message(struct pcp_peer *p, struct reader r, struct admin_request *request,
+                 struct error *err)
 {
     size_t len;
     const char *name = read_string(&r, &len);
@@ -202,7 +203,7 @@ take_command(struct pcp_peer *p, const struct message *m)
         pgpool = pgpool_messages[i].type == m->type ? &pgpool_messages[i] : pgpool;
     if (pgpool || m->type == 'Q') {
         if (pgpool ? read_pgpool_message(p, pgpool, message_body(m), &request, &err)
-                    : read_own_message(p, message_body(m), &request, &err))
+                   : read_own_message(p, message_body(m), &request, &err))
             carry_out(p, &request);
         else
             put_failure(p, false, &err);
