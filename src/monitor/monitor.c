@@ -183,7 +183,7 @@ on_update(struct deferred *d)
         timer_start(&m->tick, urgent ? URGENT_TICK : TICK, on_tick);
 }
 
-/* Takes what other processes have left in shared memory: reports, wishes for samples, requests. */
+/* Takes children's reports, their demand for WAL samples, and operators' requests. */
 static void
 take_input(struct monitor *m)
 {

@@ -144,8 +144,7 @@ on_readable(evutil_socket_t fd, short what, void *arg)
         timer_start(&report_timer, REPORT_INTERVAL, report_drops);
 }
 
-/* A plain handler, since the loop may be stuck in a write. The others' last records are still
- * logged. */
+/* A plain handler, since the loop may be stuck in a write. It leaves time for the last records. */
 static void
 on_orphaned(int number)
 {

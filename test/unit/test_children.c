@@ -61,7 +61,7 @@ test_pick(void **state)
 }
 
 static void
-test_a_closed_turn_stays_closed(void **state)
+test_no_child_accepts_once_closed(void **state)
 {
     (void)state;
     arrange("00");
@@ -142,7 +142,7 @@ main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_pick),
-        cmocka_unit_test(test_a_closed_turn_stays_closed),
+        cmocka_unit_test(test_no_child_accepts_once_closed),
         cmocka_unit_test(test_spares_wanted),
         cmocka_unit_test(test_strategies),
         cmocka_unit_test(test_victims_are_empty_and_hold_least),

@@ -255,7 +255,7 @@ an_answer_older_than_the_record_is_not_applied(void **state)
 }
 
 static void
-a_stranger_is_adopted_at_the_second_sight(void **state)
+an_unrecorded_xact_is_adopted_at_the_second_listing(void **state)
 {
     (void)state;
     assert_true(ASK(.gid = "g", .xid = 1));
@@ -386,7 +386,7 @@ main(void)
         TEST(a_child_may_die_at_any_instruction),
         TEST(doubt_lasts_while_the_backend_could_change_the_answer),
         TEST(an_answer_older_than_the_record_is_not_applied),
-        TEST(a_stranger_is_adopted_at_the_second_sight),
+        TEST(an_unrecorded_xact_is_adopted_at_the_second_listing),
         TEST(a_failover_can_lose_what_was_promised),
         TEST(literals_are_plain_ascii),
         TEST(a_file_keeps_every_field),

@@ -161,7 +161,7 @@ restart(const char *text)
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
-TEST(the_first_election_waits_briefly_for_every_node)
+TEST(the_first_selection_waits_briefly_for_every_node)
 {
     start(THREE_NODES);
     see(0, standby_on(1));
@@ -762,7 +762,7 @@ TEST(flags_are_obeyed)
     assert_int_equal(t.job_count, 0);
 }
 
-TEST(a_blind_monitor_guesses_in_turn)
+TEST(a_monitor_with_no_login_guesses_in_turn)
 {
     start(THREE_NODES);
     for (int i = 0; i < 3; i++)
@@ -853,7 +853,7 @@ int
 main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_first_election_waits_briefly_for_every_node),
+        cmocka_unit_test(the_first_selection_waits_briefly_for_every_node),
         cmocka_unit_test(the_newest_timeline_wins_at_the_start),
         cmocka_unit_test(a_standby_on_a_newer_timeline_exposes_a_stale_primary),
         cmocka_unit_test(a_restart_within_the_retries_costs_nothing),
@@ -891,7 +891,7 @@ main(void)
         cmocka_unit_test(a_switchover_names_the_successor),
         cmocka_unit_test(suspension_defers_a_failover),
         cmocka_unit_test(flags_are_obeyed),
-        cmocka_unit_test(a_blind_monitor_guesses_in_turn),
+        cmocka_unit_test(a_monitor_with_no_login_guesses_in_turn),
         cmocka_unit_test(a_lone_node_is_always_the_primary),
         cmocka_unit_test(a_reload_touches_only_the_nodes_that_changed),
         cmocka_unit_test(a_damaged_status_file_changes_nothing),

@@ -56,7 +56,7 @@ quick_samples_help(const struct probes *probes)
     return false;
 }
 
-/* Samples every QUICK_PERIOD while children want it, and stops QUICK_TAIL after the last wish. */
+/* Samples every QUICK_PERIOD while children want it, and for QUICK_TAIL afterwards. */
 static void
 on_quick(struct timer *t)
 {
