@@ -29,6 +29,8 @@ include src/ipc/Makefile.inc
 include src/cluster/Makefile.inc
 include src/changes/Makefile.inc
 include src/route/Makefile.inc
+include src/background/Makefile.inc
+include src/twophase/Makefile.inc
 include src/report/Makefile.inc
 include src/auth/Makefile.inc
 include src/backend/Makefile.inc

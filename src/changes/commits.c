@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 #define DATABASE_SLOTS 4096
 #define ROLE_SLOTS 4096
@@ -30,7 +30,7 @@ static struct {
 void
 commits_create(void)
 {
-    times = shared_alloc(sizeof *times);
+    times = region_create(REGION_COMMIT_TIMES, sizeof *times);
     for (int id = 0; id < MAX_CLUSTERS; id++)
         times->shared_objects[id] = clock_now();
 }

@@ -7,14 +7,14 @@
 
 #include "base/log.h"
 #include "cluster/clusters.h"
-#include "shared/latch.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
+#include "shared/seqlock.h"
 
 struct shared_node {
-    _Alignas(CACHE_LINE) LATCH(struct node_view) view;
+    _Alignas(CACHE_LINE) SEQLOCK(struct node_view) view;
     _Alignas(CACHE_LINE) _Atomic uint32_t epoch;
-    LATCH(struct node_address) address;
-    LATCH(struct node_details) details;
+    SEQLOCK(struct node_address) address;
+    SEQLOCK(struct node_details) details;
     _Atomic bool failed;
     _Atomic int login_role;
 };
@@ -61,8 +61,8 @@ static int wakeup_fd = -1;
 void
 clusters_create(void)
 {
-    clusters = shared_alloc(MAX_CLUSTERS * sizeof *clusters);
-    nodes = shared_alloc(MAX_NODES * sizeof *nodes);
+    clusters = region_create(REGION_CLUSTERS, MAX_CLUSTERS * sizeof *clusters);
+    nodes = region_create(REGION_NODES, MAX_NODES * sizeof *nodes);
     for (int id = 0; id < MAX_CLUSTERS; id++) {
         struct cluster *cluster = &clusters[id];
 
@@ -173,7 +173,7 @@ void
 cluster_published_node(int node, struct node_view *view)
 {
     if (in_range(node))
-        LATCH_READ(&nodes[node].view, view);
+        SEQLOCK_READ(&nodes[node].view, view);
     else
         *view = (struct node_view){0};
 }
@@ -189,7 +189,7 @@ void
 cluster_node_details(int node, struct node_details *details)
 {
     if (in_range(node))
-        LATCH_READ(&nodes[node].details, details);
+        SEQLOCK_READ(&nodes[node].details, details);
     else
         *details = (struct node_details){0};
 }
@@ -199,7 +199,7 @@ cluster_address(int node, struct node_address *address)
 {
     if (!in_range(node))
         return false;
-    LATCH_READ(&nodes[node].address, address);
+    SEQLOCK_READ(&nodes[node].address, address);
     return address->len > 0;
 }
 
@@ -266,7 +266,7 @@ cluster_set_node(int node, const struct node_view *view)
     struct node_view old;
 
     cluster_published_node(node, &old);
-    LATCH_WRITE(&nodes[node].view, view);
+    SEQLOCK_WRITE(&nodes[node].view, view);
     if (old.status != view->status || old.role != view->role || old.readable != view->readable)
         cluster_touch(cluster_of_node(node));
 }
@@ -274,7 +274,7 @@ cluster_set_node(int node, const struct node_view *view)
 void
 cluster_set_details(int node, const struct node_details *details)
 {
-    LATCH_WRITE(&nodes[node].details, details);
+    SEQLOCK_WRITE(&nodes[node].details, details);
 }
 
 void
@@ -282,10 +282,10 @@ cluster_set_address(int node, const struct node_address *address)
 {
     struct node_address old;
 
-    LATCH_READ(&nodes[node].address, &old);
+    SEQLOCK_READ(&nodes[node].address, &old);
     if (old.len == address->len && memcmp(&old.address, &address->address, old.len) == 0)
         return;
-    LATCH_WRITE(&nodes[node].address, address);
+    SEQLOCK_WRITE(&nodes[node].address, address);
     cluster_touch(cluster_of_node(node));
 }
 

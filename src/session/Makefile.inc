@@ -37,7 +37,6 @@ libpgproxy_a_SOURCES += \
 	src/session/exec/statement_sync.c \
 	src/session/exec/termination_check.c \
 	src/session/exec/transaction.c \
-	src/session/exec/twophase.c \
 	src/session/exec/utility_tracking.c \
 	src/session/exec/wait_timer.c \
 	src/session/exec/write_hold.c

@@ -11,19 +11,19 @@
 #include <cmocka.h>
 
 #include "base/log.h"
-#include "monitor/ledger_file.h"
-#include "monitor/reconcile.h"
+#include "twophase/ledger_file.h"
+#include "twophase/reconcile.h"
 
 #define BACKEND 4242
 
-static struct buf strangers;
+static struct buf unrecorded;
 
 static int
 fresh_ledger(void **state)
 {
     (void)state;
     log_threshold = LEVEL_FATAL;
-    buf_free(&strangers);
+    buf_free(&unrecorded);
     ledger_create(4096);
     return 0;
 }
@@ -57,7 +57,7 @@ static struct ledger_operation
 send_prepare(const char *gid, const char *user)
 {
     struct ledger_operation op = {.gid = gid, .success = LEDGER_PREPARED};
-    struct record r = {.xact.prepared_at = 1, .timeline = 1, .backend = BACKEND};
+    struct ledger_record r = {.xact.prepared_at = 1, .timeline = 1, .backend = BACKEND};
 
     copy_text(r.xact.gid, sizeof r.xact.gid, gid);
     copy_text(r.xact.user, sizeof r.xact.user, user);
@@ -104,15 +104,15 @@ ask(struct answer a)
 {
     static const uint32_t backend = BACKEND;
     struct server_xact xact = {a.gid, "db", "owner", a.xid ? a.xid : 700, 1, false};
-    struct sighting s = {.node = a.node,
-                         .timeline = 1 + a.promotions,
-                         .asked = clock_now() + 1 + a.delay,
-                         .xacts = &xact,
-                         .xact_count = a.gid != NULL,
-                         .backends = &backend,
-                         .backend_count = a.backend};
+    struct xact_listing s = {.node = a.node,
+                             .timeline = 1 + a.promotions,
+                             .asked = clock_now() + 1 + a.delay,
+                             .xacts = &xact,
+                             .xact_count = a.gid != NULL,
+                             .backends = &backend,
+                             .backend_count = a.backend};
 
-    return reconcile(&s, &strangers);
+    return reconcile(&s, &unrecorded);
 }
 
 #define ASK(...) ask((struct answer){__VA_ARGS__})
@@ -135,7 +135,7 @@ a_record_follows_its_statements(void **state)
     finish("g", LEDGER_COMMITTED, OUTCOME_SUCCEEDED);
     expect("");
     assert_int_equal(stats().counters[LEDGER_COMMITTED], 1);
-    assert_false(ledger_take_news(NEWS_DISK | NEWS_DOUBT));
+    assert_false(ledger_take_event(LEDGER_EVENT_DISK | LEDGER_EVENT_IN_DOUBT));
 }
 
 static void
@@ -168,7 +168,7 @@ records_spill_and_are_bounded(void **state)
     for (unsigned i = 0; i < capacity + LEDGER_MAX_ON_DISK + 3; i++) {
         snprintf(gid, sizeof gid, "%u", i);
         prepare(gid, "ann", OUTCOME_SUCCEEDED);
-        assert_int_equal(ledger_take_news(NEWS_DISK),
+        assert_int_equal(ledger_take_event(LEDGER_EVENT_DISK),
                          i >= capacity && i < capacity + LEDGER_MAX_ON_DISK);
     }
     assert_int_equal(stats().in_memory, capacity);
@@ -189,7 +189,7 @@ a_dead_child_leaves_only_its_own_in_doubt(void **state)
     send_prepare("c", "ann");
     ledger_reclaim(0);
     send_prepare("d", "ann");
-    assert_true(ledger_take_news(NEWS_DOUBT));
+    assert_true(ledger_take_event(LEDGER_EVENT_IN_DOUBT));
     expect("[a ann prepared][b ann finishing][c ann in doubt][d ann preparing]");
 }
 
@@ -239,7 +239,7 @@ doubt_lasts_while_the_backend_could_change_the_answer(void **state)
     prepare("h", "ann", OUTCOME_LOST);
     ASK(.backend = true);
     expect("[h ann in doubt]");
-    ASK(.backend = true, .delay = BACKEND_PATIENCE + SECOND);
+    ASK(.backend = true, .delay = BACKEND_EXIT_TIMEOUT + SECOND);
     expect("");
 }
 
@@ -255,7 +255,7 @@ an_answer_older_than_the_record_is_not_applied(void **state)
 }
 
 static void
-a_stranger_is_adopted_at_the_second_sight(void **state)
+an_unrecorded_xact_is_adopted_at_the_second_listing(void **state)
 {
     (void)state;
     assert_true(ASK(.gid = "g", .xid = 1));
@@ -310,7 +310,7 @@ literals_are_plain_ascii(void **state)
     buf_free(&sql);
 }
 
-static const struct record sample = {
+static const struct ledger_record sample = {
     .xact = {"gid", "db", "user", "::1", "app", 54321, 127, 1700000000123456, XACT_MISSING, false},
     .flags = RECORD_ALL_FLAGS,
     .timeline = 3,
@@ -329,7 +329,7 @@ a_file_keeps_every_field(void **state)
     assert_true(ledger_decode(buf_head(&file), buf_len(&file), &records, &err));
     assert_int_equal(buf_len(&records), sizeof sample);
 
-    const struct record *r = (const void *)buf_head(&records);
+    const struct ledger_record *r = (const void *)buf_head(&records);
     assert_memory_equal(r, &sample, offsetof(struct xact, on_disk));
     assert_memory_equal(&r->flags, &sample.flags, 4 * sizeof(uint32_t));
     buf_free(&file);
@@ -351,7 +351,7 @@ refuse(const uint8_t *bytes, size_t len, const char *reason)
 static void
 any_damage_is_noticed(void **state)
 {
-    const struct record two[] = {sample, sample};
+    const struct ledger_record two[] = {sample, sample};
     struct buf file = {0};
 
     (void)state;
@@ -386,7 +386,7 @@ main(void)
         TEST(a_child_may_die_at_any_instruction),
         TEST(doubt_lasts_while_the_backend_could_change_the_answer),
         TEST(an_answer_older_than_the_record_is_not_applied),
-        TEST(a_stranger_is_adopted_at_the_second_sight),
+        TEST(an_unrecorded_xact_is_adopted_at_the_second_listing),
         TEST(a_failover_can_lose_what_was_promised),
         TEST(literals_are_plain_ascii),
         TEST(a_file_keeps_every_field),

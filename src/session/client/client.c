@@ -183,6 +183,6 @@ client_prefetch(const struct client *c)
     prefetch(buf_head(&c->stream.in), MIN(buf_len(&c->stream.in), PREFETCHED_TEXT));
     if (last)
         prefetch(last, sizeof *last + PREFETCHED_TEXT);
-    if (c->activity.card)
-        prefetch(c->activity.card, offsetof(struct card, statement) + PREFETCHED_TEXT);
+    if (c->activity.record)
+        prefetch(c->activity.record, offsetof(struct activity_record, statement) + PREFETCHED_TEXT);
 }

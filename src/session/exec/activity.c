@@ -7,11 +7,11 @@
 void
 activity_open(struct client *c)
 {
-    struct card *card = c->activity.card = activity_card(c->identity.entry);
-    struct identity *id = &card->identity;
+    struct activity_record *record = c->activity.record = activity_record_of(c->identity.entry);
+    struct activity_identity *id = &record->identity;
 
-    card_begin(card);
-    card->activity = (struct activity){
+    activity_write_begin(record);
+    record->activity = (struct activity){
         .wait_node = NO_NODE, .slot = NO_SLOT, .kept_slot = NO_SLOT, .since = c->active_at};
     id->connected_at = c->connected_at;
     id->port = c->identity.port;
@@ -22,30 +22,30 @@ activity_open(struct client *c)
     copy_text(id->application, sizeof id->application, c->identity.application);
     copy_text(id->host, sizeof id->host, c->identity.host);
     id->serial = activity_new_serial();
-    card_end(card);
+    activity_write_end(record);
 }
 
 void
 activity_close(struct client *c)
 {
-    c->activity.card = NULL;
+    c->activity.record = NULL;
 }
 
 void
 activity_note_statement(struct client *c, const char *text, size_t len)
 {
-    struct card *card = c->activity.card;
+    struct activity_record *record = c->activity.record;
     size_t shown = MIN(len, STATEMENT_SHOWN - 1);
 
-    if (!card)
+    if (!record)
         return;
     /* Not in the middle of a UTF-8 character. */
     for (int i = 0; i < 3 && shown < len && (text[shown] & 0xc0) == 0x80; i++)
         shown--;
-    card_begin(card);
-    memmove(card->statement, text, shown); /* a bounded memcpy is inlined as a slow rep movs */
-    card->statement[shown] = '\0';
-    card_end(card);
+    activity_write_begin(record);
+    memmove(record->statement, text, shown); /* a bounded memcpy is inlined as a slow rep movs */
+    record->statement[shown] = '\0';
+    activity_write_end(record);
 }
 
 void
@@ -107,19 +107,19 @@ time_state(struct client *c, const struct activity *old, enum activity_state sta
 void
 activity_update(struct client *c)
 {
-    struct card *card = c->activity.card;
+    struct activity_record *record = c->activity.record;
 
-    if (!card)
+    if (!record)
         return;
 
-    struct activity *a = &card->activity;
+    struct activity *a = &record->activity;
     const struct server *s = c->fast.item ? batch_server(c) : c->lease.server;
     enum activity_state state = state_of(c);
     bool in_block = transaction_status(c) != 'I';
     bool in_transaction = state == ACTIVITY_ACTIVE || state == ACTIVITY_IN_TRANSACTION || in_block;
     bool restarts = time_state(c, a, state);
 
-    card_begin(card);
+    activity_write_begin(record);
     a->state = state;
     if (restarts)
         a->since = c->active_at;
@@ -132,7 +132,7 @@ activity_update(struct client *c)
     a->kept_slot = c->lease.primary ? c->lease.primary->traits.slot : NO_SLOT;
     if (c->activity.parameters != c->state.settings.parameters) {
         c->activity.parameters = c->state.settings.parameters;
-        copy_text(card->identity.application, NAME_SIZE, c->identity.application);
+        copy_text(record->identity.application, NAME_SIZE, c->identity.application);
     }
-    card_end(card);
+    activity_write_end(record);
 }

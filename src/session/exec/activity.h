@@ -11,7 +11,7 @@
 struct client;
 
 struct activity_link {
-    struct card *card; /* in shared memory. NULL unless the client has an entry. */
+    struct activity_record *record; /* in shared memory. NULL unless the client has an entry. */
     /* Only compared: the application name can change only if these do. */
     const struct settings *parameters;
     uint32_t answered; /* its units, when the record was last written */

@@ -63,12 +63,12 @@ is_between_transactions(const struct client *c)
 void
 admin_enforce(struct client *c)
 {
-    const struct card *card = c->activity.card;
+    const struct activity_record *record = c->activity.record;
     struct error err;
 
-    if (!card)
+    if (!record)
         return;
-    if (card->doomed == card->identity.serial) {
+    if (record->terminate_serial == record->identity.serial) {
         log_about(LEVEL_LOG, &c->identity.subject, "the client from %s was killed by an operator",
                   c->identity.host);
         /* As pg_terminate_backend(), this stops even a commit's wait for a synchronous standby. */

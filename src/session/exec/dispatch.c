@@ -26,7 +26,7 @@ dispatch_fail(struct client *c, const struct error *err, const char *routine)
     put_error_from(output_buffer(c), "ERROR", err, routine);
     output_flush(c);
     input_set_skip(c, type == 'Q' || type == 'F' ? SKIP_ONE : SKIP_TO_SYNC);
-    session_settings_doubt_changes(&c->state.settings);
+    session_settings_distrust_changes(&c->state.settings);
     /* A segment on a standby must still be consumed to its end, which sends its Sync. */
     if (c->lease.run == RUN_PRIMARY || !c->lease.server)
         input_set_segment(c, 0);

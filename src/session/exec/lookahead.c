@@ -25,7 +25,7 @@ struct scan {
     unsigned parsed_count;
     const char *portals[PORTAL_LIMIT];
     unsigned portal_count;
-    bool judged;       /* verdict has a value */
+    bool classified;   /* verdict has a value */
     bool unrun;        /* something has been parsed or bound since the last Execute */
     bool leaves_open;  /* a named or row-limited portal */
     bool used_unnamed; /* the unnamed statement from before the segment */
@@ -66,7 +66,7 @@ lookahead_classify(struct client *c, const struct sql_facts *facts, const char *
         return;
     }
 
-    /* Its arguments are judged as if they were a SELECT's columns. */
+    /* Its arguments are classified as if they were a SELECT's columns. */
     struct sql_facts arguments = *facts;
     struct verdict of_arguments;
 
@@ -84,11 +84,11 @@ add_statement(struct scan *s, const struct sql_facts *facts, const char *text, s
     struct verdict v;
 
     lookahead_classify(s->c, facts, text, len, &v);
-    if (s->judged)
+    if (s->classified)
         route_merge(&s->verdict, &v);
     else
         s->verdict = v;
-    s->judged = true;
+    s->classified = true;
     return s->verdict.reason == REASON_BALANCED;
 }
 
@@ -218,9 +218,9 @@ scan_unit(struct scan *s, const struct client_message *first, bool in_transactio
             ahead->whole = true;
             if (in_transaction && s->leaves_open)
                 return UNIT_NEEDS_PRIMARY;
-            return s->judged ? UNIT_READS : UNIT_PARSES;
+            return s->classified ? UNIT_READS : UNIT_PARSES;
         }
-        if (s->judged && !s->unrun && !s->leaves_open)
+        if (s->classified && !s->unrun && !s->leaves_open)
             ahead->len = (uint32_t)at;
         status = request_read(bytes + at, len - at, &r, &err);
     }
@@ -244,7 +244,7 @@ lookahead_unit(struct client *c, const struct client_message *first, bool in_tra
 
     s.c = c;
     s.parsed_count = s.portal_count = 0;
-    s.judged = s.unrun = s.leaves_open = s.used_unnamed = s.busy = false;
+    s.classified = s.unrun = s.leaves_open = s.used_unnamed = s.busy = false;
     s.verdict.reason = REASON_BALANCED;
     ahead->len = 0;
     ahead->whole = false;

@@ -187,7 +187,7 @@ take_tag(struct client *c, const struct pending *entry, const struct message *m)
         route_commit(&c->route);
     role_commands_take_tag(c, tag);
     if (strcmp(tag, "ROLLBACK") == 0)
-        session_settings_doubt_changes(&c->state.settings);
+        session_settings_distrust_changes(&c->state.settings);
     else if (strcmp(tag, "DEALLOCATE ALL") == 0)
         utility_deallocate_all(c);
     else if (strcmp(tag, "DISCARD ALL") == 0)
@@ -255,7 +255,7 @@ take_error(struct client *c, struct server *s, const struct pending *entry, cons
     stats_count_error(s->node, STAT_ERROR);
     if (s == c->lease.primary)
         role_commands_take_error(c);
-    session_settings_doubt_changes(&c->state.settings);
+    session_settings_distrust_changes(&c->state.settings);
     attempt_note_result(c);
     fast_path_finish(c, false);
     recover_suspect(c, NULL);

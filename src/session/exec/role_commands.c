@@ -243,7 +243,7 @@ action_of(const struct verdict *v)
 void
 role_commands_send_unnamed(struct client *c, const struct sql_facts *facts, const struct verdict *v)
 {
-    /* role_commands_judged_late() will need to know whether it committed. */
+    /* role_commands_classified_late() will need to know whether it committed. */
     if (v->missed)
         commands_of(c)->committed |= (facts->flags & SQL_MAY_COMMIT) != 0;
     if (!v->changes_logins)
@@ -335,7 +335,8 @@ role_commands_take_ready(struct client *c, char status)
 }
 
 void
-role_commands_judged_late(struct client *c, const struct sql_facts *facts, const struct verdict *v)
+role_commands_classified_late(struct client *c, const struct sql_facts *facts,
+                              const struct verdict *v)
 {
     if (v->changes_logins && !v->missed && !(facts->flags & SQL_CHANGES_LOGINS) &&
         c->role_commands.current && c->role_commands.current->committed)

@@ -34,9 +34,9 @@ void role_commands_take_tag(struct client *c, const char *tag);
 void role_commands_take_error(struct client *c);
 void role_commands_take_ready(struct client *c, char status);
 
-/* A statement that ran before its functions were known has been judged. */
-void role_commands_judged_late(struct client *c, const struct sql_facts *facts,
-                               const struct verdict *v);
+/* A statement that ran before its functions were known has been classified. */
+void role_commands_classified_late(struct client *c, const struct sql_facts *facts,
+                                   const struct verdict *v);
 /* The replies will never be read, so all that was sent may have committed. */
 void role_commands_lose(struct client *c);
 /* Nothing is in flight and no transaction is open, or the client has gone. */

@@ -9,7 +9,6 @@
 #include "session/exec/forward.h"
 #include "session/exec/side_effects.h"
 #include "session/exec/sql_text.h"
-#include "session/exec/twophase.h"
 
 #define UNRESOLVED_LIMIT 1024
 #define TEMP_NAMES_LIMIT 4096
@@ -262,7 +261,7 @@ readback_note_unresolved(struct client *c, const struct sql_facts *facts)
         sql_facts_ref(facts);
         buf_append(&c->readback.unresolved, (const void *)&facts, sizeof(void *));
     } else if (facts->function_count > 0) {
-        /* It will not be judged later, so its functions may have left any state. */
+        /* It will not be classified later, so its functions may have left any state. */
         pins_add(&c->state.pins, PIN_OPAQUE);
     }
 }
@@ -282,8 +281,9 @@ resolve_late(struct client *c)
         struct verdict v;
 
         route_classify(&c->route, unresolved[i], "", 0, &v);
-        twophase_judged_late(c, &v);
-        role_commands_judged_late(c, unresolved[i], &v);
+        if (v.changes_schema || v.changes_logins)
+            twophase_add_effects(server_pid(c->lease.server), v.changes_schema, v.changes_logins);
+        role_commands_classified_late(c, unresolved[i], &v);
         route_commit_late(&c->route, unresolved[i], &v);
         if (side_effects_hide_settings(&v))
             plan_cache_settings_change(c);

@@ -13,7 +13,7 @@
 #include "session/client/client.h"
 #include "session/exec/forward.h"
 #include "session/exec/sql_text.h"
-#include "session/exec/twophase.h"
+#include "twophase/twophase.h"
 
 struct utility_run {
     struct statement *source;
@@ -47,6 +47,28 @@ changes_reading(const struct sql_step *step)
            !step_is_twophase(step);
 }
 
+static void
+send_twophase(struct client *c, struct utility_run *p)
+{
+    struct twophase_sender sender = {
+        .database = c->identity.account->key.database,
+        .user = c->identity.account->key.user,
+        .host = c->identity.host,
+        .application = c->identity.application,
+        .port = c->identity.port,
+        .node = c->lease.server->node,
+        .backend = server_pid(c->lease.server),
+        .changes_schema = route_changed_schema(&c->route),
+        .changes_logins = role_commands_were_sent(c),
+    };
+
+    p->twophase = twophase_send(&sender, p->source->facts);
+    if (sender.changes_schema)
+        route_note_schema_change(&c->route);
+    if (sender.commits_login_changes)
+        role_commands_send_unknown(c);
+}
+
 static struct utility_run *
 utility_run_new(struct client *c, struct statement *source)
 {
@@ -55,7 +77,8 @@ utility_run_new(struct client *c, struct statement *source)
 
     p->source = source;
     role_commands_send_steps(c, facts);
-    p->twophase = twophase_send(c, facts);
+    if (twophase_count_steps(facts) > 0)
+        send_twophase(c, p);
     for (uint32_t i = 0; i < facts->step_count; i++)
         if (changes_reading(&facts->steps[i]))
             input_block(c);
@@ -67,7 +90,8 @@ utility_free(struct utility_run *run, bool lost)
 {
     if (!run)
         return;
-    twophase_free(run->twophase, lost);
+    if (run->twophase)
+        twophase_free(run->twophase, lost);
     statement_unref(run->source);
     buf_free(&run->bound);
     free(run);

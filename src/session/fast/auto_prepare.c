@@ -115,7 +115,7 @@ auto_prepare_find(struct client *c, const struct simple_unit *u)
         return NULL;
 
     const struct message *parse = &u->first->r.m;
-    /* Not only those for parsing: others shape the plan, its folded constants and the notices. */
+    /* All settings count, since any may affect the plan, its folded constants or its notices. */
     const struct settings *settings = c->state.settings.current;
     uintptr_t identity = (uintptr_t)settings;
     struct buf key = {0};

@@ -10,7 +10,7 @@
 #include "auth/auth_cache.h"
 #include "auth/files.h"
 #include "session/login/login.h"
-#include "shared/segment.h"
+#include "shared/regions.h"
 
 static _Atomic bool *advice_given;
 
@@ -18,7 +18,7 @@ void
 client_auth_create(void)
 {
     keys_init();
-    advice_given = shared_alloc(sizeof *advice_given);
+    advice_given = region_create(REGION_AUTH_ADVICE, sizeof *advice_given);
 }
 
 void

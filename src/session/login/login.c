@@ -140,7 +140,8 @@ end_check(struct internal_query *q, struct server *s)
     bool unchanged =
         s->traits.login_digest && !q->failed && login->digest == s->traits.login_digest;
 
-    /* The role or database may have changed since the connection was made: let the server judge. */
+    /* The role or database may have changed since the connection was made: let the server decide.
+     */
     if (!is_fresh(c, s) && !unchanged) {
         server_retire_pool(s);
         login_lost(c);

@@ -39,7 +39,7 @@ void session_settings_note_change(struct session_settings *ss, struct pins *pins
 void session_settings_forget_change(struct session_settings *ss, const char *name);
 
 static inline void
-session_settings_doubt_changes(struct session_settings *ss)
+session_settings_distrust_changes(struct session_settings *ss)
 {
     ss->changes_in_doubt = true;
 }
