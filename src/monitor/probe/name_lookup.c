@@ -1,5 +1,5 @@
 /*
- * lookup_task.c - from a node's host name to its addresses
+ * name_lookup.c - from a node's host name to its addresses
  *
  * The system's resolver is used, so a name means here what it means to psql. A failed look-up
  * changes nothing: the last good addresses stay.

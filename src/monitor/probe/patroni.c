@@ -159,7 +159,7 @@ on_status(struct http_request *request, long http_status)
     struct agent *a = CONTAINER_OF(request, struct agent, request);
     struct patroni *p = a->patroni;
     const struct member *m = &p->known.items[a->member];
-    struct agent_status status;
+    struct agent_status status = {0};
     struct error err;
 
     /* As with the servers' names, a failed look-up changes nothing. */

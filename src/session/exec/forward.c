@@ -129,7 +129,7 @@ expect_query(struct client *c, const struct sql_facts *facts, struct utility_run
                                      .utility = utility});
     portal_remove(&c->state.portals, "");
     detached_portal_forget(c);
-    /* After unfinished extended messages, only the reply tells whether it has ended the unit. */
+    /* A Query behind extended messages with no Sync is skipped if one failed: await the reply. */
     if (facts->flags & (SQL_COPY_IN | SQL_UNPARSED) || c->lease.server->unsynced ||
         (c->lease.run == RUN_SNAPSHOT && facts->kind != SQL_READ))
         input_block(c);

@@ -23,7 +23,7 @@ is_inert(const struct sql_facts *facts)
            facts->kind == SQL_ROLLBACK;
 }
 
-/* These use no sequence, and fail before anything else runs unless they stand alone. */
+/* COMMIT and ROLLBACK PREPARED advance no sequence, and fail at once among other statements. */
 static bool
 finishes_prepared(const struct sql_facts *facts)
 {

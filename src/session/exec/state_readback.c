@@ -9,6 +9,7 @@
 #include "session/exec/forward.h"
 #include "session/exec/side_effects.h"
 #include "session/exec/sql_text.h"
+#include "twophase/twophase.h"
 
 #define UNRESOLVED_LIMIT 1024
 #define TEMP_NAMES_LIMIT 4096

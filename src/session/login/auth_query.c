@@ -89,7 +89,7 @@ take_row(struct internal_query *q, struct reader *row, unsigned columns)
         return;
     memcpy(text, value, len);
     text[len] = '\0';
-    /* What only resembles a digest must not become a password that its readers could use. */
+    /* A malformed SCRAM verifier is refused: taken as plain text, it would work as a password. */
     if (!credential_hashed(&query.secret, text) &&
         (strncmp(text, "SCRAM-", 6) == 0 || !credential_plain(&query.secret, text)))
         credential_wipe(&query.secret);

@@ -304,7 +304,7 @@ relay_answer(struct client_auth *auth)
     stream_send(&s->stream);
 }
 
-/* A pause keeps the client from logging in, and meanwhile its server has spoken, so has left. */
+/* While a pause delays the login, the server sends nothing unless it is closing the connection. */
 static void
 on_early_input(struct stream *stream)
 {

@@ -8,7 +8,7 @@
 #include "session/login/login.h"
 #include "shared/logins.h"
 
-/* The server reports such a name unchanged, so one cached report serves all of them. */
+/* Whether the server would report this name unchanged. Clients with such names share an entry. */
 static bool
 is_plain_application(const char *name)
 {
