@@ -157,6 +157,7 @@ statement_has_result_type(const struct statement *st, const struct buf *result_t
 void
 names_init(struct names *names)
 {
+    names->unnamed.text = "";
     names->mark = unique_id();
 }
 
@@ -184,9 +185,11 @@ names_add(struct names *names, const char *text)
     struct name *name = names_find(names, text);
 
     if (!name) {
-        name = xcalloc(1, sizeof *name);
-        copy_text(name->text, sizeof name->text, text);
-        HASH_ADD_STR(names->table, text, name);
+        size_t len = bounded_length(text, NAME_SIZE - 1);
+
+        name = xcalloc(1, sizeof *name + len + 1);
+        name->text = memcpy(name + 1, text, len);
+        HASH_ADD_KEYPTR(hh, names->table, name->text, len, name);
     }
     return name;
 }

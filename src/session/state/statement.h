@@ -74,7 +74,7 @@ struct name {
     unsigned in_flight;
     uint32_t unit;    /* of that last message */
     uint32_t attempt; /* the serial of the attempt that made it, if that can be taken back */
-    char text[NAME_SIZE];
+    const char *text; /* stored behind this structure, unless it is the unnamed one */
 };
 
 struct names {
