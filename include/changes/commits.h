@@ -16,6 +16,20 @@ uint32_t commits_role_key(const struct cluster *cluster, const char *role);
 
 void commits_note_tables(const struct database *database, const struct table_set *tables,
                          usec_t when);
+
+/* Stands for a database in shared memory, where a struct database cannot be used. */
+struct commit_scope {
+    const struct cluster *cluster;
+    uint32_t database; /* its hash */
+};
+
+static inline struct commit_scope
+commits_scope(const struct database *database)
+{
+    return (struct commit_scope){database->cluster, database->hash};
+}
+
+void commits_note_in_scope(struct commit_scope scope, const struct table_set *tables, usec_t when);
 void commits_note_schema(const struct database *database, usec_t when);
 /* A change that only the role's own sessions must see, such as a new default setting. */
 void commits_note_role(uint32_t role, usec_t when);

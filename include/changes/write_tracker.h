@@ -64,6 +64,8 @@ void write_tracker_add_ddl(struct write_tracker *tracker);
 bool write_tracker_resolve(struct write_tracker *tracker, uint64_t facts_id,
                            const struct statement_reach *reach);
 
+/* What would count as changed if the write set committed now. */
+struct table_set write_tracker_at_stake(const struct write_tracker *tracker);
 /* The write set may just have committed. It is kept, so this can be called again. */
 void write_tracker_commit(struct write_tracker *tracker);
 /* These record, as of now, a commit that is not in the write set: of DDL, or to unknown tables. */

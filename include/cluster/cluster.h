@@ -124,8 +124,10 @@ uint32_t cluster_version(const struct cluster *cluster);
 /* Reports from children. Each may wake the monitor, and is cheap when repeated. */
 void cluster_report_failure(int node); /* a connection failed, or was lost */
 void cluster_report_login(int node, bool in_recovery);
-void cluster_want_positions(
-    struct cluster *cluster); /* a read stayed on the primary for want of a newer sample */
+/* A read stayed on the primary for want of a newer sample. */
+void cluster_want_positions(struct cluster *cluster);
+/* For those that leave the monitor work elsewhere in shared memory. Always a system call. */
+void cluster_wake_monitor(void);
 
 /* Operators' requests. Any process may make one; the monitor answers within milliseconds. */
 enum request_kind {

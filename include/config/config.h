@@ -263,7 +263,7 @@ struct config {
     bool load_balance_mode;
     bool statement_level_load_balance;
     enum read_your_writes read_your_writes;
-    usec_t read_your_writes_fallback_delay;
+    usec_t read_your_writes_wait, read_your_writes_fallback_delay;
     int64_t delay_threshold;
     usec_t delay_threshold_by_time;
     bool prefer_lower_delay_standby;

@@ -103,6 +103,15 @@ void route_widen(const struct route_client *client, struct verdict *verdict);
  */
 int route_choose(struct route_client *client, const struct verdict *verdict, int prefer,
                  enum route_reason *reason);
+/*
+ * Makes the same choice. If only a standby's lack of recent commits keeps the read on the primary,
+ * and that standby has lately been within read_your_writes_wait, *worth_waiting_for is its id.
+ * Otherwise that is NO_NODE.
+ */
+int route_choose_or_wait(struct route_client *client, const struct verdict *verdict, int prefer,
+                         enum route_reason *reason, int *worth_waiting_for);
+/* Gives a read that has waited the horizon that it had when it arrived. */
+void route_keep_horizon(const struct route_client *client, struct verdict *verdict, usec_t horizon);
 /* Whether any read of this client could go to a standby now. False spares the caller the work. */
 bool route_can_balance(struct route_client *client);
 /* The node that per-session balancing gave this client, for SHOW POOL_NODES. */
@@ -118,6 +127,8 @@ void route_remember_write(struct route_client *client, const struct sql_facts *f
 /* Adds what the statement may change to the client's write set. Call before sending it. */
 void route_note_writes(struct route_client *client, const struct sql_facts *facts,
                        const struct verdict *verdict);
+/* Call before sending anything that can commit the write set, on the connection with this slot. */
+void route_raise_intent(const struct route_client *client, int slot, uint32_t backend);
 /* The write set may just have committed. Call before the client can learn so. */
 void route_commit(struct route_client *client);
 /* For a statement that missed and has been classified again: records any DDL in its functions. */

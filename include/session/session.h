@@ -26,6 +26,9 @@ void session_reload(void);
 /* An operator has given an order: a pause, a resume, a kill or a smart stop. */
 void session_review(void);
 
+/* WAKE_SIGNAL has come, perhaps because a standby has advanced. */
+void session_wake(void);
+
 /* Fast stop: cancels what is running, tells each client 57P01 and closes everything at once. */
 void session_terminate(void);
 

@@ -32,12 +32,14 @@ enum region_id {
 
     /* Routing */
     REGION_COMMIT_TIMES,         /* when each table was last written */
+    REGION_INTENTS,              /* tables whose commits may be under way */
     REGION_RELCACHE,             /* the relation cache; each child's own if not shared */
     REGION_RELCACHE_GENERATIONS, /* what invalidates its entries */
 
     /* The monitor */
     REGION_CLUSTERS,        /* what it publishes about each cluster */
     REGION_NODES,           /* and about each node */
+    REGION_FENCES,          /* reads' demand for newer WAL positions */
     REGION_TOPOLOGY,        /* its decisions, for the next monitor */
     REGION_PATRONI_MEMBERS, /* the members that it has found */
     REGION_SYNC_CHECKS,     /* children's questions about synchronous standbys */

@@ -67,9 +67,17 @@ times_of(const struct database *database)
 void
 commits_note_tables(const struct database *database, const struct table_set *tables, usec_t when)
 {
-    raise_to(&times_of(database)->any, when);
+    commits_note_in_scope(commits_scope(database), tables, when);
+}
+
+void
+commits_note_in_scope(struct commit_scope scope, const struct table_set *tables, usec_t when)
+{
+    struct database_times *of = &times->databases[scope.database % DATABASE_SLOTS];
+
+    raise_to(&of->any, when);
     if (tables->unknown)
-        raise_to(&times_of(database)->unknown_reach, when);
+        raise_to(&of->unknown_reach, when);
     for (size_t i = 0; i < tables->count; i++)
         raise_to(&times->tables[tables->keys[i] % TABLE_SLOTS], when);
 }

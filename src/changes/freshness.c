@@ -1,6 +1,7 @@
 /* freshness.c - the commits that a read must see */
 #include "changes/freshness.h"
 
+#include "changes/intents.h"
 #include "config/config.h"
 
 bool
@@ -40,11 +41,20 @@ freshness_horizon(const struct write_tracker *tracker, const struct table_set *r
         return 0;
 
     bool global = conf->read_your_writes == READ_YOUR_WRITES_GLOBAL;
+    usec_t under_way = global && intents_cover(tracker->database, reads) ? clock_now() : 0;
     usec_t role = commits_latest_role(tracker->role_key);
     usec_t anyones = global ? commits_latest(tracker->database, reads)
                             : commits_latest_schema(tracker->database);
     usec_t own = global ? 0 : own_latest(&tracker->commits, reads);
     usec_t provisional = global ? 0 : tracker->unresolved.commit.when;
 
-    return MAX(MAX(role, anyones), MAX(own, provisional));
+    return MAX(MAX(MAX(role, anyones), MAX(own, provisional)), under_way);
+}
+
+usec_t
+freshness_keep_horizon(const struct write_tracker *tracker, usec_t horizon)
+{
+    usec_t schema = commits_latest_schema(tracker->database);
+
+    return MAX(horizon, schema);
 }

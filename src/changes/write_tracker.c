@@ -149,6 +149,18 @@ write_tracker_resolve(struct write_tracker *tracker, uint64_t facts_id,
     return true;
 }
 
+struct table_set
+write_tracker_at_stake(const struct write_tracker *tracker)
+{
+    const struct write_set *writes = &tracker->pending;
+    struct table_set tables = writes->tables;
+
+    tables.unknown |=
+        writes->has_unresolved || writes->schema ||
+        (tables.count > 0 && writes->generation != relcache_generation(tracker->database));
+    return tables;
+}
+
 void
 write_tracker_commit(struct write_tracker *tracker)
 {

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "cluster/clusters.h"
+#include "cluster/fence.h"
 #include "shared/regions.h"
 #include "shared/seqlock.h"
 
@@ -63,6 +64,7 @@ clusters_create(void)
 {
     clusters = region_create(REGION_CLUSTERS, MAX_CLUSTERS * sizeof *clusters);
     nodes = region_create(REGION_NODES, MAX_NODES * sizeof *nodes);
+    fences_create();
     for (int id = 0; id < MAX_CLUSTERS; id++) {
         struct cluster *cluster = &clusters[id];
 
@@ -299,8 +301,8 @@ cluster_set_epoch(int node, uint32_t epoch)
 }
 
 /* A wake-up is lost if its sender dies first, so the monitor also looks once a second. */
-static void
-wake_monitor(void)
+void
+cluster_wake_monitor(void)
 {
     (void)eventfd_write(wakeup_fd, 1);
 }
@@ -323,7 +325,7 @@ void
 cluster_report_failure(int node)
 {
     if (in_range(node) && !atomic_exchange(&nodes[node].failed, true))
-        wake_monitor();
+        cluster_wake_monitor();
 }
 
 bool
@@ -342,7 +344,7 @@ cluster_report_login(int node, bool in_recovery)
         return;
     cluster_node(node, &view);
     if (view.role != seen && atomic_exchange(&nodes[node].login_role, seen) != (int)seen)
-        wake_monitor();
+        cluster_wake_monitor();
 }
 
 enum node_role
@@ -356,7 +358,7 @@ cluster_want_positions(struct cluster *cluster)
 {
     if (atomic_load_explicit(&cluster->want, memory_order_relaxed) != WANT_RAISED &&
         atomic_exchange(&cluster->want, WANT_RAISED) == WANT_ASLEEP)
-        wake_monitor();
+        cluster_wake_monitor();
 }
 
 bool
@@ -421,7 +423,7 @@ cluster_request(struct cluster *cluster, const struct cluster_request *request, 
             continue;
         slot->request = *request;
         slot->tag = make_tag(ticket, PHASE_ASKED);
-        wake_monitor();
+        cluster_wake_monitor();
         return ticket;
     }
     error_set(err, SQLSTATE_LIMIT_EXCEEDED, "%d requests are already waiting for the monitor",

@@ -266,6 +266,9 @@ const struct setting general_settings[] = {
     {ROW(read_your_writes, CHOICE, "global"), .choices = write_scopes,
      .help = "Whose commits a standby must have replayed to serve a read: every client's, the "
              "reader's own, or nobody's."},
+    {ROW(read_your_writes_wait, TIME, "2ms"), .unit = MSEC, .max = SECOND,
+     .help = "How long a read may wait for a standby to replay the commits that it must see. With "
+             "0 it goes to the primary at once."},
     {ROW(read_your_writes_fallback_delay, TIME, "2s"), .unit = SECOND,
      .help = "The lag assumed of a standby whose position cannot be known."},
     {ROW(delay_threshold, SIZE, "0"), .unit = 1,

@@ -15,6 +15,7 @@ libpgproxy_a_SOURCES += \
 	src/monitor/decide/topology.c \
 	src/monitor/monitor.c \
 	src/monitor/probe/connect_probe.c \
+	src/monitor/probe/fence_sampler.c \
 	src/monitor/probe/health.c \
 	src/monitor/probe/node_login.c \
 	src/monitor/probe/login_error.c \
@@ -25,6 +26,7 @@ libpgproxy_a_SOURCES += \
 	src/monitor/probe/name_lookup.c \
 	src/monitor/probe/node_queries.c \
 	src/monitor/probe/node_session.c \
+	src/monitor/probe/orphan_check.c \
 	src/monitor/probe/patroni.c \
 	src/monitor/probe/probes.c \
 	src/monitor/probe/sync_query.c \

@@ -15,7 +15,9 @@
 #include "monitor/act/topology_store.h"
 #include "monitor/decide/topology.h"
 #include "monitor/member_store.h"
+#include "monitor/probe/fence_sampler.h"
 #include "monitor/probe/node_login.h"
+#include "monitor/probe/orphan_check.h"
 #include "monitor/probe/patroni.h"
 #include "monitor/probe/probes.h"
 #include "monitor/probe/sync_query.h"
@@ -158,6 +160,7 @@ act(struct monitor *m)
     wal_sampler_follow_generation(&m->probes);
     announce_changes(&m->announcer);
     publish_all(&m->publisher);
+    fence_sampler_published(&m->probes);
     commands_advance(&m->commands);
     save_files(m);
     while (m->granted_count > 0 && !status_file_busy())
@@ -171,6 +174,7 @@ on_update(struct deferred *d)
 
     if (!m->must_decide) {
         publish_all(&m->publisher);
+        fence_sampler_published(&m->probes);
         return;
     }
     m->must_decide = false;
@@ -191,7 +195,9 @@ take_input(struct monitor *m)
 
     cluster_clear_wakeup();
     probes_take_child_reports(&m->probes);
+    fence_sampler_wake(&m->probes);
     wal_sampler_wake(&m->probes);
+    orphan_check_wake(&m->probes);
     if (cluster_next_request(m->cluster, 0, &request))
         schedule_decision(m);
 }
@@ -303,6 +309,7 @@ monitor_start(void)
     event_add(&wakeup, NULL);
     announce_start(&m->announcer, &m->probes);
     publish_start(&m->publisher, &m->probes);
+    fence_sampler_start(&m->probes);
     monitor_reload();
     wal_sampler_start(&m->probes);
     twophase_checkpoint_start(&m->primary_access);
@@ -328,6 +335,8 @@ monitor_stop(void)
     timer_stop(&m->tick);
     event_del(&wakeup);
     wal_sampler_stop(&m->probes);
+    fence_sampler_stop(&m->probes);
+    orphan_check_stop(&m->probes);
     patroni_stop(m->patroni);
     commands_stop(&m->commands);
     twophase_checkpoint_stop();

@@ -1,4 +1,5 @@
-libpgproxy_a_SOURCES += src/net/http_client.c src/net/loop.c src/net/ring.c \
+libpgproxy_a_SOURCES += src/net/http_client.c src/net/loop.c src/net/precise_timer.c \
+	src/net/ring.c \
 	src/net/socket.c src/net/stream.c src/net/throttle.c src/net/tls.c src/net/tls_config.c
 
 check_PROGRAMS += test/unit/test_ring

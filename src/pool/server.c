@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "backend/reader.h"
+#include "changes/intents.h"
 #include "cluster/cluster.h"
 #include "config/config.h"
 #include "pool/internal.h"
@@ -126,6 +127,10 @@ server_forget(struct server *s)
 void
 server_free(struct server *s)
 {
+    /* A backend closes its end only as it exits. After any other ending it may still commit. */
+    bool exited = s->state == SERVER_CLOSING && s->stream.ended && !s->stream.broken;
+
+    intent_lose(s->traits.slot, exited ? WORK_HAS_ENDED : WORK_MAY_GO_ON);
     slot_free(s->traits.slot);
     for (struct pool *pool = TAILQ_FIRST(&all_pools); pool; pool = TAILQ_NEXT(pool, link)) {
         if (pool->node == s->node && pool->waiter_count > 0)
@@ -223,6 +228,7 @@ server_release(struct server *s)
     struct pool *pool = s->pool;
     usec_t now = clock_now();
 
+    intent_lose(s->traits.slot, WORK_HAS_ENDED);
     if (s->cancels > 0) {
         s->clean = true;
         server_set_state(s, SERVER_DRAINING);

@@ -136,6 +136,7 @@ on_wake(evutil_socket_t fd, short what, void *arg)
     if (read(fd, &info, sizeof info) < 0)
         return;
     apply_control();
+    session_wake();
     slot->stalled = false;
     slot->servers = session_server_count();
     if (slot->surplus) {

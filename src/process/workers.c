@@ -147,10 +147,10 @@ clear_slot(int child)
     slot->accepted = 0;
     slot->stalled = slot->surplus = false;
     children_move_acceptor(child, ACCEPTOR_NONE);
-    ipc_reclaim(child); /* first, so that no handover can begin after its slots are orphaned */
+    ipc_reclaim(child);   /* first, so that no handover can begin after its slots are orphaned */
+    route_reclaim(child); /* before its slots can be used again */
     registry_reclaim(child);
     ledger_reclaim(child);
-    route_reclaim(child);
 }
 
 static bool

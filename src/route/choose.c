@@ -202,8 +202,16 @@ int
 route_choose(struct route_client *client, const struct verdict *verdict, int prefer,
              enum route_reason *reason)
 {
+    return route_choose_or_wait(client, verdict, prefer, reason, &(int){NO_NODE});
+}
+
+int
+route_choose_or_wait(struct route_client *client, const struct verdict *verdict, int prefer,
+                     enum route_reason *reason, int *worth_waiting_for)
+{
     struct candidates nodes;
 
+    *worth_waiting_for = NO_NODE;
     gather_candidates(&nodes, client->database->cluster,
                       conf->statement_level_load_balance ? erand48(statement_random)
                                                          : fraction(client->draw));
@@ -226,9 +234,12 @@ route_choose(struct route_client *client, const struct verdict *verdict, int pre
         return node;
     if (held == REASON_READ_YOUR_WRITES)
         cluster_want_positions(client->database->cluster);
-    node = second_choice(&nodes, verdict->horizon);
-    if (node != NO_NODE && node != nodes.primary)
-        return node;
+
+    int second = second_choice(&nodes, verdict->horizon);
+    if (second != NO_NODE && second != nodes.primary)
+        return second;
+    if (held == REASON_READ_YOUR_WRITES && nodes.views[node].lag_time < conf->read_your_writes_wait)
+        *worth_waiting_for = node;
     *reason = held;
     return nodes.primary;
 }

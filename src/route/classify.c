@@ -111,6 +111,12 @@ route_merge(struct verdict *unit, const struct verdict *next)
 }
 
 void
+route_keep_horizon(const struct route_client *client, struct verdict *verdict, usec_t horizon)
+{
+    verdict->horizon = freshness_keep_horizon(&client->writes, horizon);
+}
+
+void
 route_widen(const struct route_client *client, struct verdict *verdict)
 {
     const struct table_set everything = {.unknown = true};

@@ -1,6 +1,7 @@
 /* route.c - setting routing up for the daemon, for a child and for a client */
 #include "route/route.h"
 
+#include "changes/intents.h"
 #include "changes/names.h"
 #include "config/config.h"
 #include "route/resolved_facts.h"
@@ -59,6 +60,7 @@ route_create(void)
 {
     stats_create();
     commits_create();
+    intents_create(conf->num_init_children);
     relcache_create((size_t)conf->relcache_size, conf->enable_shared_relcache);
     seen_config = conf->generation;
     had_function_lists = has_function_lists();
@@ -67,6 +69,7 @@ route_create(void)
 void
 route_reclaim(int child)
 {
+    intents_reclaim(child);
     relcache_reclaim(child);
 }
 
@@ -74,6 +77,7 @@ void
 route_start(int child)
 {
     stats_start(child);
+    intents_start(child);
     relcache_start(child);
     names_reset();
     resolved_facts_reset();

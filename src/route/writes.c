@@ -1,4 +1,5 @@
 /* writes.c - tells a client's write tracker what its statements write, and when they commit */
+#include "changes/intents.h"
 #include "route/resolved_facts.h"
 
 void
@@ -17,6 +18,14 @@ route_note_writes(struct route_client *client, const struct sql_facts *facts,
         client->wrote = true;
         client->wrote_in_transaction |= client->in_transaction;
     }
+}
+
+void
+route_raise_intent(const struct route_client *client, int slot, uint32_t backend)
+{
+    struct table_set tables = write_tracker_at_stake(&client->writes);
+
+    intent_raise(slot, backend, client->database, &tables);
 }
 
 void

@@ -17,6 +17,7 @@ libpgproxy_a_SOURCES += \
 	src/session/exec/connection_wait.c \
 	src/session/exec/detached_portal.c \
 	src/session/exec/dispatch.c \
+	src/session/exec/fence_wait.c \
 	src/session/exec/forward.c \
 	src/session/exec/input.c \
 	src/session/exec/lease.c \

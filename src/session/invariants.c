@@ -43,8 +43,9 @@ check_lease(const struct client *c)
     if (lease->primary && lease->primary != lease->server)
         check_connection(c, lease->primary);
     /* It converses, waits for a connection or is in a batch, and never two of those. */
-    invariant(
-        (lease->server != NULL) + (c->wait.purpose != PURPOSE_NONE) + (c->fast.item != NULL) <= 1);
+    invariant((lease->server != NULL) + (c->wait.purpose != PURPOSE_NONE) + (c->fast.item != NULL) +
+                  fence_is_awaited(c) <=
+              1);
     if (c->phase >= PHASE_CLOSING)
         invariant(!lease->server && !lease->primary && !c->wait.purpose && !c->fast.item);
 }

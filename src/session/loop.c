@@ -16,7 +16,7 @@
 static bool
 is_idle(const struct client *c)
 {
-    return !c->wait.purpose && !c->fast.item && !lease_awaits_reply(c);
+    return !c->wait.purpose && !c->fast.item && !fence_is_awaited(c) && !lease_awaits_reply(c);
 }
 
 /* When the present state has lasted too long, or 0. err, if given, is what to say then. */
@@ -91,7 +91,7 @@ has_left(struct client *c)
         return true;
     if (c->wait.purpose)
         return c->stream.ended && !connection_wait_is_brief(c);
-    if (!c->input.leaving || c->readback.step)
+    if (!c->input.leaving || c->readback.step || fence_is_awaited(c))
         return false;
     if (s && c->input.streamed.left > 0)
         return c->pipeline.readies_owed == 0 || s->copy_in;
@@ -183,6 +183,7 @@ client_withdraw(struct client *c)
     connection_wait_end(c);
     startup_withdraw(c);
     batch_leave(c);
+    fence_wait_end(c);
     lease_end_all(c);
     readback_abandon(c);
     input_abandon(c);

@@ -23,6 +23,7 @@ session_start(int child, void (*departure)(void))
     identities_start();
     sql_cache_limit((size_t)conf->statement_cache_size);
     cancel_start();
+    fence_waits_start(child);
     pools_start(child);
 }
 
@@ -77,6 +78,12 @@ session_review(void)
             client_wake_at(c, clock_now());
         admin_enforce(c);
     }
+}
+
+void
+session_wake(void)
+{
+    fence_waits_review();
 }
 
 void

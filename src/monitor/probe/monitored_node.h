@@ -12,6 +12,7 @@
 #include "monitor/probe/connect_probe.h"
 #include "monitor/probe/node_queries.h"
 #include "monitor/probe/wal_history.h"
+#include "net/precise_timer.h"
 
 #define MAX_ADDRESSES 8
 #define LOGIN_NEVER INT64_MAX
@@ -91,6 +92,18 @@ struct wal_sampler {
     usec_t last_wanted, unflushed_since, last_flush;
 };
 
+/* fence_sampler.c: samples for reads that are waiting. */
+struct fence_sampler {
+    struct precise_timer poll;
+    usec_t announced[MAX_NODES]; /* each standby's progress when children were last woken */
+};
+
+/* orphan_check.c: looks for the backends of orphaned intents. */
+struct orphan_check {
+    struct timer timer;
+    usec_t last_answer; /* or when the checks began */
+};
+
 /* From one of a node's probes to another above it. probes.c connects them. */
 struct node_events {
     void (*check_wanted)(struct monitored_node *); /* its health is in doubt */
@@ -98,7 +111,8 @@ struct node_events {
     void (*unreachable)(struct monitored_node *, const char *why);
     void (*positions_read)(struct monitored_node *); /* they are in session.answers */
     void (*positions_lost)(struct monitored_node *); /* earlier ones may be another process's */
-    void (*other_server)(struct monitored_node *);   /* a new connection reached another server */
+    void (*backends_read)(struct monitored_node *, const PGresult *);
+    void (*other_server)(struct monitored_node *); /* a new connection reached another server */
 };
 
 /* From the probes to monitor.c. The first two only schedule work, so any probe may call them. */
@@ -131,6 +145,8 @@ struct probes {
     const struct probe_reports *reports;
     struct monitored_node *nodes[MAX_NODES]; /* NULL for a node that is not configured */
     struct wal_sampler wal;
+    struct fence_sampler fences;
+    struct orphan_check orphans;
 };
 
 static inline const struct node_config *

@@ -51,6 +51,7 @@ static const struct {
                      " ON d.oid = l.objid AND l.classid = d.tableoid"
                      " WHERE l.locktype = 'object'"
                      " AND l.mode IN ('ShareLock', 'AccessExclusiveLock')"},
+    [QUERY_BACKENDS] = {ROLE_PRIMARY, 1, ANY_ROWS, "SELECT pid FROM pg_stat_activity"},
     /*
      * An empty commit, which makes the WAL writer flush all that lies before it. The setting ends
      * with it, because a pooler may give this server connection to somebody else next.

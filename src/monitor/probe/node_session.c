@@ -337,6 +337,8 @@ on_result(struct pq *pq, const PGresult *result)
     } else if (query == QUERY_SENDERS) {
         if (node->id == node->topology->primary)
             take_senders(node->probes, result);
+    } else if (query == QUERY_BACKENDS) {
+        node->events->backends_read(node, result);
     } else if (query == QUERY_LOCKS) {
         for (int row = 0; row < PQntuples(result); row++)
             registry_retire(PQgetvalue(result, row, 0));

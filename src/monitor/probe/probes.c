@@ -9,6 +9,7 @@
 #include "monitor/probe/multi_server_check.h"
 #include "monitor/probe/name_lookup.h"
 #include "monitor/probe/node_session.h"
+#include "monitor/probe/orphan_check.h"
 #include "monitor/probe/wal_sampler.h"
 
 static const struct node_events events = {
@@ -17,6 +18,7 @@ static const struct node_events events = {
     .unreachable = health_unreachable,
     .positions_read = wal_sampler_take,
     .positions_lost = wal_sampler_forget,
+    .backends_read = orphan_check_take,
     .other_server = node_session_reconnect,
 };
 

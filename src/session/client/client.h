@@ -16,6 +16,7 @@
 #include "session/exec/attempt.h"
 #include "session/exec/connection_wait.h"
 #include "session/exec/detached_portal.h"
+#include "session/exec/fence_wait.h"
 #include "session/exec/input.h"
 #include "session/exec/lease.h"
 #include "session/exec/pipeline.h"
@@ -73,6 +74,7 @@ struct client {
     struct role_tracking role_commands;
     struct activity_link activity;
     struct fast_path fast;
+    struct fence_wait fence;
     struct startup_state startup;
     struct route_client route; /* src/route's */
 };

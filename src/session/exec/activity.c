@@ -71,8 +71,9 @@ state_of(const struct client *c)
         return c->wait.paused ? ACTIVITY_HELD : ACTIVITY_WAITING;
     if (c->phase != PHASE_READY)
         return ACTIVITY_LOGIN;
-    if (c->fast.item || (c->lease.server &&
-                         (pending_head(&c->lease.server->pending) || c->input.streamed.left > 0)))
+    if (c->fast.item || fence_is_awaited(c) ||
+        (c->lease.server &&
+         (pending_head(&c->lease.server->pending) || c->input.streamed.left > 0)))
         return ACTIVITY_ACTIVE;
     return c->lease.server || transaction_status(c) != 'I' ? ACTIVITY_IN_TRANSACTION
                                                            : ACTIVITY_IDLE;

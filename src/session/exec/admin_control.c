@@ -55,7 +55,7 @@ is_between_transactions(const struct client *c)
 {
     if (c->phase == PHASE_LOGIN)
         return true;
-    return c->phase == PHASE_READY && !c->lease.server && !c->fast.item &&
+    return c->phase == PHASE_READY && !c->lease.server && !c->fast.item && !fence_is_awaited(c) &&
            transaction_status(c) == 'I' &&
            (c->wait.paused || (c->wait.purpose != PURPOSE_UNIT && admin_forbids_start(c)));
 }

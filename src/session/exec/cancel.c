@@ -44,12 +44,13 @@ cancel_client(struct client *c, int fd)
         server_cancel(s, fd);
         return;
     }
-    if (c->wait.purpose == PURPOSE_UNIT || c->fast.item) {
+    if (c->wait.purpose == PURPOSE_UNIT || c->fast.item || fence_is_awaited(c)) {
         struct error err;
 
         error_set(&err, SQLSTATE_QUERY_CANCELED, "canceling statement due to user request");
         connection_wait_end(c);
         batch_leave(c);
+        fence_wait_end(c);
         dispatch_fail(c, &err, "");
     }
     if (fd >= 0)

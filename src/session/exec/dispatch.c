@@ -227,7 +227,7 @@ dispatch_request(struct client *c, struct client_message *msg)
 static bool
 is_busy_elsewhere(const struct client *c)
 {
-    return c->wait.purpose || c->readback.step || c->fast.item;
+    return c->wait.purpose || c->readback.step || c->fast.item || fence_is_awaited(c);
 }
 
 /*

@@ -1,6 +1,7 @@
 /* lease.c - beginning and ending conversations, and giving connections back */
 #include "session/exec/lease.h"
 
+#include "changes/intents.h"
 #include "session/client/client.h"
 
 void
@@ -95,6 +96,9 @@ lease_conclude(struct client *c)
     if (s && (pending_head(&s->pending) || s->unsynced || s->cancels > 0 || s->reply_left > 0 ||
               c->input.segment_left > 0 || c->input.streamed.left > 0))
         return;
+    /* One still stands if the last ReadyForQuery was not the client's own. */
+    if (s && s == lease->primary)
+        intent_lose(s->traits.slot, WORK_HAS_ENDED);
     if (s && s->status == 'I') {
         if (!readback_advance(c))
             return;

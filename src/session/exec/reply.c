@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "backend/reader.h"
+#include "changes/intents.h"
 #include "session/client/client.h"
 #include "session/exec/local_reply.h"
 #include "session/exec/settings_sync.h"
@@ -173,6 +174,13 @@ apply(struct client *c, const struct pending *entry, const struct message *m)
     }
 }
 
+/* Outside a transaction block, these can commit and go on. */
+static bool
+commits_inside(const char *tag)
+{
+    return strcmp(tag, "CALL") == 0 || strcmp(tag, "DO") == 0;
+}
+
 /* A commit is stamped before the client can learn of it, and so before its next read. */
 static void
 take_tag(struct client *c, const struct pending *entry, const struct message *m)
@@ -183,6 +191,7 @@ take_tag(struct client *c, const struct pending *entry, const struct message *m)
     if (c->pipeline.only_reads)
         return;
     if (strncmp(tag, "COMMIT", 6) == 0 ||
+        (commits_inside(tag) && !route_in_transaction(&c->route)) ||
         (entry->kind == 'Q' && c->lease.server->status == 'I' && !route_in_transaction(&c->route)))
         route_commit(&c->route);
     role_commands_take_tag(c, tag);
@@ -233,6 +242,8 @@ take_ready(struct client *c, struct server *s, const struct pending *entry)
         recover_end_retry(c);
     if (s->status == 'I' && s == c->lease.primary && !c->pipeline.only_reads)
         route_commit(&c->route);
+    if (s == c->lease.primary && !pending_head(&s->pending) && !s->unsynced)
+        intent_end(s->traits.slot);
     if (s == c->lease.primary)
         role_commands_take_ready(c, s->status);
     if (clients && c->fast.began)

@@ -23,6 +23,12 @@ struct choice {
     enum route_reason reason;
 };
 
+/* Whether a read may wait for a standby, and not go to the primary at once. */
+enum patience {
+    NO_WAIT,
+    MAY_WAIT,
+};
+
 enum route_reason
 route_unit_obstacle(struct client *c)
 {
@@ -58,8 +64,30 @@ reason_to_stay(struct client *c)
     return route_unit_obstacle(c);
 }
 
+/* If the client has begun to wait for a standby, the answer is the primary and means nothing. */
+static int
+choose_node(struct client *c, struct lookahead *ahead, enum patience patience,
+            enum route_reason *reason)
+{
+    int prefer = c->lease.server ? c->lease.server->node : NO_NODE, behind;
+    struct fence_outcome waited = {.node = NO_NODE};
+
+    if (patience == MAY_WAIT)
+        waited = fence_wait_take_outcome(c, ahead->len);
+    if (waited.node != NO_NODE) {
+        route_keep_horizon(&c->route, &ahead->verdict, waited.horizon);
+        return route_choose(&c->route, &ahead->verdict, waited.node, reason);
+    }
+
+    int node = route_choose_or_wait(&c->route, &ahead->verdict, prefer, reason, &behind);
+    if (behind != NO_NODE && patience == MAY_WAIT)
+        fence_wait_begin(c, behind, ahead->verdict.horizon, ahead->len);
+    return node;
+}
+
 static void
-choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choice)
+choose_for_reads(struct client *c, struct lookahead *ahead, enum patience patience,
+                 struct choice *choice)
 {
     const struct sql_facts *begin = c->transaction.begin ? c->transaction.begin->facts : NULL;
     bool one_snapshot = transaction_isolation(c, begin) != ISOLATION_READ_COMMITTED;
@@ -72,8 +100,7 @@ choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choic
     if (one_snapshot && begin)
         route_widen(&c->route, &ahead->verdict);
 
-    int node = route_choose(&c->route, &ahead->verdict,
-                            c->lease.server ? c->lease.server->node : NO_NODE, &choice->reason);
+    int node = choose_node(c, ahead, patience, &choice->reason);
     if (node == cluster_primary(client_cluster(c)) || node == NO_NODE) {
         /* A function can hide a write. A standby would refuse that, but here it would commit. */
         if (begin && !one_snapshot && !ahead->verdict.user_function)
@@ -85,7 +112,7 @@ choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choic
     choice->len = ahead->len;
 }
 
-/* Returns false if more input or replies are needed to decide. */
+/* Returns false if more input, replies or a fence are needed to decide. */
 static bool
 choose(struct client *c, const struct client_message *msg, struct choice *choice)
 {
@@ -101,10 +128,10 @@ choose(struct client *c, const struct client_message *msg, struct choice *choice
     lookahead_unit(c, msg, read_committed || transaction_is_on_primary(c), &ahead);
     choice->reason = ahead.verdict.reason;
     if (ahead.kind == UNIT_READS)
-        choose_for_reads(c, &ahead, choice);
+        choose_for_reads(c, &ahead, c->lease.server ? NO_WAIT : MAY_WAIT, choice);
     else if (ahead.kind == UNIT_PARSES && read_committed)
         *choice = (struct choice){RUN_STANDALONE, CURRENT_PRIMARY, ahead.len, choice->reason};
-    return ahead.kind != UNIT_UNDECIDED;
+    return ahead.kind != UNIT_UNDECIDED && !fence_is_awaited(c);
 }
 
 void
@@ -210,7 +237,7 @@ route_unit_explain(struct client *c, const struct sql_facts *facts, const char *
         route_in_transaction(&c->route))
         choice.reason = REASON_TRANSACTION;
     if (choice.reason == REASON_BALANCED)
-        choose_for_reads(c, &ahead, &choice);
+        choose_for_reads(c, &ahead, NO_WAIT, &choice);
     *reason = choice.reason;
     return choice.target == CURRENT_PRIMARY ? cluster_primary(client_cluster(c)) : choice.target;
 }

@@ -5,6 +5,7 @@
  */
 #include "session/exec/side_effects.h"
 
+#include "changes/intents.h"
 #include "session/client/client.h"
 #include "session/exec/lookahead.h"
 #include "session/exec/statement_log.h"
@@ -126,6 +127,20 @@ note_execute(struct client *c, const struct sql_facts *executed)
     sql_facts_unref(executed);
 }
 
+/*
+ * Inside a transaction block plain DML commits nothing. The server's status is that of its last
+ * ReadyForQuery, but anything since then that could end the block has left an intent standing.
+ */
+static void
+raise_intent(struct client *c, const struct sql_facts *facts)
+{
+    const struct server *s = c->lease.server;
+
+    if (s == c->lease.primary && !c->pipeline.only_reads &&
+        (s->status == 'I' || !is_plain_dml(facts->kind) || intent_stands(s->traits.slot)))
+        route_raise_intent(&c->route, s->traits.slot, server_pid(s));
+}
+
 void
 side_effects_note(struct client *c, const struct sql_facts *facts, const char *text, size_t len)
 {
@@ -160,6 +175,7 @@ side_effects_note(struct client *c, const struct sql_facts *facts, const char *t
         note_verdict(c, counted, &v);
         recover_suspect(c, counted);
     }
+    raise_intent(c, facts);
 
     bool plain_write = v.reason == REASON_WRITE && is_plain_dml(facts->kind) && !facts->step_count;
     pipeline_set_last_write(c, plain_write ? facts->id : 0);

@@ -1,0 +1,266 @@
+/*
+ * intents.c - standing intents by slot, an index of them by table, and orphans
+ *
+ * The index is an array of cells by hash. Each has a bit for each child, which that child keeps set
+ * while it has an intent there, so a crash leaves no count to repair. Names that share a cell only
+ * keep more reads on the primary.
+ */
+#include "changes/intents.h"
+
+#include <stdatomic.h>
+
+#include "changes/commits.h"
+#include "cluster/cluster.h"
+#include "shared/regions.h"
+#include "shared/slots.h"
+
+#define CELLS 4096
+/* Added to a database's hash, for the cell of all its intents and of those on unknown tables. */
+#define ANY_TABLE 0
+#define EVERY_TABLE 1
+
+struct intent {
+    uint32_t backend;
+    struct commit_scope scope;
+    struct table_set tables;
+};
+
+struct standing_intent {
+    _Atomic int owner; /* one more than the child's number; 0 for no intent */
+    struct intent intent;
+};
+
+enum orphan_state {
+    ORPHAN_FREE,
+    ORPHAN_FILLING,
+    ORPHAN_STANDING,
+};
+
+struct orphan {
+    _Atomic enum orphan_state state;
+    usec_t since;
+    struct intent intent;
+};
+
+static struct {
+    /* While these are equal there is no orphan. */
+    _Atomic uint64_t orphans_added, orphans_ended;
+    struct orphan orphans[MAX_ORPHANS];
+    struct standing_intent standing[MAX_SERVER_SLOTS];
+    _Alignas(CACHE_LINE) _Atomic uint64_t cells[]; /* cell_words for each */
+} * shared;
+
+static size_t cell_words;
+static int self;
+static uint32_t own_uses[CELLS];
+
+void
+intents_create(int children)
+{
+    cell_words = ((size_t)children + 63) / 64;
+    shared = region_create(REGION_INTENTS,
+                           sizeof *shared + CELLS * cell_words * sizeof shared->cells[0]);
+}
+
+void
+intents_start(int child)
+{
+    self = child;
+    memset(own_uses, 0, sizeof own_uses);
+}
+
+static _Atomic uint64_t *
+word_of(uint32_t key, int child)
+{
+    return &shared->cells[key % CELLS * cell_words + (size_t)child / 64];
+}
+
+static void
+use_cell(uint32_t key)
+{
+    if (own_uses[key % CELLS]++ == 0)
+        *word_of(key, self) |= 1ULL << self % 64;
+}
+
+static void
+leave_cell(uint32_t key)
+{
+    if (--own_uses[key % CELLS] == 0)
+        *word_of(key, self) &= ~(1ULL << self % 64);
+}
+
+static void
+visit_cells(const struct intent *intent, void (*visit)(uint32_t key))
+{
+    if (!table_set_is_empty(&intent->tables))
+        visit(intent->scope.database + ANY_TABLE);
+    if (intent->tables.unknown)
+        visit(intent->scope.database + EVERY_TABLE);
+    for (size_t i = 0; i < intent->tables.count; i++)
+        visit(intent->tables.keys[i]);
+}
+
+bool
+intent_stands(int slot)
+{
+    return shared->standing[slot].owner == self + 1;
+}
+
+void
+intent_raise(int slot, uint32_t backend, const struct database *database,
+             const struct table_set *tables)
+{
+    struct standing_intent *standing = &shared->standing[slot];
+    struct intent old = {.backend = backend, .scope = commits_scope(database)};
+
+    if (intent_stands(slot))
+        old = standing->intent;
+    else
+        standing->intent = old;
+    table_set_merge(&standing->intent.tables, tables);
+    standing->owner = self + 1;
+    /* In this order, no cell that both use is clear for a moment. */
+    visit_cells(&standing->intent, use_cell);
+    visit_cells(&old, leave_cell);
+}
+
+void
+intent_end(int slot)
+{
+    if (!intent_stands(slot))
+        return;
+    visit_cells(&shared->standing[slot].intent, leave_cell);
+    shared->standing[slot].owner = 0;
+}
+
+static void
+add_orphan(const struct intent *intent)
+{
+    if (table_set_is_empty(&intent->tables))
+        return;
+    for (struct orphan *o = shared->orphans; o < shared->orphans + MAX_ORPHANS; o++) {
+        enum orphan_state seen = ORPHAN_FREE;
+
+        if (!atomic_compare_exchange_strong(&o->state, &seen, ORPHAN_FILLING))
+            continue;
+        o->since = clock_now();
+        o->intent = *intent;
+        o->state = ORPHAN_STANDING;
+        shared->orphans_added++;
+        cluster_wake_monitor();
+        return;
+    }
+    commits_note_shared(intent->scope.cluster, clock_now() + ORPHAN_LIMIT);
+}
+
+void
+intent_lose(int slot, enum lost_work work)
+{
+    const struct intent *intent = &shared->standing[slot].intent;
+
+    if (!intent_stands(slot))
+        return;
+    if (work == WORK_MAY_GO_ON)
+        add_orphan(intent);
+    else if (!table_set_is_empty(&intent->tables))
+        commits_note_in_scope(intent->scope, &intent->tables, clock_now());
+    intent_end(slot);
+}
+
+void
+intents_reclaim(int child)
+{
+    for (int slot = 0; slot < server_slot_count(); slot++) {
+        struct standing_intent *standing = &shared->standing[slot];
+
+        if (standing->owner != child + 1)
+            continue;
+        add_orphan(&standing->intent);
+        standing->owner = 0;
+    }
+    for (uint32_t cell = 0; cell < CELLS; cell++)
+        if (*word_of(cell, child) & 1ULL << child % 64)
+            *word_of(cell, child) &= ~(1ULL << child % 64);
+}
+
+static bool
+is_used(uint32_t key)
+{
+    const _Atomic uint64_t *words = word_of(key, 0);
+
+    for (size_t i = 0; i < cell_words; i++)
+        if (words[i])
+            return true;
+    return false;
+}
+
+bool
+intents_have_orphans(void)
+{
+    uint64_t ended = shared->orphans_ended;
+
+    return shared->orphans_added != ended;
+}
+
+/*
+ * An entry may be reused while it is read. Its earlier orphan is then in commits.h, and the new one
+ * was in the index when the caller looked there, or began after the caller's read arrived.
+ */
+static bool
+orphans_cover(const struct database *database, const struct table_set *tables)
+{
+    for (const struct orphan *o = shared->orphans; o < shared->orphans + MAX_ORPHANS; o++) {
+        if (o->state != ORPHAN_STANDING || o->intent.scope.database != database->hash)
+            continue;
+        if (o->intent.tables.unknown || tables->unknown)
+            return true;
+        for (size_t i = 0; i < tables->count; i++)
+            if (table_set_has(&o->intent.tables, tables->keys[i]))
+                return true;
+    }
+    return false;
+}
+
+/* An intent moves from the index to the orphans to commits.h, so they are read in that order. */
+bool
+intents_cover(const struct database *database, const struct table_set *tables)
+{
+    if (table_set_is_empty(tables))
+        return false;
+    if (is_used(database->hash + (tables->unknown ? ANY_TABLE : EVERY_TABLE)))
+        return true;
+    for (size_t i = 0; i < tables->count; i++)
+        if (is_used(tables->keys[i]))
+            return true;
+    return intents_have_orphans() && orphans_cover(database, tables);
+}
+
+static bool
+is_among(uint32_t backend, const uint32_t *backends, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (backends[i] == backend)
+            return true;
+    return false;
+}
+
+void
+intents_settle(const struct cluster *cluster, usec_t before, const uint32_t *backends, size_t count)
+{
+    uint64_t added = shared->orphans_added;
+    bool any_left = false;
+
+    for (struct orphan *o = shared->orphans; o < shared->orphans + MAX_ORPHANS; o++) {
+        if (o->state != ORPHAN_STANDING)
+            continue;
+        if (o->intent.scope.cluster != cluster || o->since >= before ||
+            is_among(o->intent.backend, backends, count)) {
+            any_left = true;
+            continue;
+        }
+        commits_note_in_scope(o->intent.scope, &o->intent.tables, clock_now());
+        o->state = ORPHAN_FREE;
+    }
+    if (!any_left)
+        shared->orphans_ended = added;
+}

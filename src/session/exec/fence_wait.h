@@ -1,0 +1,35 @@
+/*
+ * fence_wait.h - a read that waits a moment for a standby to replay what it must see
+ *
+ * The read stays at the head of the client's input. When the standby has passed its horizon, or
+ * after read_your_writes_wait, it is routed again, and does not wait a second time.
+ */
+#pragma once
+
+#include "base/clock.h"
+#include "base/util.h"
+
+struct client;
+
+struct fence_wait {
+    struct fence_waiter *waiter; /* NULL unless it waits, or has just done so */
+};
+
+struct fence_outcome {
+    int node; /* the standby that was waited for, which may not have passed; or NO_NODE */
+    usec_t horizon;
+};
+
+void fence_waits_start(int child);
+/* Advances the clients whose wait is over. */
+void fence_waits_review(void);
+
+/* Does nothing if the last few waits for this standby were in vain. */
+void fence_wait_begin(struct client *c, int node, usec_t horizon, uint32_t len);
+bool fence_is_awaited(const struct client *c);
+/*
+ * The wait that has just ended, once. There is none if the reads at the head of the input are no
+ * longer len bytes: those that came meanwhile may have to see later commits.
+ */
+struct fence_outcome fence_wait_take_outcome(struct client *c, uint32_t len);
+void fence_wait_end(struct client *c); /* accepts one that is not waiting */
