@@ -16,6 +16,8 @@ struct member {
     uint32_t left; /* 0 while it is a member. Higher for those that left later. */
 };
 
+bool member_equal(const struct member *a, const struct member *b);
+
 /*
  * A member's place here is its id. One that has left keeps its place in case it returns, until all
  * MAX_NODES places are taken; a newcomer then gets that of the one that left first.

@@ -216,6 +216,8 @@ backend_take_plain(struct server *s, size_t stop_at)
     const struct pending *head;
     struct message m;
 
+    if (!run.bytes)
+        return run;
     while (!s->copy_in && (head = pending_head(&s->pending)) && head->fate == FATE_FORWARD &&
            message_frame(run.bytes + run.len, len - run.len, &m) == FRAME_WHOLE &&
            is_plain(head, &m)) {

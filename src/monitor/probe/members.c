@@ -130,3 +130,11 @@ members_as_nodes(const struct members *known, struct discovered_node *nodes)
     }
     return (size_t)(node - nodes);
 }
+
+bool
+member_equal(const struct member *a, const struct member *b)
+{
+    return strcmp(a->name, b->name) == 0 && strcmp(a->host, b->host) == 0 &&
+           strcmp(a->agent, b->agent) == 0 && a->port == b->port &&
+           a->noloadbalance == b->noloadbalance && a->left == b->left;
+}

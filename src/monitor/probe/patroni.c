@@ -267,7 +267,7 @@ take_list(struct patroni *p, const struct members *listed)
     }
     members_merge(&p->known, listed, keep);
     for (int id = 0; id < p->known.count; id++) {
-        if (memcmp(&old->items[id], &p->known.items[id], sizeof p->known.items[id]) == 0)
+        if (member_equal(&old->items[id], &p->known.items[id]))
             continue;
         changed = true;
         announce_member(id, &old->items[id], &p->known.items[id]);
