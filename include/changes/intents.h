@@ -31,8 +31,7 @@ void intents_start(int child);
 void intents_reclaim(int child);
 
 /* These four take a slot that this child holds. Raising a standing intent adds to its tables. */
-void intent_raise(int slot, uint32_t backend, const struct database *database,
-                  const struct table_set *tables);
+void intent_raise(int slot, const struct database *database, const struct table_set *tables);
 bool intent_stands(int slot);
 /* Whatever committed must already be in commits.h. Accepts a slot with no intent, as does the next.
  */
@@ -43,8 +42,15 @@ void intent_lose(int slot, enum lost_work work);
 /* Whether an intent covers any of these tables. Ask this first, and commits.h afterwards. */
 bool intents_cover(const struct database *database, const struct table_set *tables);
 
+/* The primary's backends, from a query that was sent at that moment. */
+struct backend_list {
+    usec_t asked;
+    int primary;
+    const uint32_t *pids;
+    size_t count;
+};
+
 /* For the monitor. */
 bool intents_have_orphans(void);
-/* Ends the orphans from before that moment whose backends are not among these, as commits. */
-void intents_settle(const struct cluster *cluster, usec_t before, const uint32_t *backends,
-                    size_t count);
+/* Ends, as commits, the orphans that are older than the list and whose backends are not in it. */
+void intents_settle(const struct cluster *cluster, const struct backend_list *list);

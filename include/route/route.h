@@ -128,7 +128,7 @@ void route_remember_write(struct route_client *client, const struct sql_facts *f
 void route_note_writes(struct route_client *client, const struct sql_facts *facts,
                        const struct verdict *verdict);
 /* Call before sending anything that can commit the write set, on the connection with this slot. */
-void route_raise_intent(const struct route_client *client, int slot, uint32_t backend);
+void route_raise_intent(const struct route_client *client, int slot);
 /* The write set may just have committed. Call before the client can learn so. */
 void route_commit(struct route_client *client);
 /* For a statement that missed and has been classified again: records any DDL in its functions. */

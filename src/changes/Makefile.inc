@@ -5,3 +5,5 @@ libpgproxy_a_SOURCES += src/changes/builtin_reach.c src/changes/commits.c src/ch
 
 check_PROGRAMS += test/unit/test_relcache
 test_unit_test_relcache_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_intents
+test_unit_test_intents_LDADD = $(UNIT_LIBS)

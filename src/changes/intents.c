@@ -20,6 +20,7 @@
 #define EVERY_TABLE 1
 
 struct intent {
+    int node;
     uint32_t backend;
     struct commit_scope scope;
     struct table_set tables;
@@ -107,11 +108,12 @@ intent_stands(int slot)
 }
 
 void
-intent_raise(int slot, uint32_t backend, const struct database *database,
-             const struct table_set *tables)
+intent_raise(int slot, const struct database *database, const struct table_set *tables)
 {
     struct standing_intent *standing = &shared->standing[slot];
-    struct intent old = {.backend = backend, .scope = commits_scope(database)};
+    struct intent old = {.node = server_slot(slot)->node,
+                         .backend = server_slot(slot)->pid,
+                         .scope = commits_scope(database)};
 
     if (intent_stands(slot))
         old = standing->intent;
@@ -235,17 +237,18 @@ intents_cover(const struct database *database, const struct table_set *tables)
     return intents_have_orphans() && orphans_cover(database, tables);
 }
 
+/* What a backend commits on a node that is no longer the primary, no standby will get. */
 static bool
-is_among(uint32_t backend, const uint32_t *backends, size_t count)
+is_running(const struct intent *intent, const struct backend_list *list)
 {
-    for (size_t i = 0; i < count; i++)
-        if (backends[i] == backend)
+    for (size_t i = 0; i < list->count && intent->node == list->primary; i++)
+        if (list->pids[i] == intent->backend)
             return true;
     return false;
 }
 
 void
-intents_settle(const struct cluster *cluster, usec_t before, const uint32_t *backends, size_t count)
+intents_settle(const struct cluster *cluster, const struct backend_list *list)
 {
     uint64_t added = shared->orphans_added;
     bool any_left = false;
@@ -253,8 +256,8 @@ intents_settle(const struct cluster *cluster, usec_t before, const uint32_t *bac
     for (struct orphan *o = shared->orphans; o < shared->orphans + MAX_ORPHANS; o++) {
         if (o->state != ORPHAN_STANDING)
             continue;
-        if (o->intent.scope.cluster != cluster || o->since >= before ||
-            is_among(o->intent.backend, backends, count)) {
+        if (o->intent.scope.cluster != cluster || o->since >= list->asked ||
+            is_running(&o->intent, list)) {
             any_left = true;
             continue;
         }

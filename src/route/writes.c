@@ -21,11 +21,11 @@ route_note_writes(struct route_client *client, const struct sql_facts *facts,
 }
 
 void
-route_raise_intent(const struct route_client *client, int slot, uint32_t backend)
+route_raise_intent(const struct route_client *client, int slot)
 {
     struct table_set tables = write_tracker_at_stake(&client->writes);
 
-    intent_raise(slot, backend, client->database, &tables);
+    intent_raise(slot, client->database, &tables);
 }
 
 void

@@ -18,7 +18,7 @@ on_timer(struct timer *t)
     if (!intents_have_orphans())
         return;
     if (probes->orphans.last_answer < long_ago)
-        intents_settle(probes->cluster, long_ago, NULL, 0);
+        intents_settle(probes->cluster, &(struct backend_list){.asked = long_ago});
     if (primary != NO_NODE && probes->nodes[primary])
         node_session_ask(probes->nodes[primary], QUERY_BACKENDS);
     timer_start(t, PERIOD, on_timer);
@@ -50,7 +50,8 @@ orphan_check_take(struct monitored_node *node, const PGresult *result)
 
     for (int row = 0; row < rows; row++)
         backends[row] = (uint32_t)strtoul(PQgetvalue(result, row, 0), NULL, 10);
-    intents_settle(node->probes->cluster, node->session.sent, backends, (size_t)rows);
+    intents_settle(node->probes->cluster,
+                   &(struct backend_list){node->session.sent, node->id, backends, (size_t)rows});
     free(backends);
     node->probes->orphans.last_answer = clock_now();
 }

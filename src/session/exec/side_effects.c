@@ -138,7 +138,7 @@ raise_intent(struct client *c, const struct sql_facts *facts)
 
     if (s == c->lease.primary && !c->pipeline.only_reads &&
         (s->status == 'I' || !is_plain_dml(facts->kind) || intent_stands(s->traits.slot)))
-        route_raise_intent(&c->route, s->traits.slot, server_pid(s));
+        route_raise_intent(&c->route, s->traits.slot);
 }
 
 void
