@@ -43,3 +43,5 @@ check_PROGRAMS += test/unit/test_topology
 test_unit_test_topology_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_wal_history
 test_unit_test_wal_history_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_rival
+test_unit_test_rival_LDADD = $(UNIT_LIBS)
