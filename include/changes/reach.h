@@ -11,7 +11,7 @@
 
 /* Those with no comment mean what the enum sql_flag of the same name does. */
 enum reach_flag {
-    REACH_VOLATILE = 1 << 0,   /* a user's volatile function, which may write any table */
+    REACH_VOLATILE = 1 << 0,   /* a user's volatile function: see the entry's write side */
     REACH_NOT_A_READ = 1 << 1, /* takes a lock or an id, or uses a sequence or another server */
     REACH_WRITES_ANYTHING = 1 << 2,
     REACH_CHANGES_SCHEMA = 1 << 3,

@@ -62,6 +62,11 @@ enum pool_mode {
     POOL_TRANSACTION,
 };
 
+struct name_list {
+    size_t count;
+    const char **items;
+};
+
 /*
  * One entry of rules_file. For each thing that rules set, the first that matches and sets it wins.
  */
@@ -73,6 +78,9 @@ struct rule {
     bool sets_pool_size; /* never with statement or application */
     enum pool_mode pool_mode;
     int pool_size; /* 0 means no bound */
+    /* If not NULL, the rule only declares this function's tables, and only database narrows it. */
+    const char *function;
+    struct name_list reads, writes;
 };
 
 struct rule_list {
@@ -372,6 +380,9 @@ const struct redirect *redirect_find(const struct redirect_list *list, const cha
 /* Whether all of the rule's conditions but the statement hold. application may be NULL. */
 bool rule_matches_client(const struct rule *rule, const char *database, const char *user,
                          const char *application);
+
+/* The rule that declares what the function reads and writes, or NULL. */
+const struct rule *config_function_rule(const char *database, const char *function);
 
 /* What the rules and then the settings say. A size of 0 means no bound. */
 enum pool_mode config_pool_mode(const char *database, const char *user, const char *application);

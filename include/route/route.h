@@ -21,7 +21,8 @@ struct route_client {
     bool statement_rules;             /* a rule for this client looks at the statement's text */
     int target; /* as in struct verdict, for statements that no such rule matches */
     uint32_t config_generation;
-    uint32_t draw; /* the random number behind its per-session node */
+    uint32_t notified; /* see notification_horizon(); narrow, since every client has one */
+    uint32_t draw;     /* the random number behind its per-session node */
 };
 
 /*
@@ -86,9 +87,12 @@ struct verdict {
  */
 void route_classify(struct route_client *client, const struct sql_facts *facts, const char *text,
                     size_t len, struct verdict *verdict);
-/* Appends a sentence, or nothing, naming the table, function or setting behind the verdict. */
+/* Appends a sentence, or nothing, naming the table, function or setting behind the reason. */
 void route_explain(struct route_client *client, const struct sql_facts *facts,
-                   const struct verdict *verdict, struct buf *out);
+                   const struct verdict *verdict, enum route_reason reason, struct buf *out);
+/* For a statement that was sent for this reason: counts the names behind it, if it has any. */
+void route_count_cause(const struct route_client *client, const struct sql_facts *facts,
+                       enum route_reason reason);
 /* Folds one more statement of a unit into the unit's verdict. */
 void route_merge(struct verdict *unit, const struct verdict *next);
 /*
@@ -126,8 +130,8 @@ void route_commit_late(struct route_client *client, const struct sql_facts *fact
 /* Nothing is in flight and no transaction is open: empties the write set. */
 void route_forget_writes(struct route_client *client);
 /*
- * A notification arrived, so its sender has committed. The proxy may not have seen that commit's
- * reply yet, so this counts as a commit to every table.
+ * A notification arrived, so its sender has committed. That commit may have bypassed the proxy, so
+ * for this client it counts as one to every table.
  */
 void route_notified(struct route_client *client);
 

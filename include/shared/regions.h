@@ -34,6 +34,7 @@ enum region_id {
     REGION_COMMIT_TIMES,         /* when each table was last written */
     REGION_RELCACHE,             /* the relation cache; each child's own if not shared */
     REGION_RELCACHE_GENERATIONS, /* what invalidates its entries */
+    REGION_CAUSES,               /* the names behind reads that stayed on the primary */
 
     /* The monitor */
     REGION_CLUSTERS,        /* what it publishes about each cluster */

@@ -32,6 +32,7 @@ static const struct {
     {"gen_salt", {REASON_BALANCED, 0, 0}},
     {"pgp_*_encrypt*", {REASON_BALANCED, 0, 0}},
     {"uuid_generate_v*", {REASON_BALANCED, 0, 0}},
+    {"moddatetime", {REASON_BALANCED, TIMED, 0}},
     {"uuidv[47]", {REASON_BALANCED, 0, 0}},
     {"pg_sleep", {REASON_BALANCED, 0, 0}},
     {"pg_sleep_for", {REASON_BALANCED, 0, 0}},
@@ -91,7 +92,7 @@ static const struct {
 
 static const char *const contrib_functions[] = {
     "gen_random_*",        "gen_salt",         "pgp_*_encrypt*", "uuid_generate_v*",
-    "pg_stat_statements*", "pg_buffercache_*",
+    "pg_stat_statements*", "pg_buffercache_*", "moddatetime",
 };
 
 /* Views whose rows depend on the connection or are fixed for a transaction. */

@@ -11,11 +11,6 @@
 #define MAX_LOOKUP_NAMES 256 /* the rest stay missing, and make the next look-up */
 #define COLUMNS 6
 
-struct answer {
-    struct relcache_entry entry;
-    bool found;
-};
-
 struct lookup {
     uint64_t ticket;
     struct database *database; /* a reference */
@@ -23,7 +18,8 @@ struct lookup {
     usec_t began;
     bool garbled;
     struct buf query;
-    struct answer *answers;
+    struct reach_builder *answers;
+    size_t word_room; /* shared by the answers */
     size_t count;
     struct relcache_key keys[MAX_LOOKUP_NAMES];
 };
@@ -79,7 +75,13 @@ lookup_create(struct database *database, const struct sql_facts *const *facts, s
     }
     database_ref(lookup->database);
     lookup->answers = xcalloc(lookup->count, sizeof *lookup->answers);
-    lookup_query_build(&lookup->query, lookup->keys, lookup->count);
+    lookup->word_room = MAX_CHECKED_WORDS;
+    for (size_t i = 0; i < lookup->count; i++) {
+        lookup->answers[i].database = database;
+        lookup->answers[i].key = &lookup->keys[i];
+        lookup->answers[i].words.room = &lookup->word_room;
+    }
+    lookup_query_build(&lookup->query, database, lookup->keys, lookup->count);
     stats_count_event(STAT_RELCACHE_LOOKUP);
     return lookup;
 }
@@ -122,10 +124,8 @@ take_row(struct lookup *lookup, const char *const *values)
     bool sound = decode_hex(values[4], name, sizeof name, &name_len) &&
                  decode_hex(values[5], source, source_size, &row.source_len);
 
-    if (sound) {
-        lookup->answers[id].found = true;
-        reach_add_row(&lookup->answers[id].entry, lookup->database, &row);
-    }
+    if (sound)
+        reach_add_row(&lookup->answers[id], &row);
     free(source);
     return sound;
 }
@@ -144,8 +144,10 @@ lookup_row(struct lookup *lookup, const char *const *values, size_t count)
 void
 lookup_free(struct lookup *lookup)
 {
-    for (size_t i = 0; i < lookup->count; i++)
+    for (size_t i = 0; i < lookup->count; i++) {
         relcache_release(&lookup->keys[i], lookup->ticket);
+        source_check_free(&lookup->answers[i].words);
+    }
     database_unref(lookup->database);
     buf_free(&lookup->query);
     free(lookup->answers);
@@ -164,11 +166,11 @@ lookup_end(struct lookup *lookup, bool succeeded)
         outcome = LOOKUP_RACED;
     }
     for (size_t i = 0; i < lookup->count; i++) {
-        struct answer *answer = &lookup->answers[i];
+        struct reach_builder *answer = &lookup->answers[i];
 
         answer->entry.generation = lookup->generation;
         answer->entry.fetched = lookup->began;
-        reach_finish(&answer->entry, lookup->database, &lookup->keys[i], answer->found);
+        reach_finish(answer);
         name_learn(lookup->database, &lookup->keys[i], &answer->entry, outcome);
     }
     lookup_free(lookup);

@@ -1,6 +1,7 @@
 /* reach_builder.c - folds the objects that a name reaches into its entry */
 #include "changes/reach_builder.h"
 
+#include "changes/causes.h"
 #include "changes/names.h"
 #include "config/config.h"
 
@@ -52,7 +53,7 @@ add(struct relcache_entry *entry, const struct catalog_row *row, struct builtin_
 static void
 add_relation(struct relcache_entry *entry, const struct catalog_row *row)
 {
-    uint32_t if_writing = row->writing ? REACH_WRITES_ANYTHING : 0;
+    uint32_t if_writing = row->writing && row->kind == 'r' ? REACH_WRITES_ANYTHING : 0;
 
     if (has_trait(row, 'B'))
         add(entry, row, builtin_catalog(row->name));
@@ -92,17 +93,82 @@ add_source(struct relcache_entry *entry, const struct catalog_row *row)
     add(entry, row, what);
 }
 
+/* The function may read tables that the look-up did not find, and perhaps write some. */
 static void
-add_user_function(struct relcache_entry *entry, const struct catalog_row *row)
+add_unseen(struct reach_builder *builder, const char *function, bool writing, bool may_write)
 {
+    if (!writing && !builder->reads_unseen[0])
+        copy_text(builder->reads_unseen, NAME_SIZE, function);
+    if (may_write && !builder->writes_unseen[0])
+        copy_text(builder->writes_unseen, NAME_SIZE, function);
+}
+
+/* One function whose names are being listed. */
+struct function_reader {
+    struct reach_builder *builder;
+    const struct catalog_row *row;
+    bool writes; /* it can write, and this is the side that follows writes */
+};
+
+static void
+need_word(const struct function_reader *reader, enum name_use use, const char *name, bool declared)
+{
+    const struct catalog_row *row = reader->row;
+    struct word_use word = {row->writing, use == USE_WRITE && !reader->writes ? USE_READ : use,
+                            name};
+
+    /* A target that is not a user's permanent table may be a temporary one, with any triggers. */
+    if (!source_check_needs(&reader->builder->words, word, declared || word.use == USE_WRITE,
+                            row->name))
+        add_unseen(reader->builder, row->name, row->writing, true);
+}
+
+static void
+need_body_name(void *context, enum name_use use, const char *name)
+{
+    need_word(context, use, name, false);
+}
+
+/*
+ * Lists the names that the query must have followed for the function's tables to be known. A body
+ * that is kept as a tree has an empty source, and the query follows its objects by oid.
+ */
+static void
+add_needed_names(struct reach_builder *builder, const struct catalog_row *row,
+                 const struct rule *rule, bool is_volatile)
+{
+    struct function_reader reader = {builder, row, row->writing && is_volatile};
+
+    if (rule) {
+        for (size_t i = 0; i < rule->reads.count; i++)
+            need_word(&reader, USE_READ, rule->reads.items[i], true);
+        for (size_t i = 0; i < rule->writes.count; i++)
+            need_word(&reader, USE_WRITE, rule->writes.items[i], true);
+    } else if (has_trait(row, 'i')) {
+        return; /* trusted to use no more than its words name */
+    } else if (has_trait(row, 'C')) {
+        add_unseen(builder, row->name, row->writing, is_volatile);
+    } else if (has_trait(row, 'H') || !(has_trait(row, 'Q') || has_trait(row, 'P')) ||
+               !body_names_visit(row->source, row->source_len,
+                                 has_trait(row, 'Q') ? BODY_SQL : BODY_PLPGSQL, need_body_name,
+                                 &reader)) {
+        add_unseen(builder, row->name, row->writing, true); /* it may call a volatile one */
+    }
+}
+
+static void
+add_user_function(struct reach_builder *builder, const struct catalog_row *row)
+{
+    struct relcache_entry *entry = &builder->entry;
     struct reach *side = side_of(entry, row);
+    const struct rule *rule = config_function_rule(builder->database->name, row->name);
+    bool is_volatile = has_trait(row, 'v') || (rule && rule->writes.count > 0);
 
     side->flags |= REACH_USER_FUNCTION;
     if (!has_trait(row, 'i') || !has_trait(row, 'C'))
         side->flags |= REACH_INDIRECT;
-    if (!has_trait(row, 'i') && !row->writing)
-        side->tables.unknown = true;
-    if (has_trait(row, 'v')) {
+    add_needed_names(builder, row, rule, is_volatile);
+    if (is_volatile) {
         side->flags |= REACH_VOLATILE;
         if (!row->writing && !entry->volatile_cause[0])
             copy_text(entry->volatile_cause, sizeof entry->volatile_cause, row->name);
@@ -115,12 +181,14 @@ add_user_function(struct relcache_entry *entry, const struct catalog_row *row)
 }
 
 static void
-add_function(struct relcache_entry *entry, const struct catalog_row *row)
+add_function(struct reach_builder *builder, const struct catalog_row *row)
 {
+    struct relcache_entry *entry = &builder->entry;
+
     if (function_listed(&conf->pin_function_list, NULL, row->name))
         side_of(entry, row)->pins |= PIN_OPAQUE;
     if (!has_trait(row, 'B') && !(has_trait(row, 'C') && builtin_is_contrib(row->name))) {
-        add_user_function(entry, row);
+        add_user_function(builder, row);
         return;
     }
 
@@ -131,17 +199,59 @@ add_function(struct relcache_entry *entry, const struct catalog_row *row)
     add(entry, row, builtin);
 }
 
-void
-reach_add_row(struct relcache_entry *entry, const struct database *database,
-              const struct catalog_row *row)
+/* A family of partitions or inheriting tables is tracked as one table, under its root's name. */
+static void
+add_table(struct reach_builder *builder, const struct catalog_row *row)
 {
+    struct table_set *tables = &side_of(&builder->entry, row)->tables;
+    size_t before = tables->count;
+
+    if (!has_trait(row, 'R'))
+        return;
+    table_set_add(tables, table_key(builder->database, row->name));
+    if (row->writing && tables->count > before)
+        copy_text(builder->written[before], NAME_SIZE, row->name);
+}
+
+static void
+add_trigger(struct reach_builder *builder, const struct catalog_row *row)
+{
+    if (builder->trigger_count == MAX_NAMED_TRIGGERS)
+        return;
+    copy_text(builder->triggers[builder->trigger_count].name, NAME_SIZE, row->name);
+    copy_text(builder->triggers[builder->trigger_count++].function, NAME_SIZE, row->source);
+}
+
+static void
+add_searched(struct reach_builder *builder, const struct catalog_row *row, enum name_use use)
+{
+    source_check_searched(&builder->words, (struct word_use){row->writing, use, row->name},
+                          has_trait(row, 'E'));
+}
+
+void
+reach_add_row(struct reach_builder *builder, const struct catalog_row *row)
+{
+    struct relcache_entry *entry = &builder->entry;
+
+    builder->found = true;
     switch (row->kind) {
     case 'r':
         add_relation(entry, row);
+        add_table(builder, row);
+        break;
+    case 'q':
+        add_relation(entry, row);
+        break;
+    case 'a':
+        add_table(builder, row);
         break;
     case 'f':
     case 'g':
-        add_function(entry, row);
+        add_function(builder, row);
+        break;
+    case 'T':
+        add_trigger(builder, row);
         break;
     case 't':
         side_of(entry, row)->flags |= REACH_SHOWS_TRANSACTION;
@@ -149,15 +259,23 @@ reach_add_row(struct relcache_entry *entry, const struct database *database,
     case 'l':
         add(entry, row, (struct builtin_reach){REASON_ROW_LOCK, REACH_NOT_A_READ, 0});
         break;
+    case 'n':
+        add_searched(builder, row, USE_READ);
+        if (row->writing)
+            add_searched(builder, row, USE_WRITE);
+        break;
+    case 'm':
+        add_searched(builder, row, USE_READ);
+        break;
+    case 'p':
+        add_searched(builder, row, USE_CALL);
+        break;
+    case 'd':
+        add_searched(builder, row, USE_FIELD);
+        break;
     default:
         break;
     }
-    /*
-     * A family of partitions or inheriting tables is tracked as one table, under the name of its
-     * root.
-     */
-    if ((row->kind == 'r' || row->kind == 'a') && has_trait(row, 'R'))
-        table_set_add(&side_of(entry, row)->tables, table_key(database, row->name));
 }
 
 void
@@ -170,18 +288,81 @@ reach_assume_worst(struct relcache_entry *entry, const char *name)
     need_primary(entry, REASON_UNKNOWN_OBJECT, name);
 }
 
-void
-reach_finish(struct relcache_entry *entry, const struct database *database,
-             const struct relcache_key *key, bool found)
+/* Notes that the builder's name reaches the table with this key, perhaps through a function. */
+static void
+leave_note(const struct reach_builder *builder, uint32_t key, const char *table,
+           const char *function)
 {
+    const char *trigger = NULL;
+
+    for (size_t i = 0; function && i < builder->trigger_count; i++)
+        if (strcmp(builder->triggers[i].function, function) == 0)
+            trigger = builder->triggers[i].name;
+
+    struct cause cause = cause_make(table, function, trigger);
+    cause_put(cause_id_of(builder->database, builder->key->name, builder->key->function, key),
+              &cause);
+}
+
+static void
+check_needed_word(void *context, struct word_use word, const char *function, bool followed)
+{
+    struct reach_builder *builder = context;
+
+    if (!followed)
+        add_unseen(builder, function, word.writing, true);
+    else if (word.use == USE_WRITE &&
+             (builder->key->function || strcmp(word.name, builder->key->name) != 0))
+        leave_note(builder, table_key(builder->database, word.name), word.name, function);
+}
+
+/* Widens the sets of tables to the whole database where a function hides some. */
+static void
+finish_tables(struct reach_builder *builder)
+{
+    struct relcache_entry *entry = &builder->entry;
+    const struct relcache_key *key = builder->key;
+    struct table_set *writes = &entry->write.tables;
+    bool is_volatile = (entry->read.flags | entry->write.flags) & REACH_VOLATILE;
+    const char *own_table = key->function ? NULL : key->name;
+    const char *own_function = key->function ? key->name : NULL;
+
+    for (size_t i = 0; i < writes->count; i++)
+        leave_note(builder, writes->keys[i], builder->written[i], own_function);
+    source_check_each(&builder->words, check_needed_word, builder);
+
+    entry->read.tables.unknown |= builder->reads_unseen[0] != '\0';
+    writes->unknown |=
+        is_volatile && (builder->writes_unseen[0] || entry->write.flags & REACH_WRITES_ANYTHING);
+    if (entry->read.tables.unknown)
+        leave_note(builder, CAUSE_READS_ANYTHING, own_table,
+                   builder->reads_unseen[0] ? builder->reads_unseen : own_function);
+    if (writes->unknown)
+        leave_note(builder, CAUSE_WRITES_ANYTHING, own_table,
+                   builder->writes_unseen[0] ? builder->writes_unseen : own_function);
+    /*
+     * The function may be replaced between routing and running. The write tracker widens a write
+     * set that DDL has overtaken, unless it is empty. No table has this name.
+     */
+    if (is_volatile && table_set_is_empty(writes))
+        table_set_add(writes, table_key(builder->database, ""));
+}
+
+void
+reach_finish(struct reach_builder *builder)
+{
+    struct relcache_entry *entry = &builder->entry;
+    const struct relcache_key *key = builder->key;
+
+    finish_tables(builder);
     if (entry->read.flags & REACH_VOLATILE) {
-        /* The function may write the tables that it mentions, and so fire their triggers. */
+        /* The function may write tables, and so fire their triggers. */
         entry->read.pins |= entry->write.pins;
         entry->read.flags |=
             entry->write.flags & (REACH_MAY_UNPIN | REACH_SETS_LOCALLY | REACH_CHANGES_SCHEMA |
                                   REACH_CHANGES_LOGINS | REACH_RENAMES_DATABASE);
     }
-    if (found || key->function)
+    if (builder->found || key->function)
         return;
 
     /* It may be a table that is spelled differently in the database's encoding. */
@@ -191,6 +372,6 @@ reach_finish(struct relcache_entry *entry, const struct database *database,
      * No permanent table has this name, so a write that succeeds went to a table that we do not
      * know.
      */
-    table_set_add(&entry->read.tables, table_key(database, key->name));
+    table_set_add(&entry->read.tables, table_key(builder->database, key->name));
     entry->write.tables.unknown = true;
 }

@@ -88,3 +88,16 @@ config_pool_size(const char *database, const char *user, enum pool_mode mode)
         return conf->pool_size;
     return mode == POOL_TRANSACTION ? TRANSACTION_POOL_SIZE : 0;
 }
+
+const struct rule *
+config_function_rule(const char *database, const char *function)
+{
+    for (size_t i = 0; i < conf->rules.count; i++) {
+        const struct rule *rule = &conf->rules.items[i];
+
+        if (rule->function && strcmp(rule->function, function) == 0 &&
+            (!rule->database || matches(rule->database, database)))
+            return rule;
+    }
+    return NULL;
+}

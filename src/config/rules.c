@@ -8,6 +8,7 @@
 
 #define MAX_RULES 1000
 #define MAX_ALTERNATIVES 1000
+#define MAX_DECLARED_TABLES 16
 #define MAX_POOL_SIZE 1000000
 
 struct rules_reader {
@@ -193,6 +194,58 @@ read_pool_size(struct rules_reader *reader, const yaml_node_t *node, struct rule
     rule->sets_pool_size = true;
 }
 
+/* The look-up compares it with the catalogs' names, in every schema and in any encoding. */
+static const char *
+read_object_name(struct rules_reader *reader, const yaml_node_t *node, const char *what)
+{
+    const char *name = text_of(reader, node, what);
+    size_t len = 0;
+
+    if (!name)
+        return "";
+    while (name[len] >= ' ' && name[len] <= '~' && name[len] != '.')
+        len++;
+    if (len == 0 || len >= NAME_SIZE || name[len])
+        complain(reader, node, "%s needs a name of 1 to %d ASCII characters, without its schema",
+                 what, NAME_SIZE - 1);
+    return name;
+}
+
+static void
+read_tables(struct rules_reader *reader, const yaml_node_t *node, const char *what,
+            struct name_list *tables)
+{
+    if (!node)
+        return;
+    if (node->type != YAML_SEQUENCE_NODE || sequence_length(node) > MAX_DECLARED_TABLES) {
+        complain(reader, node, "%s must be a list of at most %d tables", what, MAX_DECLARED_TABLES);
+        return;
+    }
+    tables->count = sequence_length(node);
+    tables->items = arena_alloc(reader->reading->arena, tables->count * sizeof *tables->items);
+    for (size_t i = 0; i < tables->count; i++)
+        tables->items[i] =
+            read_object_name(reader, node_at(reader, node->data.sequence.items.start[i]), what);
+}
+
+/* Both lists are required, so that an empty one is said and not just forgotten. */
+static void
+read_declaration(struct rules_reader *reader, const yaml_node_t *node, const yaml_node_t *function,
+                 const yaml_node_t *reads, const yaml_node_t *writes, struct rule *rule)
+{
+    if (!function || !reads || !writes) {
+        complain(reader, node, "function, reads and writes go together; write [] for no tables");
+        return;
+    }
+    rule->function = read_object_name(reader, function, "function");
+    read_tables(reader, reads, "reads", &rule->reads);
+    read_tables(reader, writes, "writes", &rule->writes);
+    if (rule->user || rule->application || rule->statement)
+        complain(reader, node, "a function's tables can depend only on the database");
+    if (rule->target != TARGET_NONE || rule->sets_pool_mode || rule->sets_pool_size)
+        complain(reader, node, "a rule for a function cannot set target, pool_mode or pool_size");
+}
+
 static void
 read_rule(struct rules_reader *reader, const yaml_node_t *node, struct rule *rule)
 {
@@ -201,9 +254,13 @@ read_rule(struct rules_reader *reader, const yaml_node_t *node, struct rule *rul
         NAME,
         TARGET,
         MODE,
-        SIZE
+        SIZE,
+        FUNCTION,
+        READS,
+        WRITES
     };
-    static const char *const keys[] = {"match", "name", "target", "pool_mode", "pool_size", NULL};
+    static const char *const keys[] = {"match",    "name",  "target", "pool_mode", "pool_size",
+                                       "function", "reads", "writes", NULL};
     const yaml_node_t *values[ARRAY_LEN(keys)] = {0};
     size_t earlier_errors = reader->reading->problems->errors;
 
@@ -220,8 +277,10 @@ read_rule(struct rules_reader *reader, const yaml_node_t *node, struct rule *rul
         read_pool_mode(reader, values[MODE], rule);
     if (values[SIZE])
         read_pool_size(reader, values[SIZE], rule);
-    if (!values[TARGET] && !values[MODE] && !values[SIZE] &&
-        reader->reading->problems->errors == earlier_errors)
+    if (values[FUNCTION] || values[READS] || values[WRITES])
+        read_declaration(reader, node, values[FUNCTION], values[READS], values[WRITES], rule);
+    else if (!values[TARGET] && !values[MODE] && !values[SIZE] &&
+             reader->reading->problems->errors == earlier_errors)
         complain(reader, node, "the rule sets none of target, pool_mode and pool_size");
 }
 

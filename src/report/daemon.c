@@ -1,5 +1,6 @@
 /* daemon.c - views of the daemon as a whole */
 #include "autoconf.h"
+#include "changes/causes.h"
 #include "changes/relcache.h"
 #include "cluster/clusters.h"
 #include "config/config.h"
@@ -164,4 +165,27 @@ void
 view_relcache(const struct viewer *viewer, struct table *t)
 {
     relcache_each(add_relation, &(struct listing){viewer, t});
+}
+
+static void
+add_cause(void *context, const char *database, enum route_reason reason, const struct cause *cause,
+          uint64_t count)
+{
+    const struct listing *listing = context;
+    struct table *t = listing->t;
+
+    if (listing->viewer->user && strcmp(database, listing->viewer->database) != 0)
+        return;
+    cell_text(t, database);
+    cell_text(t, route_reason_name(reason));
+    cell_text(t, cause->table);
+    cell_text(t, cause->function);
+    cell_text(t, cause->trigger);
+    cell_count(t, count);
+}
+
+void
+view_causes(const struct viewer *viewer, struct table *t)
+{
+    causes_each(add_cause, &(struct listing){viewer, t});
 }

@@ -55,6 +55,9 @@ const struct verb verbs[] = {
     {"routing_reasons", "pool_routing_reasons", FILL(view_reasons),
      .columns = "reason #count description",
      .help = "statements by reason, with what each reason means"},
+    {"routing_causes", "pool_routing_causes", FILL(view_causes),
+     .columns = "database reason table function trigger #count",
+     .help = "the tables, functions and triggers that kept reads on the primary"},
     {"backend_stats", "pool_backend_stats", "n", FILL(view_backend_stats),
      .columns = NODE_IDENTITY "status role #select_cnt #insert_cnt #update_cnt #delete_cnt "
                 "#ddl_cnt #other_cnt #panic_cnt #fatal_cnt #error_cnt",

@@ -4,6 +4,7 @@
 #include "config/config.h"
 #include "route/resolved_facts.h"
 #include "route/target.h"
+#include "route/writes.h"
 #include "shared/stats.h"
 
 static bool
@@ -33,6 +34,14 @@ read_reason(const struct route_client *client, const char *text, size_t len)
     return REASON_BALANCED;
 }
 
+static void
+add_notification(const struct route_client *client, struct verdict *verdict)
+{
+    usec_t notified = notification_horizon(client);
+
+    verdict->horizon = MAX(verdict->horizon, notified);
+}
+
 void
 route_classify(struct route_client *client, const struct sql_facts *facts, const char *text,
                size_t len, struct verdict *verdict)
@@ -42,8 +51,10 @@ route_classify(struct route_client *client, const struct sql_facts *facts, const
 
     const struct resolved_facts *resolved = resolved_facts_get(client, facts);
     if (client->writes.unresolved.count > 0 &&
-        write_tracker_resolve(&client->writes, facts->id, &resolved->reach))
+        write_tracker_resolve(&client->writes, facts->id, &resolved->reach)) {
         client->wrote |= resolved->surely_writes;
+        resolved_facts_note_writer(client, resolved);
+    }
     *verdict = (struct verdict){
         .reason = resolved->reason,
         .pins = resolved->reach.pins,
@@ -72,18 +83,9 @@ route_classify(struct route_client *client, const struct sql_facts *facts, const
         return;
     if (conf->node_count > 1)
         verdict->horizon = freshness_horizon(&client->writes, &resolved->reach.reads);
+    add_notification(client, verdict);
     if (client->statement_rules && text)
         verdict->target = target_for_statement(client, text, len);
-}
-
-void
-route_explain(struct route_client *client, const struct sql_facts *facts,
-              const struct verdict *verdict, struct buf *out)
-{
-    if (verdict->reason == REASON_BALANCED)
-        target_explain(client, verdict->target, out);
-    else
-        resolved_facts_explain(client, facts, out);
 }
 
 void
@@ -117,6 +119,7 @@ route_widen(const struct route_client *client, struct verdict *verdict)
     usec_t latest = freshness_horizon(&client->writes, &everything);
 
     verdict->horizon = MAX(verdict->horizon, latest);
+    add_notification(client, verdict);
     verdict->indirect = true;
     verdict->own_writes |= freshness_reads_own_writes(&client->writes, &everything);
 }

@@ -148,7 +148,37 @@ apply_function_lists(struct resolver *resolver, const struct sql_name *name,
 }
 
 static void
-add_entry(struct resolver *resolver, const struct sql_name *name,
+add_writes(struct resolver *resolver, const struct sql_name *name, bool function,
+           const struct table_set *tables)
+{
+    const struct database *database = resolver->client->database;
+    struct resolved_facts *resolved = resolver->resolved;
+    struct table_set *writes = &resolved->reach.writes;
+    size_t before = writes->count;
+
+    table_set_merge(writes, tables);
+    for (size_t i = before; i < writes->count; i++)
+        resolved->write_notes[i] = cause_id_of(database, name->name, function, writes->keys[i]);
+    if (tables->unknown)
+        resolved->writes_anything =
+            cause_id_of(database, name->name, function, CAUSE_WRITES_ANYTHING);
+}
+
+/* The reason came from this name, and the cause is the object that it reaches. */
+static struct cause
+cause_of_reason(const struct resolver *resolver, const char *name, bool function)
+{
+    enum route_reason reason = resolver->resolved->reason;
+
+    if (reason == REASON_UNLOGGED_TABLE || reason == REASON_FOREIGN_TABLE)
+        return cause_make(resolver->cause, function ? name : NULL, NULL);
+    if (reason == REASON_VOLATILE_FUNCTION)
+        return cause_make(function ? NULL : name, resolver->cause, NULL);
+    return cause_make(function ? NULL : name, function ? name : NULL, NULL);
+}
+
+static void
+add_entry(struct resolver *resolver, const struct sql_name *name, bool function,
           const struct relcache_entry *entry)
 {
     struct resolved_facts *resolved = resolver->resolved;
@@ -158,14 +188,20 @@ add_entry(struct resolver *resolver, const struct sql_name *name,
     if (entry->read.flags & REACH_VOLATILE)
         set_reason(resolver, REASON_VOLATILE_FUNCTION, name, entry->volatile_cause);
     set_reason(resolver, entry->reason, name, entry->cause);
+    if (resolver->reason_name == name)
+        resolved->cause = cause_of_reason(resolver, name->name, function);
+    if (entry->read.tables.unknown)
+        resolved->reads_anything =
+            cause_id_of(resolver->client->database, name->name, function, CAUSE_READS_ANYTHING);
     resolved->reach.flags |= entry->read.flags;
     resolved->reach.pins |= entry->read.pins;
     table_set_merge(&resolved->reach.reads, &entry->read.tables);
     if (name->written) {
         resolved->reach.flags |= entry->write.flags;
         resolved->reach.pins |= entry->write.pins;
-        table_set_merge(&resolved->reach.writes, &entry->write.tables);
     }
+    if (name->written || entry->read.flags & REACH_VOLATILE)
+        add_writes(resolver, name, function, &entry->write.tables);
 }
 
 static void
@@ -193,9 +229,12 @@ add_name(struct resolver *resolver, size_t index)
         entry = (struct relcache_entry){.read = {.flags = UNKNOWN_NAME, .tables.unknown = true}};
     if (state == NAME_MISSING && function)
         entry.read.flags |= builtin_function(name->name, 'v').flags & REACH_PRIMARY_ONLY;
+    /* A temporary function may be newer than the entry, which then describes only its namesakes. */
+    if (function && name->schema && starts_with(name->schema, "pg_temp"))
+        entry.read.tables.unknown = entry.write.tables.unknown = true;
     if (function)
         apply_function_lists(resolver, name, &entry);
-    add_entry(resolver, name, &entry);
+    add_entry(resolver, name, function, &entry);
 }
 
 static void
@@ -225,9 +264,11 @@ compute(struct resolver *resolver)
         add_name(resolver, i);
     add_learned(resolver);
 
-    if (resolved->reach.flags & REACH_VOLATILE)
+    if (resolved->reach.flags & REACH_VOLATILE) {
         resolved->surely_writes = true;
-    if (resolved->reach.flags & (REACH_VOLATILE | REACH_WRITES_ANYTHING | REACH_CHANGES_SCHEMA)) {
+        resolved->reach.flags |= REACH_NOT_A_READ;
+    }
+    if (resolved->reach.flags & (REACH_WRITES_ANYTHING | REACH_CHANGES_SCHEMA)) {
         resolved->reach.writes.unknown = true;
         resolved->reach.flags |= REACH_NOT_A_READ;
     }
@@ -259,6 +300,17 @@ resolved_facts_get(const struct route_client *client, const struct sql_facts *fa
     cache_entry->config_generation = conf->generation;
     cache_entry->until = resolver.until;
     return &cache_entry->resolved;
+}
+
+void
+resolved_facts_note_writer(const struct route_client *client, const struct resolved_facts *resolved)
+{
+    const struct table_set *writes = &resolved->reach.writes;
+
+    for (size_t i = 0; i < writes->count; i++)
+        cause_set_writer(client->database, writes->keys[i], resolved->write_notes[i]);
+    if (writes->unknown)
+        cause_set_writer(client->database, CAUSE_WRITES_ANYTHING, resolved->writes_anything);
 }
 
 void

@@ -1,6 +1,7 @@
 /* route.c - setting routing up for the daemon, for a child and for a client */
 #include "route/route.h"
 
+#include "changes/causes.h"
 #include "changes/names.h"
 #include "config/config.h"
 #include "route/resolved_facts.h"
@@ -13,10 +14,13 @@ static bool had_function_lists;
 static bool
 has_function_lists(void)
 {
+    for (size_t i = 0; i < conf->rules.count; i++)
+        if (conf->rules.items[i].function)
+            return true;
     return conf->pin_function_list.count > 0 || conf->write_function_list.count > 0;
 }
 
-/* Entries of the relation cache depend on the function lists, so a reload may make them wrong. */
+/* Entries of the relation cache depend on the function lists and rules, which a reload changes. */
 static void
 notice_reload(void)
 {
@@ -59,6 +63,7 @@ route_create(void)
 {
     stats_create();
     commits_create();
+    causes_create();
     relcache_create((size_t)conf->relcache_size, conf->enable_shared_relcache);
     seen_config = conf->generation;
     had_function_lists = has_function_lists();

@@ -1,4 +1,7 @@
 /* writes.c - tells a client's write tracker what its statements write, and when they commit */
+#include "route/writes.h"
+
+#include "config/config.h"
 #include "route/resolved_facts.h"
 
 void
@@ -11,6 +14,7 @@ route_note_writes(struct route_client *client, const struct sql_facts *facts,
     const struct resolved_facts *resolved = resolved_facts_get(client, facts);
 
     write_tracker_add(&client->writes, facts->id, &resolved->reach);
+    resolved_facts_note_writer(client, resolved);
     if (resolved->reach.flags & REACH_CHANGES_SCHEMA)
         client->uncommitted_ddl = true;
     if (resolved->surely_writes) {
@@ -47,7 +51,21 @@ route_forget_writes(struct route_client *client)
 void
 route_notified(struct route_client *client)
 {
-    write_tracker_commit_unknown(&client->writes);
+    client->notified = (uint32_t)(clock_now() / MSEC) | 1;
+}
+
+/*
+ * The client keeps the low bits of a time in milliseconds, made odd so that 0 can mean none. We
+ * take the latest time that has those bits, so an old notification can only seem more recent.
+ */
+usec_t
+notification_horizon(const struct route_client *client)
+{
+    if (!client->notified || conf->read_your_writes == READ_YOUR_WRITES_OFF)
+        return 0;
+
+    usec_t now = clock_now() / MSEC | 1;
+    return (now - ((uint32_t)now - client->notified) + 1) * MSEC;
 }
 
 void

@@ -26,6 +26,7 @@ static struct region regions[REGION_COUNT] = {
     [REGION_COMMIT_TIMES] = {.name = "commit_times"},
     [REGION_RELCACHE] = {.name = "relcache"},
     [REGION_RELCACHE_GENERATIONS] = {.name = "relcache_generations"},
+    [REGION_CAUSES] = {.name = "causes"},
     [REGION_CLUSTERS] = {.name = "clusters"},
     [REGION_NODES] = {.name = "nodes"},
     [REGION_TOPOLOGY] = {.name = "topology"},

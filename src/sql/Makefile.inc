@@ -1,4 +1,4 @@
-libpgproxy_a_SOURCES += src/sql/analyze.c src/sql/builtin.c src/sql/cache.c \
+libpgproxy_a_SOURCES += src/sql/analyze.c src/sql/body_names.c src/sql/builtin.c src/sql/cache.c \
 	src/sql/command.c src/sql/encoding.c src/sql/facts_builder.c src/sql/fast_skip.c \
 	src/sql/function_body.c src/sql/keyword_classifier.c src/sql/literals.c src/sql/roles.c \
 	src/sql/scan.c src/sql/statement.c src/sql/text_map.c src/sql/tree.c src/sql/unquote.c
@@ -12,6 +12,8 @@ check_PROGRAMS += test/unit/test_sql_bounds
 test_unit_test_sql_bounds_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_sql_function_body
 test_unit_test_sql_function_body_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += test/unit/test_sql_body_names
+test_unit_test_sql_body_names_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_sql_command
 test_unit_test_sql_command_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_sql_two_phase

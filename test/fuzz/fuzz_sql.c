@@ -10,12 +10,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sql/body_names.h"
 #include "sql/command.h"
 #include "sql/scan.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 #define LONGEST_PARSED 2000 /* too short to overflow the parser's stack */
+
+static void
+check_name(void *context, enum name_use use, const char *name)
+{
+    (void)context;
+    assert(use <= USE_FIELD && strlen(name) < NAME_SIZE);
+}
 
 /* The shape starts SCAN_HISTORY bytes into the result, which the caller frees. */
 static char *
@@ -90,6 +98,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         sql_stream_feed(stream, text + at, MIN(piece, len - at));
     sql_facts_unref(sql_stream_finish(stream));
     function_body_pins(text, len, &flags);
+    if (!body_names_visit(text, len, BODY_SQL, check_name, NULL))
+        (void)!body_names_visit(text, len, BODY_PLPGSQL, check_name, NULL);
     if (sql_command_parse(text, len, dialect, &command, &err))
         assert(command.statement_start <= len);
     free(text);

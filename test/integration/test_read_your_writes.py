@@ -41,8 +41,8 @@ WRITES = [
     ("INSERT INTO part1 VALUES (1)", "parts", True),
     ("BEGIN|INSERT INTO a VALUES (1)|COMMIT", "a", True),
     ("BEGIN|INSERT INTO a VALUES (1)|COMMIT AND CHAIN|ROLLBACK", "a", True),
-    ("INSERT INTO triggered VALUES (1)", "a", False),
-    ("SELECT add()", "a", False),
+    ("INSERT INTO triggered VALUES (1)", "a", True),
+    ("SELECT add()", "a", True),
     ("CALL add_too()", "a", False),
     ("DO 'BEGIN PERFORM add(); END'", "a", False),
     ("BEGIN|INSERT INTO a VALUES (1)|PREPARE TRANSACTION 'p'|COMMIT PREPARED 'p'", "a", False),
@@ -173,15 +173,23 @@ def test_a_change_of_roles_reaches_every_database(
         assert [reader.error(PORT) for _ in range(3)] == ["42501"] * 3
 
 
-def test_a_notification_proves_a_commit(make_proxy, primary, standby, database, connect):
+def test_a_notification_holds_its_listener(make_proxy, primary, standby, database, connect):
     proxy = make_proxy(backend_weight0=0)
     listener, reader = connect(proxy), connect(proxy)
     listener.query("LISTEN jobs")
     reaches(reader, standby, PORT_BY_A)
+    reaches(listener, standby, PORT_BY_A)
     with paused_replay(standby):
         sql(primary, "INSERT INTO a VALUES (1); NOTIFY jobs", database)
         listener.until("A")
-        assert reader.value("SELECT count(*) FROM a") == "1"
+        assert listener.value("SELECT count(*) FROM a") == "1"
+        assert "notification" in explain(listener, PORT_BY_A)["detail"]
+        assert ports(reader, PORT_BY_A) == {standby.port}
+        listener.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        assert listener.value("SELECT count(*) FROM a") == "1"
+        listener.query("COMMIT")
+        connect(proxy).query("INSERT INTO a VALUES (1); NOTIFY jobs")
+        assert reader.value("SELECT count(*) FROM a") == "2"
 
 
 def test_an_unknown_position_falls_back_to_a_delay(make_proxy, primary, standby, database, connect):

@@ -16,11 +16,11 @@ explain(struct client *c, const char *text, size_t len, struct table *t)
     int node = route_unit_explain(c, facts, text, len, &verdict, &reason);
 
     buf_printf(&detail, "%s.", route_reason_text(reason));
-    if (reason == verdict.reason && reason != REASON_BALANCED) {
+    if (reason != REASON_BALANCED) {
         size_t before = buf_len(&detail);
 
         put_u8(&detail, ' ');
-        route_explain(&c->route, facts, &verdict, &detail);
+        route_explain(&c->route, facts, &verdict, reason, &detail);
         if (buf_len(&detail) == before + 1)
             buf_truncate(&detail, before);
     }

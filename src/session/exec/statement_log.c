@@ -48,6 +48,8 @@ statement_log_sent(struct client *c, const struct server *s, const struct sql_fa
     int shown = (int)MIN(len, LOGGED_TEXT_LIMIT);
 
     stats_count(s->node, stat_kind_of(facts), (int)reason);
+    if (facts && reason != REASON_BALANCED)
+        route_count_cause(&c->route, facts, reason);
     statement_log(c, text, len);
     if (SESSION_SETTING(c, log_per_node_statement))
         log_about(LEVEL_LOG, &c->identity.subject,
