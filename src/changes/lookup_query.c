@@ -159,6 +159,7 @@ static const char word_steps[] =
     " UNION ALL SELECT true, 'n', " NO_OBJECT ", (CASE WHEN left(m[1], 1) = '\"'"
     "   THEN btrim(m[1], '\"') ELSE lower(m[1]) END)::pg_catalog.name::text"
     "  FROM regexp_matches(x.label, $r$\\m(?:(?:insert|merge)\\s+into|update|delete\\s+from)\\M\\s*"
+    "(?!(?:insert|merge|update|delete)\\M)" /* a comment above a statement may end in "update" */
     "(?:only\\M\\s*)?(?:" QUOTED_OR_WORD "\\s*\\.\\s*)*(" QUOTED_OR_WORD ")$r$, 'gi') m"
     "  WHERE x.kind = 'w'"
     " UNION ALL SELECT x.writing, CASE x.kind WHEN 'n' THEN 'r' ELSE 'q' END, c.oid, ''"

@@ -59,6 +59,7 @@ BODIES = [
     ("PERFORM x.add_for FROM t x", "a", True),
     ("CALL add_too()", "a", True),
     ("FOR n IN 1..add() LOOP NULL; END LOOP", "a", True),
+    ("-- on update\nINSERT INTO a VALUES (1)", "a", True),
     ("INSERT INTO /* here */ a VALUES (1)", "a", True),
     ("INSERT INTO keyed VALUES (1) ON CONFLICT (i) DO UPDATE SET n = 1; PERFORM add()", "a", True),
     ("TRUNCATE keyed, orders; PERFORM add()", "a", True),
