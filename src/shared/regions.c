@@ -27,6 +27,7 @@ static struct region regions[REGION_COUNT] = {
     [REGION_INTENTS] = {.name = "intents"},
     [REGION_RELCACHE] = {.name = "relcache"},
     [REGION_RELCACHE_GENERATIONS] = {.name = "relcache_generations"},
+    [REGION_CAUSES] = {.name = "causes"},
     [REGION_CLUSTERS] = {.name = "clusters"},
     [REGION_NODES] = {.name = "nodes"},
     [REGION_FENCES] = {.name = "fences"},
