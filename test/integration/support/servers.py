@@ -208,6 +208,20 @@ class Proxy(pgproxy_setup.Proxy):
         with observer(self) as client:
             return client.records("SHOW POOL_NODES")
 
+    def wait_for_nodes(self):
+        """On a busy machine the first login can outlast a test's short query_wait_timeout."""
+
+        def attempt():
+            try:
+                super(Proxy, self).wait_for_nodes()
+            except wire.ServerError as error:
+                if "within query_wait_timeout" not in str(error):
+                    raise
+                return False
+            return True
+
+        wait_until(attempt, "a first login")
+
     def select_counts(self):
         return [int(node["select_cnt"]) for node in self.nodes()]
 
