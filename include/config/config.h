@@ -262,6 +262,7 @@ struct config {
     /* Routing */
     bool load_balance_mode;
     bool statement_level_load_balance;
+    bool defer_begin;
     enum read_your_writes read_your_writes;
     usec_t read_your_writes_fallback_delay;
     int64_t delay_threshold;

@@ -66,7 +66,8 @@ choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choic
     bool stands_alone = ahead->whole && !begin && !transaction_is_on_primary(c);
 
     choice->reason = REASON_TRANSACTION;
-    if ((one_snapshot && !begin && !stands_alone) ||
+    /* Reads ahead of their Sync are in a transaction too, and would lose its locks. */
+    if (((one_snapshot || !conf->defer_begin) && !begin && !stands_alone) ||
         (transaction_is_on_primary(c) && ahead->verdict.own_writes))
         return;
     if (one_snapshot && begin)

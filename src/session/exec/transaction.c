@@ -155,7 +155,7 @@ transaction_can_defer(struct client *c, const struct sql_facts *begin)
                       settings_get(settings, "idle_in_transaction_session_timeout") ||
                       settings_get(settings, "transaction_timeout");
 
-    if (c->transaction.has_read || route_unit_obstacle(c) != REASON_BALANCED || observable)
+    if (!conf->defer_begin || c->transaction.has_read || route_unit_obstacle(c) != REASON_BALANCED || observable)
         return false;
     return level == ISOLATION_READ_COMMITTED ||
            (level == ISOLATION_REPEATABLE_READ && begin->flags & SQL_READ_ONLY &&
