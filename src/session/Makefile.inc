@@ -21,6 +21,7 @@ libpgproxy_a_SOURCES += \
 	src/session/exec/input.c \
 	src/session/exec/lease.c \
 	src/session/exec/local_reply.c \
+	src/session/exec/local_settings.c \
 	src/session/exec/lookahead.c \
 	src/session/exec/pipeline.c \
 	src/session/exec/plan_cache.c \

@@ -60,11 +60,14 @@ check_transaction(const struct client *c)
     case TRANSACTION_OPEN:
     case TRANSACTION_FAILED:
         invariant(t->state == transaction_next(t->state, ON_SERVER_STATUS, status));
-        invariant(!t->begin && !t->has_read);
+        invariant(!t->begin && !t->has_read && !c->local_settings.setters);
         break;
     case TRANSACTION_DEFERRED:
     case TRANSACTION_DEFERRED_FAILED:
         invariant(status == 'I');
+        /* Nothing of the client's runs without its local settings. */
+        if (local_settings_exist(c) && c->input.segment_left > 0 && c->lease.server)
+            invariant(local_settings_in_block(c));
         invariant(t->begin || (t->has_read && t->state == TRANSACTION_DEFERRED));
         break;
     case TRANSACTION_OPENING:

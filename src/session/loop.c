@@ -196,6 +196,7 @@ client_free_parts(struct client *c)
     startup_free(c);
     attempt_free(c);
     transaction_free(c);
+    local_settings_free(c);
     detached_portal_forget(c);
     recover_free(c);
     termination_check_free(c);

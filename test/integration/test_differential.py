@@ -102,6 +102,16 @@ def test_forced_reads_run_on_the_standby(rig):
     assert rig.standby_reads() - before == 5
 
 
+@pytest.mark.parametrize("mode", [name for name, mode in MODES.items() if mode.reads_forced])
+def test_local_settings_run_on_the_standby(rig):
+    read = "SELECT * FROM t ORDER BY i"
+    setter = wire.statement("SELECT pg_catalog.set_config('app.tenant', $1, true)", ["a"])
+    steps = [X("BEGIN"), X("SET LOCAL ROLE reader"), X(setter, wire.sync()), X(read), X("END")]
+    before = rig.standby_reads()
+    rig.check(steps)
+    assert rig.standby_reads() - before == 1
+
+
 def counter(rig, name):
     with wire.Client(rig.proxy.port, "postgres") as client:
         return next(int(row[1]) for row in client.query("SHOW POOL_COUNTERS") if row[0] == name)

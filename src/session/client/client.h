@@ -18,6 +18,7 @@
 #include "session/exec/detached_portal.h"
 #include "session/exec/input.h"
 #include "session/exec/lease.h"
+#include "session/exec/local_settings.h"
 #include "session/exec/pipeline.h"
 #include "session/exec/plan_cache.h"
 #include "session/exec/recover.h"
@@ -70,6 +71,7 @@ struct client {
     struct detached_portal detached_portal;
     struct termination_check termination_check;
     struct plan_cache plan_cache;
+    struct local_settings local_settings;
     struct role_tracking role_commands;
     struct activity_link activity;
     struct fast_path fast;

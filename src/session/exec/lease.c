@@ -95,7 +95,8 @@ lease_conclude(struct client *c)
     if (s && (pending_head(&s->pending) || s->unsynced || s->cancels > 0 || s->reply_left > 0 ||
               c->input.segment_left > 0 || c->input.streamed.left > 0))
         return;
-    if (s && s->status == 'I') {
+    /* If the block for local settings has failed to end, releasing closes the connection. */
+    if (s && (s->status == 'I' || local_settings_in_block(c))) {
         if (!readback_advance(c))
             return;
         end_idle_conversation(c, s);

@@ -21,6 +21,7 @@ local_reply_ready(struct client *c)
 {
     char status = transaction_status(c);
 
+    local_settings_report(c);
     put_ready(output_buffer(c), status);
     output_flush(c);
     pipeline_set_cancelled(c, false);

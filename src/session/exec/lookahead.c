@@ -79,17 +79,29 @@ lookahead_classify(struct client *c, const struct sql_facts *facts, const char *
 }
 
 static bool
+add_verdict(struct scan *s, const struct verdict *v)
+{
+    if (s->classified)
+        route_merge(&s->verdict, v);
+    else
+        s->verdict = *v;
+    s->classified = true;
+    return s->verdict.reason == REASON_BALANCED;
+}
+
+static bool
 add_statement(struct scan *s, const struct sql_facts *facts, const char *text, size_t len)
 {
     struct verdict v;
 
     lookahead_classify(s->c, facts, text, len, &v);
-    if (s->classified)
-        route_merge(&s->verdict, &v);
-    else
-        s->verdict = v;
-    s->classified = true;
-    return s->verdict.reason == REASON_BALANCED;
+    return add_verdict(s, &v);
+}
+
+static bool
+parses_as_read(struct scan *s, const struct parsed *p)
+{
+    return p->facts->kind == SQL_READ || local_settings_is_select(s->c, p->facts, p->text, p->len);
 }
 
 static struct parsed *
@@ -119,7 +131,7 @@ scan_parse(struct scan *s, const struct request *r, const struct sql_facts *know
                          known ? sql_facts_ref(known)
                                : sql_analyze(r->text, r->text_len, s->c->state.settings.dialect)};
     s->unrun = true;
-    return p->facts->kind == SQL_READ || p->facts->kind == SQL_EXECUTE;
+    return parses_as_read(s, p) || p->facts->kind == SQL_EXECUTE;
 }
 
 static bool
@@ -182,7 +194,7 @@ scan_message(struct scan *s, const struct request *r, const struct sql_facts *kn
     case 'D':
         if (r->what == 'P')
             return has_portal(s, r->portal);
-        return find_statement(s, r->statement, &p) && p.facts->kind == SQL_READ;
+        return find_statement(s, r->statement, &p) && parses_as_read(s, &p);
     case 'E':
         s->leaves_open |= r->max_rows != 0;
         s->unrun = false;
@@ -196,6 +208,26 @@ scan_message(struct scan *s, const struct request *r, const struct sql_facts *kn
     default:
         return false;
     }
+}
+
+/* Local settings can change what a Parse means, so it is routed as the read itself would be. */
+static enum unit_kind
+scan_parses(struct scan *s)
+{
+    if (!local_settings_exist(s->c))
+        return UNIT_PARSES;
+    for (unsigned i = 0; i < s->parsed_count; i++) {
+        const struct parsed *p = &s->parsed[i];
+        struct verdict v;
+
+        if (local_settings_is_select(s->c, p->facts, p->text, p->len))
+            local_settings_classify(s->c, p->text, p->len, &v);
+        else
+            lookahead_classify(s->c, p->facts, p->text, p->len, &v);
+        if (!add_verdict(s, &v))
+            return UNIT_NEEDS_PRIMARY;
+    }
+    return s->classified ? UNIT_READS : UNIT_NEEDS_PRIMARY;
 }
 
 static enum unit_kind
@@ -218,7 +250,7 @@ scan_unit(struct scan *s, const struct client_message *first, bool in_transactio
             ahead->whole = true;
             if (in_transaction && s->leaves_open)
                 return UNIT_NEEDS_PRIMARY;
-            return s->classified ? UNIT_READS : UNIT_PARSES;
+            return s->classified ? UNIT_READS : scan_parses(s);
         }
         if (s->classified && !s->unrun && !s->leaves_open)
             ahead->len = (uint32_t)at;

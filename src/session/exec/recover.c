@@ -32,7 +32,8 @@ void
 recover_retry(struct client *c)
 {
     /* Later units would keep the connection while they ran, or waited for a lock, for nobody. */
-    retry_on_primary(c, c->lease.server, c->pipeline.readies_owed <= 1);
+    retry_on_primary(c, c->lease.server,
+                     c->pipeline.readies_owed <= 1u + local_settings_in_block(c));
 }
 
 void

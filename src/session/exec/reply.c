@@ -204,6 +204,7 @@ tell_ready(struct client *c, struct server *s)
         local_reply_ready(c);
         return;
     }
+    local_settings_report(c);
     /* After DISCARD ALL the server has its own defaults until the next preamble. */
     if (c->lease.run == RUN_PRIMARY)
         settings_sync_parameters(c, in_step ? s->reported : settings->login_parameters);
@@ -227,6 +228,7 @@ take_ready(struct client *c, struct server *s, const struct pending *entry)
     bool clients = entry->fate == FATE_FORWARD;
 
     transaction_follow_server(c);
+    local_settings_take_ready(c, entry);
     if (entry->kind != 'S' && !pending_head(&s->pending))
         pipeline_set_unit_started(c, false);
     if (clients && c->recovery.refused_as_write)

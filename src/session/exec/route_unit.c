@@ -77,7 +77,7 @@ choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choic
                             c->lease.server ? c->lease.server->node : NO_NODE, &choice->reason);
     if (node == cluster_primary(client_cluster(c)) || node == NO_NODE) {
         /* A function can hide a write. A standby would refuse that, but here it would commit. */
-        if (begin && !one_snapshot && !ahead->verdict.user_function)
+        if (begin && !one_snapshot && !ahead->verdict.user_function && !local_settings_exist(c))
             *choice = (struct choice){RUN_STANDALONE, CURRENT_PRIMARY, ahead->len, choice->reason};
         return;
     }
@@ -86,9 +86,30 @@ choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choic
     choice->len = ahead->len;
 }
 
+/* Returns whether the message begins a setter. Only a standby runs one without the transaction. */
+static bool
+choose_for_setter(struct client *c, const struct client_message *msg, struct choice *choice,
+                  struct setter *setter)
+{
+    struct lookahead ahead = {.kind = UNIT_READS};
+    struct choice as_read = *choice;
+    struct setter found;
+
+    if (!local_settings_find(c, msg, &found, &ahead.verdict))
+        return false;
+    ahead.len = found.len;
+    choose_for_reads(c, &ahead, &as_read);
+    if (as_read.target != CURRENT_PRIMARY) {
+        *choice = as_read;
+        *setter = found;
+    }
+    return true;
+}
+
 /* Returns false if more input or replies are needed to decide. */
 static bool
-choose(struct client *c, const struct client_message *msg, struct choice *choice)
+choose(struct client *c, const struct client_message *msg, struct choice *choice,
+       struct setter *setter)
 {
     const struct statement *begin = c->transaction.begin;
     bool read_committed =
@@ -97,7 +118,9 @@ choose(struct client *c, const struct client_message *msg, struct choice *choice
 
     transaction_inform_router(c);
     *choice = (struct choice){RUN_PRIMARY, CURRENT_PRIMARY, msg->r.m.size, reason_to_stay(c)};
-    if (choice->reason != REASON_BALANCED)
+    setter->len = 0;
+    if (choice->reason != REASON_BALANCED ||
+        (read_committed && choose_for_setter(c, msg, choice, setter)))
         return true;
     lookahead_unit(c, msg, read_committed || transaction_is_on_primary(c), &ahead);
     choice->reason = ahead.verdict.reason;
@@ -106,6 +129,19 @@ choose(struct client *c, const struct client_message *msg, struct choice *choice
     else if (ahead.kind == UNIT_PARSES && read_committed)
         *choice = (struct choice){RUN_STANDALONE, CURRENT_PRIMARY, ahead.len, choice->reason};
     return ahead.kind != UNIT_UNDECIDED;
+}
+
+static void
+begin_standalone(struct client *c)
+{
+    if (local_settings_in_block(c))
+        local_settings_begin_block(c);
+    /* SET TRANSACTION may follow a SET LOCAL. A set_config takes its own snapshot when run again.
+     */
+    if (local_settings_on_trial(c))
+        transaction_note_portal_closed(c);
+    else
+        transaction_note_standalone_read(c);
 }
 
 void
@@ -121,7 +157,7 @@ route_unit_granted(struct client *c)
     else if (c->lease.run == RUN_STANDBY)
         transaction_forget_deferred(c);
     else
-        transaction_note_standalone_read(c);
+        begin_standalone(c);
 }
 
 void
@@ -134,6 +170,8 @@ route_unit_segment_end(struct client *c, char last_type)
     if (last_type != 'S' && last_type != 'Q')
         pipeline_sync(c);
     pending_tail(&c->lease.server->pending)->unit_bytes = attempt_end_unit(c);
+    if (local_settings_in_block(c))
+        local_settings_end_block(c);
     pipeline_set_unit_started(c, false);
     if (c->lease.run != RUN_STANDBY)
         input_block(c);
@@ -151,6 +189,7 @@ static bool
 may_follow(struct client *c, const struct client_message *msg)
 {
     struct choice choice;
+    struct setter setter;
 
     if (c->attempt.preambles_owed || !pending_head(&c->lease.server->pending) ||
         c->lease.run == RUN_STANDALONE || should_yield(c) ||
@@ -162,7 +201,7 @@ may_follow(struct client *c, const struct client_message *msg)
             lease_set_route(c, c->lease.run, REASON_PROTOCOL);
         return true;
     }
-    if (buf_len(&c->attempt.input) >= ATTEMPT_INPUT_LIMIT || !choose(c, msg, &choice) ||
+    if (buf_len(&c->attempt.input) >= ATTEMPT_INPUT_LIMIT || !choose(c, msg, &choice, &setter) ||
         choice.run != RUN_STANDBY || choice.target != c->lease.server->node)
         return false;
     input_set_segment(c, choice.len);
@@ -174,6 +213,7 @@ route_unit(struct client *c, const struct client_message *msg)
 {
     const struct server *s = c->lease.server;
     struct choice choice;
+    struct setter setter;
 
     if (c->input.segment_left > 0 || (s && s->unsynced))
         return true;
@@ -182,8 +222,9 @@ route_unit(struct client *c, const struct client_message *msg)
     if (s)
         return may_follow(c, msg);
     admin_avoid_paused_nodes(c);
-    if (admin_forbids_start(c) || !choose(c, msg, &choice))
+    if (admin_forbids_start(c) || !choose(c, msg, &choice, &setter))
         return false;
+    local_settings_propose(c, &setter);
     lease_set_route(c, choice.run, choice.reason);
     if (!admin_may_hold(c, choice.target) && batch_join(c, msg, choice.target))
         return false;

@@ -132,6 +132,11 @@ side_effects_note(struct client *c, const struct sql_facts *facts, const char *t
     const struct sql_facts *counted = facts;
     struct verdict v;
 
+    /* Its whole effect ends with the block that it is tried in. */
+    if (local_settings_on_trial(c)) {
+        statement_log_sent(c, c->lease.server, facts, c->lease.reason, text, len);
+        return;
+    }
     /* A bulk insert repeats one write, and noting it again within a unit would change nothing. */
     if (facts->id == c->pipeline.last_write && c->pipeline.unit == c->pipeline.last_write_unit) {
         statement_log_sent(c, c->lease.server, facts, REASON_WRITE, text, len);

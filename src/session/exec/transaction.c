@@ -76,8 +76,12 @@ transition(struct client *c, enum transaction_event event)
     if (next == t->state || next == TRANSACTION_IMPOSSIBLE)
         return;
     client_log_transition(c, "transaction", names[t->state], names[next]);
+    if (transaction_is_deferred(c) &&
+        (next == TRANSACTION_NONE || next == TRANSACTION_DEFERRED_FAILED))
+        local_settings_undo(c);
     t->state = next;
     if (!is_deferred_or_opening(next)) {
+        local_settings_forget(c);
         statement_assign(&t->begin, NULL);
         t->has_read = t->begin_is_portal = false;
     }
@@ -155,7 +159,8 @@ transaction_can_defer(struct client *c, const struct sql_facts *begin)
                       settings_get(settings, "idle_in_transaction_session_timeout") ||
                       settings_get(settings, "transaction_timeout");
 
-    if (!conf->defer_begin || c->transaction.has_read || route_unit_obstacle(c) != REASON_BALANCED || observable)
+    if (!conf->defer_begin || c->transaction.has_read ||
+        route_unit_obstacle(c) != REASON_BALANCED || observable)
         return false;
     return level == ISOLATION_READ_COMMITTED ||
            (level == ISOLATION_REPEATABLE_READ && begin->flags & SQL_READ_ONLY &&
@@ -196,6 +201,8 @@ transaction_open(struct client *c)
     if (t->begin)
         pipeline_run_own(c, t->begin->text, t->begin_is_portal ? "" : OWN_NAME, FATE_HIDE,
                          REPLY_PREAMBLE);
+    if (t->state == TRANSACTION_DEFERRED)
+        local_settings_send(c);
     /* After any query the server refuses SET TRANSACTION, as it would have after the client's. */
     if (t->has_read)
         pipeline_run_own(c, "SELECT", OWN_NAME, FATE_HIDE, REPLY_PREAMBLE);

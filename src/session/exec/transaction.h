@@ -39,9 +39,9 @@ enum transaction_event {
 };
 
 struct transaction {
+    struct statement *begin; /* while it is deferred or opening */
     enum transaction_state state;
     /* While it is deferred or opening */
-    struct statement *begin;
     bool has_read;        /* a statement has run in it */
     bool begin_is_portal; /* the unnamed portal is still BEGIN's */
     /* It is open on the primary, and has done nothing that would make a read elsewhere differ. */

@@ -81,8 +81,8 @@ struct names {
     struct name *table;
     struct name unnamed;
     size_t count, bytes;
-    unsigned immovable;   /* named ones only */
     uint64_t mark;        /* changes whenever a name loses its statement */
+    unsigned immovable;   /* named ones only */
     bool unnamed_unbound; /* the unnamed statement has been parsed, and not bound since */
     bool has_undescribed; /* PREPARE has made one whose parameter types are not yet known */
 };
