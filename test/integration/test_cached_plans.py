@@ -226,3 +226,16 @@ def test_a_client_keeps_the_plans_that_it_made_itself(make_pool, relay, login):
     for _ in range(4):
         assert client.value(f"SET LOCAL app.tenant = 'a'; {CALL}") == "a"
     assert b"DISCARD" not in b"".join(relay.requests)
+
+
+@pytest.mark.parametrize("end", ["ROLLBACK", "COMMIT", "ROLLBACK TO s"])
+def test_a_failed_transaction_can_end_with_a_discard_still_due(make_pool, login, roles, end):
+    proxy = make_pool()
+    other, client = login(proxy), login(proxy)
+    other.query("SELECT 1")
+    for text in "BEGIN", "SAVEPOINT s", SET:
+        client.query(text)
+    assert client.error("SET LOCAL work_mem = 'bad'") == "22023"
+    assert wire.sqlstates(client.exchange(statement(CALL), sync())) == ["25P02"]
+    client.extended(end)
+    assert client.extended(CALL) == [(roles["user"],)]

@@ -67,6 +67,20 @@ discards_in_its_text(const struct sql_facts *facts)
 }
 
 /*
+ * In a failed transaction DISCARD fails too, and the server would skip the ROLLBACK behind it. None
+ * is needed there: a setting has changed only if the discard that went before it succeeded.
+ */
+static bool
+may_end_failure(const struct client *c, const struct sql_facts *facts)
+{
+    bool failed = c->lease.server->status == 'E' && c->pipeline.readies_owed == 0;
+    bool inert = !(facts->flags & (SQL_USES_PLANS | SQL_SETS_LOCALLY | SQL_UNPARSED)) &&
+                 facts->step_count == 0 && !facts->pins;
+
+    return facts->kind == SQL_ROLLBACK || (failed && inert);
+}
+
+/*
  * DISCARD takes a snapshot, and makes what follows it in a unit part of a pipeline. So it is sent
  * only before a statement that takes a snapshot itself and may be part of a transaction, or once
  * the transaction has run such a one. That may have left a portal or a deferred trigger, which
@@ -79,7 +93,7 @@ plan_cache_protect(struct client *c, const struct sql_facts *facts, bool is_quer
     struct server *s = c->lease.server;
 
     if (!belong_to_others(c) || !(facts->flags & SQL_USES_PLANS || state->has_queried) ||
-        discards_in_its_text(facts) ||
+        discards_in_its_text(facts) || may_end_failure(c, facts) ||
         (state->discard_sent && state->discard_unit == c->pipeline.unit))
         return;
     /*
