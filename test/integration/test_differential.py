@@ -13,6 +13,7 @@ import pytest
 
 from support import wire
 from support.cases import CASES
+from support.cases.local_settings import generate_tenants
 from support.conversation import X
 from support.differential import MODES, Mode, Oracle, Rig
 from support.generator import generate, generate_repetitive
@@ -110,6 +111,12 @@ def test_local_settings_run_on_the_standby(rig):
     before = rig.standby_reads()
     rig.check(steps)
     assert rig.standby_reads() - before == 1
+
+
+@pytest.mark.parametrize("seed", seed_cases())
+@pytest.mark.parametrize("mode", ["session_standby", "transaction_quick", "weak_hash"])
+def test_generated_tenants(rig, seed):
+    rig.check(generate_tenants(seed), title=f"seed {seed}")
 
 
 def counter(rig, name):

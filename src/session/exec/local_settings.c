@@ -255,7 +255,7 @@ local_settings_propose(struct client *c, const struct setter *setter)
         buf_truncate(&ls->setters->messages, ls->setters->accepted_len);
     else
         local_settings_forget(c);
-    if (setter->len == 0)
+    if (!setter || setter->len == 0)
         return;
     if (!ls->setters) {
         ls->setters = xcalloc(1, sizeof *ls->setters);

@@ -40,7 +40,7 @@ bool local_settings_is_select(struct client *c, const struct sql_facts *facts, c
 /* The verdict on a setter, as it runs or is parsed in the proxy's own block. */
 void local_settings_classify(struct client *c, const char *text, size_t len,
                              struct verdict *verdict);
-/* Call whenever a segment has been given its node, with the setter that it is, if any. */
+/* Call whenever a segment has been given its node, with the setter that it is, or NULL. */
 void local_settings_propose(struct client *c, const struct setter *setter);
 /* Whether a server has accepted a setter of this transaction. */
 bool local_settings_exist(const struct client *c);

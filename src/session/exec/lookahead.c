@@ -268,6 +268,21 @@ scan_unit(struct scan *s, const struct client_message *first, bool in_transactio
                                                                        : UNIT_NEEDS_PRIMARY;
 }
 
+bool
+lookahead_setter(struct client *c, const struct client_message *first, struct setter *setter,
+                 struct lookahead *ahead)
+{
+    struct setter found;
+
+    if (!local_settings_find(c, first, &found, &ahead->verdict))
+        return false;
+    *setter = found;
+    ahead->kind = UNIT_READS;
+    ahead->len = found.len;
+    ahead->whole = false; /* of no account behind a BEGIN */
+    return true;
+}
+
 void
 lookahead_unit(struct client *c, const struct client_message *first, bool in_transaction,
                struct lookahead *ahead)

@@ -3,6 +3,7 @@
 
 #include "route/route.h"
 #include "session/exec/dispatch.h"
+#include "session/exec/local_settings.h"
 
 enum unit_kind {
     UNIT_UNDECIDED,     /* more input or replies are needed */
@@ -20,6 +21,10 @@ struct lookahead {
 
 void lookahead_unit(struct client *c, const struct client_message *first, bool in_transaction,
                     struct lookahead *ahead);
+/* Behind a deferred BEGIN: whether a setter comes next. It is a segment, and is routed as a read.
+ */
+bool lookahead_setter(struct client *c, const struct client_message *first, struct setter *setter,
+                      struct lookahead *ahead);
 /* The verdict on a statement, or on the one that it executes, for this client. */
 void lookahead_classify(struct client *c, const struct sql_facts *facts, const char *text,
                         size_t len, struct verdict *verdict);

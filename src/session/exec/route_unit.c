@@ -21,6 +21,7 @@ struct choice {
     int target; /* a standby, or CURRENT_PRIMARY */
     uint32_t len;
     enum route_reason reason;
+    struct setter setter; /* if the segment is one */
 };
 
 enum route_reason
@@ -35,6 +36,12 @@ route_unit_obstacle(struct client *c)
         c->state.settings.isolation == ISOLATION_UNKNOWN)
         return REASON_TRANSACTION;
     return REASON_BALANCED;
+}
+
+static struct choice
+on_primary(enum run_mode run, uint32_t len, enum route_reason reason)
+{
+    return (struct choice){.run = run, .target = CURRENT_PRIMARY, .len = len, .reason = reason};
 }
 
 static bool
@@ -76,9 +83,12 @@ choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choic
     int node = route_choose(&c->route, &ahead->verdict,
                             c->lease.server ? c->lease.server->node : NO_NODE, &choice->reason);
     if (node == cluster_primary(client_cluster(c)) || node == NO_NODE) {
+        /* There, local settings need the real transaction. */
+        if (choice->setter.len > 0 || local_settings_exist(c))
+            return;
         /* A function can hide a write. A standby would refuse that, but here it would commit. */
-        if (begin && !one_snapshot && !ahead->verdict.user_function && !local_settings_exist(c))
-            *choice = (struct choice){RUN_STANDALONE, CURRENT_PRIMARY, ahead->len, choice->reason};
+        if (begin && !one_snapshot && !ahead->verdict.user_function)
+            *choice = on_primary(RUN_STANDALONE, ahead->len, choice->reason);
         return;
     }
     choice->run = stands_alone ? RUN_STANDBY : one_snapshot ? RUN_SNAPSHOT : RUN_STANDALONE;
@@ -86,30 +96,9 @@ choose_for_reads(struct client *c, struct lookahead *ahead, struct choice *choic
     choice->len = ahead->len;
 }
 
-/* Returns whether the message begins a setter. Only a standby runs one without the transaction. */
-static bool
-choose_for_setter(struct client *c, const struct client_message *msg, struct choice *choice,
-                  struct setter *setter)
-{
-    struct lookahead ahead = {.kind = UNIT_READS};
-    struct choice as_read = *choice;
-    struct setter found;
-
-    if (!local_settings_find(c, msg, &found, &ahead.verdict))
-        return false;
-    ahead.len = found.len;
-    choose_for_reads(c, &ahead, &as_read);
-    if (as_read.target != CURRENT_PRIMARY) {
-        *choice = as_read;
-        *setter = found;
-    }
-    return true;
-}
-
 /* Returns false if more input or replies are needed to decide. */
 static bool
-choose(struct client *c, const struct client_message *msg, struct choice *choice,
-       struct setter *setter)
+choose(struct client *c, const struct client_message *msg, struct choice *choice)
 {
     const struct statement *begin = c->transaction.begin;
     bool read_committed =
@@ -117,17 +106,16 @@ choose(struct client *c, const struct client_message *msg, struct choice *choice
     struct lookahead ahead;
 
     transaction_inform_router(c);
-    *choice = (struct choice){RUN_PRIMARY, CURRENT_PRIMARY, msg->r.m.size, reason_to_stay(c)};
-    setter->len = 0;
-    if (choice->reason != REASON_BALANCED ||
-        (read_committed && choose_for_setter(c, msg, choice, setter)))
+    *choice = on_primary(RUN_PRIMARY, msg->r.m.size, reason_to_stay(c));
+    if (choice->reason != REASON_BALANCED)
         return true;
-    lookahead_unit(c, msg, read_committed || transaction_is_on_primary(c), &ahead);
+    if (!read_committed || !lookahead_setter(c, msg, &choice->setter, &ahead))
+        lookahead_unit(c, msg, read_committed || transaction_is_on_primary(c), &ahead);
     choice->reason = ahead.verdict.reason;
     if (ahead.kind == UNIT_READS)
         choose_for_reads(c, &ahead, choice);
     else if (ahead.kind == UNIT_PARSES && read_committed)
-        *choice = (struct choice){RUN_STANDALONE, CURRENT_PRIMARY, ahead.len, choice->reason};
+        *choice = on_primary(RUN_STANDALONE, ahead.len, choice->reason);
     return ahead.kind != UNIT_UNDECIDED;
 }
 
@@ -189,7 +177,6 @@ static bool
 may_follow(struct client *c, const struct client_message *msg)
 {
     struct choice choice;
-    struct setter setter;
 
     if (c->attempt.preambles_owed || !pending_head(&c->lease.server->pending) ||
         c->lease.run == RUN_STANDALONE || should_yield(c) ||
@@ -201,7 +188,7 @@ may_follow(struct client *c, const struct client_message *msg)
             lease_set_route(c, c->lease.run, REASON_PROTOCOL);
         return true;
     }
-    if (buf_len(&c->attempt.input) >= ATTEMPT_INPUT_LIMIT || !choose(c, msg, &choice, &setter) ||
+    if (buf_len(&c->attempt.input) >= ATTEMPT_INPUT_LIMIT || !choose(c, msg, &choice) ||
         choice.run != RUN_STANDBY || choice.target != c->lease.server->node)
         return false;
     input_set_segment(c, choice.len);
@@ -213,7 +200,6 @@ route_unit(struct client *c, const struct client_message *msg)
 {
     const struct server *s = c->lease.server;
     struct choice choice;
-    struct setter setter;
 
     if (c->input.segment_left > 0 || (s && s->unsynced))
         return true;
@@ -222,9 +208,9 @@ route_unit(struct client *c, const struct client_message *msg)
     if (s)
         return may_follow(c, msg);
     admin_avoid_paused_nodes(c);
-    if (admin_forbids_start(c) || !choose(c, msg, &choice, &setter))
+    if (admin_forbids_start(c) || !choose(c, msg, &choice))
         return false;
-    local_settings_propose(c, &setter);
+    local_settings_propose(c, choice.target == CURRENT_PRIMARY ? NULL : &choice.setter);
     lease_set_route(c, choice.run, choice.reason);
     if (!admin_may_hold(c, choice.target) && batch_join(c, msg, choice.target))
         return false;

@@ -1,8 +1,10 @@
 """SET LOCAL and set_config(..., true) behind a BEGIN that may be held back."""
 
+import random
+
 from ..conversation import X, Y
 from ..stage import SHOW_SETTINGS, TENANT
-from ..wire import bind, describe_portal, describe_statement, execute, parse, statement
+from ..wire import bind, describe_portal, describe_statement, execute, parse, query, statement
 from .common import ALL_T, ALL_W, H, S, case, each, run, unit
 
 WHO = f"SELECT current_user, {TENANT}"
@@ -89,3 +91,32 @@ case(
     *[X(unit(ANY, f"app.n{n}", n)) for n in range(20)],
     *each(X, "SELECT current_setting('app.n0'), current_setting('app.n19')", "COMMIT"),
 )
+
+
+def generate_tenants(seed):
+    """Two clients take turns with transactions that are mostly local settings and reads."""
+    rng = random.Random(seed)
+    setters = [SET, ROLE, "SET LOCAL ROLE NONE", "SET LOCAL search_path = other, public"]
+    rare = ["SELECT 1 / 0", "SAVEPOINT s", "ROLLBACK TO s", STRICT, "SET LOCAL ROLE nobody"]
+    rare += ["UPDATE t SET s = current_user", "BEGIN", "SET work_mem = '99kB'"]
+
+    def transaction():
+        texts = rng.choices([*setters, CONFIG, CONFIG], k=rng.randint(1, 3))
+        for _ in range(rng.randint(1, 4)):
+            texts.append(rng.choice(rare if rng.random() < 0.15 else [WHO, ALL_T, CONFIG, None]))
+        unsynced = b""
+        for text in ["BEGIN", *texts, rng.choice(["COMMIT", "ROLLBACK"]), WHO]:
+            if text not in (None, CONFIG) and not unsynced and rng.random() < 0.4:
+                yield text
+                continue
+            values = [f"tenant {rng.randrange(9)}"] if text == CONFIG else []
+            unsynced += statement(text, values) if text else bind(name="who") + execute()
+            if rng.random() < 0.8:
+                yield unsynced + S
+                unsynced = b""
+        yield unsynced + S + query("ROLLBACK")
+
+    steps = [client(parse(WHO, "who"), S) for client in (X, Y)]
+    for client in rng.choices([X, Y], k=8):
+        steps += each(client, *transaction())
+    return steps
