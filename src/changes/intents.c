@@ -227,8 +227,6 @@ orphans_cover(const struct database *database, const struct table_set *tables)
 bool
 intents_cover(const struct database *database, const struct table_set *tables)
 {
-    if (table_set_is_empty(tables))
-        return false;
     if (is_used(database->hash + (tables->unknown ? ANY_TABLE : EVERY_TABLE)))
         return true;
     for (size_t i = 0; i < tables->count; i++)

@@ -73,7 +73,7 @@ TEST(unknown_tables_cover_one_database)
 
     raised(&everything);
     assert_true(intents_cover(db, &b));
-    assert_false(intents_cover(db, &(struct table_set){0}));
+    assert_true(intents_cover(db, &(struct table_set){0})); /* it may be DDL */
     assert_false(intents_cover(other, &everything));
     database_unref(other);
 }

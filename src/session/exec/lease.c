@@ -99,7 +99,8 @@ lease_conclude(struct client *c)
     /* One still stands if the last ReadyForQuery was not the client's own. */
     if (s && s == lease->primary)
         intent_lose(s->traits.slot, WORK_HAS_ENDED);
-    if (s && s->status == 'I') {
+    /* If the block for local settings has failed to end, releasing closes the connection. */
+    if (s && (s->status == 'I' || local_settings_in_block(c))) {
         if (!readback_advance(c))
             return;
         end_idle_conversation(c, s);

@@ -21,6 +21,7 @@ struct choice {
     int target; /* a standby, or CURRENT_PRIMARY */
     uint32_t len;
     enum route_reason reason;
+    struct setter setter; /* if the segment is one */
 };
 
 /* Whether a read may wait for a standby, and not go to the primary at once. */
@@ -41,6 +42,12 @@ route_unit_obstacle(struct client *c)
         c->state.settings.isolation == ISOLATION_UNKNOWN)
         return REASON_TRANSACTION;
     return REASON_BALANCED;
+}
+
+static struct choice
+on_primary(enum run_mode run, uint32_t len, enum route_reason reason)
+{
+    return (struct choice){.run = run, .target = CURRENT_PRIMARY, .len = len, .reason = reason};
 }
 
 static bool
@@ -94,7 +101,8 @@ choose_for_reads(struct client *c, struct lookahead *ahead, enum patience patien
     bool stands_alone = ahead->whole && !begin && !transaction_is_on_primary(c);
 
     choice->reason = REASON_TRANSACTION;
-    if ((one_snapshot && !begin && !stands_alone) ||
+    /* Reads ahead of their Sync are in a transaction too, and would lose its locks. */
+    if (((one_snapshot || !conf->defer_begin) && !begin && !stands_alone) ||
         (transaction_is_on_primary(c) && ahead->verdict.own_writes))
         return;
     if (one_snapshot && begin)
@@ -102,9 +110,12 @@ choose_for_reads(struct client *c, struct lookahead *ahead, enum patience patien
 
     int node = choose_node(c, ahead, patience, &choice->reason);
     if (node == cluster_primary(client_cluster(c)) || node == NO_NODE) {
+        /* There, local settings need the real transaction. */
+        if (choice->setter.len > 0 || local_settings_exist(c))
+            return;
         /* A function can hide a write. A standby would refuse that, but here it would commit. */
         if (begin && !one_snapshot && !ahead->verdict.user_function)
-            *choice = (struct choice){RUN_STANDALONE, CURRENT_PRIMARY, ahead->len, choice->reason};
+            *choice = on_primary(RUN_STANDALONE, ahead->len, choice->reason);
         return;
     }
     choice->run = stands_alone ? RUN_STANDBY : one_snapshot ? RUN_SNAPSHOT : RUN_STANDALONE;
@@ -122,16 +133,29 @@ choose(struct client *c, const struct client_message *msg, struct choice *choice
     struct lookahead ahead;
 
     transaction_inform_router(c);
-    *choice = (struct choice){RUN_PRIMARY, CURRENT_PRIMARY, msg->r.m.size, reason_to_stay(c)};
+    *choice = on_primary(RUN_PRIMARY, msg->r.m.size, reason_to_stay(c));
     if (choice->reason != REASON_BALANCED)
         return true;
-    lookahead_unit(c, msg, read_committed || transaction_is_on_primary(c), &ahead);
+    if (!read_committed || !lookahead_setter(c, msg, &choice->setter, &ahead))
+        lookahead_unit(c, msg, read_committed || transaction_is_on_primary(c), &ahead);
     choice->reason = ahead.verdict.reason;
     if (ahead.kind == UNIT_READS)
         choose_for_reads(c, &ahead, c->lease.server ? NO_WAIT : MAY_WAIT, choice);
     else if (ahead.kind == UNIT_PARSES && read_committed)
-        *choice = (struct choice){RUN_STANDALONE, CURRENT_PRIMARY, ahead.len, choice->reason};
+        *choice = on_primary(RUN_STANDALONE, ahead.len, choice->reason);
     return ahead.kind != UNIT_UNDECIDED && !fence_is_awaited(c);
+}
+
+static void
+begin_standalone(struct client *c)
+{
+    if (local_settings_in_block(c))
+        local_settings_begin_block(c);
+    /* SET TRANSACTION may follow a SET LOCAL. A set_config takes a snapshot when run again. */
+    if (local_settings_on_trial(c))
+        transaction_note_portal_closed(c);
+    else
+        transaction_note_standalone_read(c);
 }
 
 void
@@ -147,7 +171,7 @@ route_unit_granted(struct client *c)
     else if (c->lease.run == RUN_STANDBY)
         transaction_forget_deferred(c);
     else
-        transaction_note_standalone_read(c);
+        begin_standalone(c);
 }
 
 void
@@ -160,6 +184,8 @@ route_unit_segment_end(struct client *c, char last_type)
     if (last_type != 'S' && last_type != 'Q')
         pipeline_sync(c);
     pending_tail(&c->lease.server->pending)->unit_bytes = attempt_end_unit(c);
+    if (local_settings_in_block(c))
+        local_settings_end_block(c);
     pipeline_set_unit_started(c, false);
     if (c->lease.run != RUN_STANDBY)
         input_block(c);
@@ -210,6 +236,8 @@ route_unit(struct client *c, const struct client_message *msg)
     admin_avoid_paused_nodes(c);
     if (admin_forbids_start(c) || !choose(c, msg, &choice))
         return false;
+    local_settings_propose(c, choice.target == CURRENT_PRIMARY ? NULL : &choice.setter);
+    fence_wait_end(c); /* its outcome is for this unit alone */
     lease_set_route(c, choice.run, choice.reason);
     if (!admin_may_hold(c, choice.target) && batch_join(c, msg, choice.target))
         return false;
