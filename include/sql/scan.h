@@ -11,7 +11,8 @@
 #include "sql/facts.h"
 
 #define SCAN_HISTORY 16 /* how far the scanner looks back in its own output */
-#define SCAN_SLACK 8    /* how much longer than its input that output can be */
+/* The most output for len bytes of input. At worst each "1a," gains a space. */
+#define SCAN_OUTPUT(len) ((len) + (len) / 3 + 8)
 
 /* How a character that may end in an ASCII byte begins. */
 enum scan_encoding {
@@ -31,6 +32,10 @@ enum scan_state {
     IN_CODE,
     IN_TRAILING_BYTE,
     IN_NUMBER,
+    AFTER_NUMBER_LETTER,
+    AFTER_EXPONENT_SIGN,
+    IN_NUMBER_TAIL,
+    IN_PARAMETER,
     IN_NAME,
     IN_STRING,
     AFTER_QUOTE,
@@ -60,14 +65,16 @@ struct scanner {
     bool trailing;     /* the next byte ends a two-byte character */
     bool may_continue; /* only spacing has followed a string... */
     bool saw_newline;  /* ...so after this a quote resumes it */
-    uint8_t previous;  /* in a block comment */
+    bool has_exponent; /* the number that is being read */
+    bool keeps_digits; /* of the parameter that is being read */
+    uint8_t previous;  /* in a block comment; or a letter or sign that may belong to a number */
     int hint_matched;  /* letters of the NO LOAD BALANCE comment, or -1 */
     size_t comment_depth;
     int tag_len, tag_matched; /* tag_matched is -1 away from a dollar sign */
     uint8_t tag[128];
 };
 
-/* space holds SCAN_HISTORY + SCAN_SLACK bytes more than is fed between calls of scan_drain(). */
+/* space holds SCAN_HISTORY bytes, and SCAN_OUTPUT() of what is fed between calls of scan_drain(). */
 void scan_begin(struct scanner *s, struct sql_dialect dialect, char *space);
 void scan_feed(struct scanner *s, const char *bytes, size_t len);
 /*

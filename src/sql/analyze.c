@@ -17,7 +17,7 @@
 struct sql_stream {
     struct scanner scanner;
     struct keyword_classifier classifier;
-    char space[SCAN_HISTORY + STREAM_SLICE + SCAN_SLACK];
+    char space[SCAN_HISTORY + SCAN_OUTPUT(STREAM_SLICE)];
 };
 
 struct sql_stream *
@@ -84,7 +84,7 @@ starts_with_word(const char *shape, const char *word)
 static bool
 begins_as_write(const char *text, struct sql_dialect dialect)
 {
-    char space[SCAN_HISTORY + LONG_WRITE + SCAN_SLACK];
+    char space[SCAN_HISTORY + SCAN_OUTPUT(LONG_WRITE)];
     struct scanner s;
 
     scan_begin(&s, dialect, space);
@@ -147,7 +147,7 @@ facts_of_shape(struct scanner *s)
 const struct sql_facts *
 sql_analyze(const char *text, size_t len, struct sql_dialect dialect)
 {
-    static char space[SCAN_HISTORY + LONGEST_TEXT + SCAN_SLACK];
+    static char space[SCAN_HISTORY + SCAN_OUTPUT(LONGEST_TEXT)];
     struct scanner s;
 
     if (len > LONGEST_TEXT)

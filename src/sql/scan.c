@@ -171,6 +171,7 @@ read_code(struct scanner *s, const uint8_t *p, const uint8_t *end)
             s->out = out;
             if (class == DIGIT) {
                 put_constant(s, "1,1,1,");
+                s->has_exponent = false;
                 s->state = IN_NUMBER;
             } else {
                 read_special(s, c, p);
@@ -194,15 +195,87 @@ read_trailing_byte(struct scanner *s, const uint8_t *p)
     return p + 1;
 }
 
-/* Takes in 1e5, 0x1f and 1_000. Any other letter after a digit is an error to the server. */
+/*
+ * Before version 15 a word may touch a number or a parameter, as in "1from t". The shape parts them,
+ * since the parser is of a later version.
+ */
+static const uint8_t *
+end_number(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    if (p == end)
+        return p;
+    if (is_word_byte(*p) && *p != '$')
+        *s->out++ = ' ';
+    s->state = IN_CODE;
+    return p;
+}
+
 static const uint8_t *
 read_number(struct scanner *s, const uint8_t *p, const uint8_t *end)
 {
+    while (p < end && (is_digit(*p) || *p == '.'))
+        p++;
+    if (p == end || !(is_letter(*p) || *p == '_'))
+        return end_number(s, p, end);
+    s->previous = (uint8_t)to_lower(*p);
+    s->state = *p == '_' ? IN_NUMBER_TAIL : AFTER_NUMBER_LETTER;
+    return p + 1;
+}
+
+/* What was held back as perhaps part of a number begins a word instead. */
+static void
+put_number_suffix(struct scanner *s)
+{
+    bool has_sign = s->state == AFTER_EXPONENT_SIGN;
+
+    *s->out++ = ' ';
+    *s->out++ = (char)(has_sign ? 'e' : s->previous);
+    if (has_sign && s->previous == '+')
+        *s->out++ = '+';
+    s->state = has_sign && s->previous == '-' ? AFTER_DASH : IN_CODE;
+}
+
+/* The byte after a number's letter, or after "e" and a sign, tells whether the number goes on. */
+static const uint8_t *
+read_number_suffix(struct scanner *s, const uint8_t *p)
+{
+    uint8_t held = s->previous;
+    bool may_be_exponent = held == 'e' && !s->has_exponent;
+    bool is_hex = held == 'x' && to_lower(*p) >= 'a' && to_lower(*p) <= 'f';
+
+    if (is_digit(*p) && (may_be_exponent || s->state == AFTER_EXPONENT_SIGN)) {
+        s->has_exponent = true;
+        s->state = IN_NUMBER;
+    } else if (may_be_exponent && (*p == '+' || *p == '-')) {
+        s->previous = *p++;
+        s->state = AFTER_EXPONENT_SIGN;
+    } else if (is_hex || (strchr("xob", held) && (is_digit(*p) || *p == '_'))) {
+        s->state = IN_NUMBER_TAIL;
+    } else {
+        put_number_suffix(s);
+    }
+    return p;
+}
+
+/*
+ * The rest of 0x1f or 1_000. To a server that has no such numbers it is a word, but never a keyword:
+ * so it is a column's alias, which the facts do not need.
+ */
+static const uint8_t *
+read_number_tail(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
     while (p < end && (is_digit(*p) || is_letter(*p) || *p == '.' || *p == '_'))
         p++;
-    if (p < end)
-        s->state = IN_CODE;
-    return p;
+    return end_number(s, p, end);
+}
+
+static const uint8_t *
+read_parameter(struct scanner *s, const uint8_t *p, const uint8_t *end)
+{
+    for (; p < end && is_digit(*p); p++)
+        if (s->keeps_digits)
+            *s->out++ = (char)*p;
+    return end_number(s, p, end);
 }
 
 /* A doubled quote needs no care: it closes one name and opens the next. */
@@ -357,14 +430,14 @@ read_block_comment(struct scanner *s, const uint8_t *p, const uint8_t *end)
 static void
 put_parameter(struct scanner *s, uint8_t digit)
 {
-    if (s->out[-1] == ',') {
-        put_constant(s, "$1,$1,$1,");
-        s->state = IN_NUMBER;
-    } else {
+    s->keeps_digits = s->out[-1] != ',';
+    if (s->keeps_digits) {
         *s->out++ = '$';
         *s->out++ = (char)digit;
-        s->state = IN_CODE;
+    } else {
+        put_constant(s, "$1,$1,$1,");
     }
+    s->state = IN_PARAMETER;
 }
 
 /* After a dollar sign: a parameter, or the tag that opens a string. */
@@ -422,6 +495,13 @@ read_some(struct scanner *s, const uint8_t *p, const uint8_t *end)
         return read_trailing_byte(s, p);
     case IN_NUMBER:
         return read_number(s, p, end);
+    case AFTER_NUMBER_LETTER:
+    case AFTER_EXPONENT_SIGN:
+        return read_number_suffix(s, p);
+    case IN_NUMBER_TAIL:
+        return read_number_tail(s, p, end);
+    case IN_PARAMETER:
+        return read_parameter(s, p, end);
     case IN_NAME:
         return read_name(s, p, end);
     case IN_STRING:
@@ -477,6 +557,8 @@ scan_drain(struct scanner *s)
 void
 scan_finish(struct scanner *s)
 {
+    if (s->state == AFTER_NUMBER_LETTER || s->state == AFTER_EXPONENT_SIGN)
+        put_number_suffix(s);
     if (s->state == AFTER_DASH || s->state == AFTER_SLASH)
         *s->out++ = s->state == AFTER_DASH ? '-' : '/';
     else if (s->state == IN_STRING || s->state == IN_BLOCK_COMMENT || s->state == IN_TAG ||
@@ -495,7 +577,7 @@ scan_has_clock_literal(const char *text, size_t len, struct sql_dialect dialect)
     if (!names_the_clock((const uint8_t *)text, (const uint8_t *)text + len))
         return false;
 
-    char *space = xmalloc(SCAN_HISTORY + len + SCAN_SLACK);
+    char *space = xmalloc(SCAN_HISTORY + SCAN_OUTPUT(len));
     scan_begin(&s, dialect, space);
     s.thorough = true;
     scan_feed(&s, text, len);

@@ -8,7 +8,7 @@
 void
 text_map_build(struct text_map *map, const char *text, size_t len, struct sql_dialect dialect)
 {
-    size_t room = len + SCAN_SLACK;
+    size_t room = SCAN_OUTPUT(len);
     size_t allocated = room * sizeof *map->offsets + SCAN_HISTORY + room;
     uint32_t *offsets = recycled_alloc(allocated);
     size_t closing_quote = 0; /* of the string being read, or 0 if that is not in the shape */

@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static char *
 scan_in_pieces(const char *text, size_t len, struct sql_dialect dialect, size_t piece)
 {
-    char *space = xmalloc(SCAN_HISTORY + len + SCAN_SLACK);
+    char *space = xmalloc(SCAN_HISTORY + SCAN_OUTPUT(len));
     struct scanner s;
 
     scan_begin(&s, dialect, space);

@@ -1,4 +1,6 @@
 /* test_sql_scan.c - shapes in every dialect, however the text is split */
+#include <stdlib.h>
+
 #include "sql/scan.h"
 #include "sql_describe.h"
 
@@ -50,6 +52,55 @@ standard_text(void **state)
 }
 
 static void
+words_that_touch_numbers(void **state)
+{
+    static const struct example shapes[] = {
+        {"1from t", "1 from t"},
+        {"1.FROM t", "1 from t"},
+        {".5from t", ".1 from t"},
+        {"1e5from t", "1 from t"},
+        {"1.5E-5else 2end", "1 else 1 end"},
+        {"1except 0or 0between 0offset 1xmlish", "1 except 1 or 1 between 1 offset 1 xmlish"},
+        {"1e+5e5as", "1 e5as"},
+        {"1e--'\nfrom t", "1 e from t"},
+        {"1e+a 1e-", "1 e+a 1 e-"},
+        {"1e", "1 e"},
+        {"1a$$ from t --$$", "1 a$$ from t"},
+        {"1\xc3\xa9 from t", "1 \xc3\xa9 from t"},
+        {"0xff 0X_1 0o17 0b1 1_000.0_1 0x1e+5", "1 1 1 1 1 1+1"},
+        {"1,2,3,4from t", "1,1,1 from t"},
+        {"$12from t", "$12 from t"},
+        {"$1,$2,$3,$4,$15from t", "$1,$1,$1 from t"},
+        {"a,$2.f,$1e5", "a,$1.f,$1 e5"},
+    };
+    static const struct example facts[] = {
+        {"select 1from t", "READ t/r"},
+        {"select a, $2from t where a = 1for update", "OTHER locks t/r"},
+        {"select 1where 1=1and f()", "READ f()"},
+    };
+
+    (void)state;
+    check_shapes(shapes, ARRAY_LEN(shapes), STANDARD);
+    CHECK(facts);
+}
+
+static void
+the_longest_shape_fits(void **state)
+{
+    const size_t len = 3000;
+    char *space = xmalloc(SCAN_HISTORY + SCAN_OUTPUT(len));
+    struct scanner s;
+
+    (void)state;
+    scan_begin(&s, STANDARD, space);
+    for (size_t fed = 0; fed < len; fed += 3)
+        scan_feed(&s, "1a,", 3);
+    scan_finish(&s);
+    assert_int_equal(scan_len(&s), 4000);
+    free(space);
+}
+
+static void
 backslashes_escape_in_old_strings(void **state)
 {
     static const struct example shapes[] = {{"'a\\'; b' x'1\\' c", "'' x'' c"}};
@@ -92,6 +143,8 @@ main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(standard_text),
+        cmocka_unit_test(words_that_touch_numbers),
+        cmocka_unit_test(the_longest_shape_fits),
         cmocka_unit_test(backslashes_escape_in_old_strings),
         cmocka_unit_test(trailing_bytes_are_not_backslashes),
     };
