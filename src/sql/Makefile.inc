@@ -1,7 +1,8 @@
 libpgproxy_a_SOURCES += src/sql/analyze.c src/sql/builtin.c src/sql/cache.c \
 	src/sql/command.c src/sql/encoding.c src/sql/facts_builder.c src/sql/fast_skip.c \
 	src/sql/function_body.c src/sql/keyword_classifier.c src/sql/literals.c src/sql/roles.c \
-	src/sql/scan.c src/sql/statement.c src/sql/text_map.c src/sql/tree.c src/sql/unquote.c
+	src/sql/scan.c src/sql/statement.c src/sql/text_map.c src/sql/tree.c src/sql/unquote.c \
+	src/sql/word_reader.c
 
 EXTRA_DIST += src/sql/README.md test/unit/sql_describe.h test/fuzz/fuzz_sql.c
 check_PROGRAMS += test/unit/test_sql_scan

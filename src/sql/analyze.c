@@ -9,6 +9,7 @@
 #include "sql/literals.h"
 #include "sql/scan.h"
 #include "sql/tree.h"
+#include "sql/word_reader.h"
 
 #define LONGEST_TEXT ((size_t)256 * 1024)
 #define LONG_WRITE 1024 /* a longer write is mostly rows, whose shape may never come again */
@@ -106,6 +107,14 @@ is_for_proxy(const char *shape)
     return rest[*rest == ' '] != '.'; /* which would make it an application's setting */
 }
 
+/* A shape that the grammar rejects may be a read in the syntax of a newer server. */
+static bool
+read_shape(struct facts_builder *b, const char *shape, size_t len)
+{
+    return tree_read_shape(b, shape, len) ||
+           (tree_rejects(shape, len) && word_reader_read(b, shape));
+}
+
 static const struct sql_facts *
 analyze_shape(const char *shape, size_t len, uint8_t notes)
 {
@@ -113,7 +122,7 @@ analyze_shape(const char *shape, size_t len, uint8_t notes)
 
     if (is_for_proxy(shape)) {
         b.kind = SQL_PROXY;
-    } else if ((notes & (SCAN_ALTERED_NAME | SCAN_LOST)) || !tree_read_shape(&b, shape, len)) {
+    } else if ((notes & (SCAN_ALTERED_NAME | SCAN_LOST)) || !read_shape(&b, shape, len)) {
         struct keyword_classifier classifier = {0};
 
         keyword_classifier_feed(&classifier, shape, len);

@@ -57,10 +57,28 @@ load_as_latin1(const char *json)
     return root;
 }
 
+static bool
+may_parse(const char *shape, size_t len)
+{
+    return len <= TREE_MAX_SHAPE && strlen(shape) == len && !may_be_too_deep(shape, len);
+}
+
+bool
+tree_rejects(const char *shape, size_t len)
+{
+    if (!may_parse(shape, len))
+        return false;
+    PgQueryParseResult result = pg_query_parse(shape);
+    bool rejected = result.error != NULL;
+
+    pg_query_free_parse_result(result);
+    return rejected;
+}
+
 json_t *
 tree_parse(const char *shape, size_t len)
 {
-    if (len > TREE_MAX_SHAPE || strlen(shape) != len || may_be_too_deep(shape, len))
+    if (!may_parse(shape, len))
         return NULL;
     PgQueryParseResult result = pg_query_parse(shape);
     json_t *root = result.error ? NULL : load_as_latin1(result.parse_tree);

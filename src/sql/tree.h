@@ -13,6 +13,9 @@
  */
 MUST_CHECK bool tree_read_shape(struct facts_builder *b, const char *shape, size_t len);
 
+/* Whether the shape is within the parser's bounds, and its grammar does not accept it. */
+bool tree_rejects(const char *shape, size_t len);
+
 /* One statement being read. */
 struct tree_reader {
     struct facts_builder *builder;

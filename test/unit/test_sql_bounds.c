@@ -29,11 +29,12 @@ rejected_text(void **state)
         {"SELEC 1", UNREAD},
         {"SELECT 'open", UNREAD},
 #if PG_VERSION_NUM < 160000
-        {"SELECT f(x) IS JSON OBJECT FROM (SELECT 1 temp)", UNREAD " f()"},
+        {"SELECT f(x) IS JSON OBJECT FROM (SELECT 1 temp)", "READ x/r is/r json/r object/r temp/r f()"},
 #else
         {"SELECT f(x) IS JSON OBJECT FROM (SELECT 1 temp)", "READ f()"},
 #endif
-        {"SELECT f(x) IS NEW OBJECT FROM (SELECT 1 temp)", UNREAD " f()"},
+        {"SELECT f(x) IS NEW OBJECT FROM (SELECT 1 temp)", "READ x/r is/r new/r object/r temp/r f()"},
+        {"SELEC f(x) FROM (SELECT 1 temp)", UNREAD " f()"},
         {"SELEC; UPDATE t SET i = 1", UNREAD " t/w"},
         {"SELEC; SET a = 1", "OTHER writes anything clock local unparsed pin:opaque"},
         {"SELEC; SET LOCAL a = 1", "OTHER writes anything clock local unparsed"},
@@ -44,6 +45,57 @@ rejected_text(void **state)
         {"CREATE TEMP TABLE t (", "OTHER writes anything schema clock unparsed pin:temp"},
         {"COPY t (i) FROM STDIN NEW", "OTHER writes anything copy-in clock unparsed"},
         {"DROP ROLE", "OTHER writes anything schema logins clock unpin unparsed"},
+    };
+
+    (void)state;
+    CHECK(examples);
+}
+
+/* No version has the braces, which stand for syntax to come. */
+static void
+new_syntax_is_read_by_its_words(void **state)
+{
+    static const struct example examples[] = {
+        {"SELECT {a} FROM s.t, \"Q\"\"\" q", "READ a/r s.t/r Q\"/r q/r t()"},
+        {"(TABLE t {}); ; VALUES (s.f (1))", "READ t/r s.f()"},
+        {"WITH c AS (SELECT {'; DELETE'}) TABLE \"update\"", "READ c/r update/r"},
+        {"SELECT {} FROM s.into, s . table", "READ s.into/r s.table/r into() table()"},
+        {"SELECT {(1).f, $1from t}", "READ f/r t/r f()"},
+        {"SELECT {1 <=> 2, 1=-2, 1 != 2, 1 @+ 2}", "READ <=>() @+()"},
+        {"SELECT {now()}", "READ clock now()"},
+        {"SELECT {CURRENT_DATE}", "READ clock"},
+        {"SELECT {'today'}", "READ clock"},
+        {"SELECT {'', current_setting('a.b')}", "READ current_setting()"},
+        {"SELECT {'', current_setting('in_hot_standby', true)}", "READ node current_setting()"},
+        {"SELECT {current_setting('in_hot' || '_standby')}", "READ node current_setting()"},
+        {"TABLE pg_settings {}", "READ node pg_settings/r"},
+        {"TABLE pg_prepared_statements {}", "READ statements pg_prepared_statements/r"},
+        {"/*NO LOAD BALANCE*/ SELECT {}", "READ no-balance"},
+        {"SELECT {n FOR ORDINALITY}", "READ n/r ordinality/r"},
+        {"TABLE t {} FOR UPDATE", "OTHER locks t/r"},
+        {"TABLE t {} FOR NO KEY UPDATE", "OTHER locks t/r"},
+        {"TABLE t {} FOR/**/SHARE", "OTHER locks t/r"},
+        {"TABLE t {} FOR KEY SHARE", "OTHER locks t/r"},
+        {"SELECT {pg_advisory_lock(1)}", "OTHER pin:lock pg_advisory_lock()"},
+
+        {"SELECT {} INTO u", "OTHER writes anything schema clock unparsed"},
+        {"SELECT {}, t.*INTO u", "OTHER writes anything schema clock unparsed"},
+        {"SELECT {}, 1.INTO u", "OTHER writes anything schema clock unparsed"},
+        {"WITH c AS (DELETE FROM t) SELECT {}", UNREAD},
+        {"WITH c AS (TABLE t {} FOR UPDATE) UPDATE t SET i = 1", UNREAD},
+        {"WITH c AS (SELECT {}) CYCLE a SET b USING key UPDATE t SET i = 1", UNREAD},
+        {"WITH c AS (SELECT {}) INSERT INTO t TABLE c", UNREAD},
+        {"WITH c AS (SELECT {}) MERGE INTO t", UNREAD},
+        {"SELECT {}; TRUNCATE t", UNREAD},
+        {"SELECT {}; COMMIT", UNREAD},
+        {"SELECT {}; \"select\"", UNREAD},
+        {"EXPLAIN ANALYZE SELECT {}", UNREAD},
+        {"SELECT {set_config('a.b', '', false)}",
+         "OTHER writes anything clock local unparsed pin:opaque set_config()"},
+        {"TABLE U&\"\\0074\" {}", UNREAD},
+        {"SELECT {} FROM GRAPH_TABLE (g)", UNREAD " graph_table()"},
+        {"TABLE \"open {}", UNREAD},
+        {"TABLE a123456789b123456789c123456789d123456789e123456789f123456789g1234 {}", UNREAD},
     };
 
     (void)state;
@@ -191,6 +243,7 @@ main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rejected_text),
+        cmocka_unit_test(new_syntax_is_read_by_its_words),
         cmocka_unit_test(streams_split_anywhere),
         cmocka_unit_test(long_writes_skip_the_cache),
         cmocka_unit_test(deep_text_is_not_parsed),
