@@ -74,7 +74,8 @@ struct scanner {
     uint8_t tag[128];
 };
 
-/* space holds SCAN_HISTORY bytes, and SCAN_OUTPUT() of what is fed between calls of scan_drain(). */
+/* space holds SCAN_HISTORY bytes, and SCAN_OUTPUT() of what is fed between calls of scan_drain().
+ */
 void scan_begin(struct scanner *s, struct sql_dialect dialect, char *space);
 void scan_feed(struct scanner *s, const char *bytes, size_t len);
 /*

@@ -83,6 +83,12 @@ take_string(struct parser *p, char *value, size_t size)
     return true;
 }
 
+static bool
+is_number_or_unit(char c)
+{
+    return is_digit(c) || is_letter(c) || c == '.' || c == '_';
+}
+
 /* With its unit, if it has one. */
 static bool
 take_number(struct parser *p, char *value, size_t size)
@@ -93,17 +99,17 @@ take_number(struct parser *p, char *value, size_t size)
         value[len++] = '-';
     if (*p->next != '1')
         return expected(p, "a number");
-    for (size_t i = p->map.offsets[place(p)]; i < p->map.text_len; i++) {
-        char c = p->map.text[i];
 
-        if (!is_digit(c) && !is_letter(c) && c != '.' && c != '_')
-            break;
+    size_t end = p->map.offsets[place(p)];
+    for (; end < p->map.text_len && is_number_or_unit(p->map.text[end]); end++) {
         if (len == size - 1)
             return too_long(p, size);
-        value[len++] = c;
+        value[len++] = p->map.text[end];
     }
     value[len] = '\0';
-    advance(p, 1);
+    /* In the shape the unit is a word of its own, which may be written one byte late. */
+    while (is_number_or_unit(*p->next) && p->map.offsets[place(p)] <= end)
+        advance(p, 1);
     return true;
 }
 

@@ -196,8 +196,8 @@ read_trailing_byte(struct scanner *s, const uint8_t *p)
 }
 
 /*
- * Before version 15 a word may touch a number or a parameter, as in "1from t". The shape parts them,
- * since the parser is of a later version.
+ * Before version 15 a word may touch a number or a parameter, as in "1from t". The shape parts
+ * them, since the parser is of a later version.
  */
 static const uint8_t *
 end_number(struct scanner *s, const uint8_t *p, const uint8_t *end)
@@ -258,8 +258,8 @@ read_number_suffix(struct scanner *s, const uint8_t *p)
 }
 
 /*
- * The rest of 0x1f or 1_000. To a server that has no such numbers it is a word, but never a keyword:
- * so it is a column's alias, which the facts do not need.
+ * The rest of 0x1f or 1_000. To a server that has no such numbers it is a word, but never a
+ * keyword: so it is a column's alias, which the facts do not need.
  */
 static const uint8_t *
 read_number_tail(struct scanner *s, const uint8_t *p, const uint8_t *end)

@@ -89,7 +89,8 @@ add_function(struct word_reader *r, const char *schema, const char *name)
     return strcmp(name, "set_config") != 0;
 }
 
-/* A name before a bracket cannot be a table's. One after a dot may be a call, as in row.function. */
+/* A name before a bracket cannot be a table's. One after a dot may be a call, as in row.function.
+ */
 static bool
 add_name(struct word_reader *r, const char *name, bool may_be_keyword)
 {
@@ -117,7 +118,7 @@ read_word(struct word_reader *r)
         return false;
     r->in_statement = true;
     r->in_lock_clause = strcmp(keyword, "for") == 0;
-    if (may_lock && word_in(keyword, " no key update share ")) {
+    if (may_lock && word_in(keyword, " no key update share ") && peek(r) != '(') {
         r->builder.flags |= SQL_LOCKS_ROWS;
         r->in_lock_clause = word_in(keyword, " no key ");
         /* In substring(a for key) it is a column, and no table can stand there. */

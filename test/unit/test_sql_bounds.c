@@ -29,11 +29,13 @@ rejected_text(void **state)
         {"SELEC 1", UNREAD},
         {"SELECT 'open", UNREAD},
 #if PG_VERSION_NUM < 160000
-        {"SELECT f(x) IS JSON OBJECT FROM (SELECT 1 temp)", "READ x/r is/r json/r object/r temp/r f()"},
+        {"SELECT f(x) IS JSON OBJECT FROM (SELECT 1 temp)",
+         "READ x/r is/r json/r object/r temp/r f()"},
 #else
         {"SELECT f(x) IS JSON OBJECT FROM (SELECT 1 temp)", "READ f()"},
 #endif
-        {"SELECT f(x) IS NEW OBJECT FROM (SELECT 1 temp)", "READ x/r is/r new/r object/r temp/r f()"},
+        {"SELECT f(x) IS NEW OBJECT FROM (SELECT 1 temp)",
+         "READ x/r is/r new/r object/r temp/r f()"},
         {"SELEC f(x) FROM (SELECT 1 temp)", UNREAD " f()"},
         {"SELEC; UPDATE t SET i = 1", UNREAD " t/w"},
         {"SELEC; SET a = 1", "OTHER writes anything clock local unparsed pin:opaque"},

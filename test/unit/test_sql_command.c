@@ -16,6 +16,8 @@ commands_are_split(void **state)
         {"PGPOOL SET a TO ON", COMMAND_SET, "a", "on"},
         {"PGPOOL SET a=-1.5s", COMMAND_SET, "a", "-1.5s"},
         {"PGPOOL SET a = 'It''s';", COMMAND_SET, "a", "It's"},
+        {"PGPOOL SET a = 10min ;", COMMAND_SET, "a", "10min"},
+        {"PGPOOL SET a = 1B;", COMMAND_SET, "a", "1B"},
         {"PGPOOL SET a = ''", COMMAND_SET, "a", ""},
         {"PGPOOL SET a TO DEFAULT", COMMAND_RESET, "a", ""},
         {"PGPROXY RESET ALL", COMMAND_RESET, "all", ""},
