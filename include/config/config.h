@@ -303,6 +303,7 @@ struct config {
     bool detach_false_primary;
     bool auto_failback;
     usec_t auto_failback_interval;
+    usec_t standby_move_delay;
     const char *failover_command;
     const char *failback_command;
     const char *follow_primary_command;

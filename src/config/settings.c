@@ -349,6 +349,9 @@ const struct setting general_settings[] = {
              "detached it."},
     {ROW(auto_failback_interval, TIME, "5s"), .unit = SECOND,
      .help = "The least time between automatic failbacks."},
+    {ROW(standby_move_delay, TIME, "1min"), .unit = SECOND,
+     .help = "How long a standby's host name must give the same new address before working "
+             "connections to the old one are closed."},
     {ROW(failover_command, STRING, ""),
      .help = "A shell command to run when a node is detached."},
     {ROW(failback_command, STRING, ""),

@@ -5,6 +5,7 @@ libpgproxy_a_SOURCES += \
 	src/monitor/act/publish.c \
 	src/monitor/act/status_file.c \
 	src/monitor/act/topology_store.c \
+	src/monitor/decide/address_choice.c \
 	src/monitor/decide/jobs.c \
 	src/monitor/decide/observations.c \
 	src/monitor/decide/primary_selection.c \

@@ -197,17 +197,14 @@ try_address(struct monitored_node *node, const struct node_address *address)
                         node_settings(node)->health_check_timeout);
 }
 
-/* The address in use is preferred while the name leads to it; after that, the name's others. */
+/* Tries either the address in use or the name's others. The second choice is the other of those. */
 static void
 try_addresses(struct monitored_node *node)
 {
     const struct name_lookup *lookup = &node->lookup;
     const struct node_address *current = &node->state->address;
-    bool named = lookup->address_count == 0;
 
-    for (int i = 0; i < lookup->address_count; i++)
-        named = named || address_equal(&lookup->addresses[i], current);
-    if (named != node->health.second_choice) {
+    if (name_lookup_prefers_current(node) != node->health.second_choice) {
         if (current->len > 0)
             try_address(node, current);
         return;

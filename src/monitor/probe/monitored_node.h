@@ -8,6 +8,7 @@
 #pragma once
 
 #include "background/pq.h"
+#include "monitor/decide/address_choice.h"
 #include "monitor/decide/state.h"
 #include "monitor/probe/connect_probe.h"
 #include "monitor/probe/node_queries.h"
@@ -23,6 +24,7 @@ struct probes;
 struct name_lookup {
     struct node_address addresses[MAX_ADDRESSES]; /* from the last look-up that succeeded */
     int address_count;
+    struct name_history history;
     struct lookup_task *task; /* the one under way */
     struct timer timer;
     usec_t began;

@@ -63,11 +63,50 @@ resolve_socket(struct lookup_task *l)
     l->failure = l->count ? 0 : EAI_OVERFLOW;
 }
 
+static bool
+answer_has(const struct name_lookup *lookup, const struct node_address *address)
+{
+    for (int i = 0; i < lookup->address_count; i++)
+        if (address_equal(&lookup->addresses[i], address))
+            return true;
+    return false;
+}
+
+bool
+name_lookup_prefers_current(const struct monitored_node *node)
+{
+    const struct name_lookup *lookup = &node->lookup;
+
+    return lookup->address_count == 0 || answer_has(lookup, &node->state->address) ||
+           address_is_kept(node->topology, node->id, &lookup->history, conf->standby_move_delay);
+}
+
+/* Call while the previous answer is still in place. The order of its addresses means nothing. */
+static void
+update_history(struct monitored_node *node, const struct lookup_task *l)
+{
+    struct name_lookup *lookup = &node->lookup;
+    bool same = l->count == lookup->address_count;
+
+    for (int i = 0; i < l->count; i++)
+        same = same && answer_has(lookup, &l->addresses[i]);
+    lookup->history.answered = clock_now();
+    if (!same) {
+        char text[NUMERIC_HOST_SIZE];
+
+        lookup->history.changed = lookup->history.answered;
+        log_debug("\"%s\" now gives %s%s", l->host, numeric_host(l->addresses, text, sizeof text),
+                  l->count > 1 ? " and others" : "");
+    }
+    if (lookup->address_count == 0 || answer_has(lookup, &node->state->address))
+        lookup->history.left = lookup->history.answered;
+}
+
 static void
 take_result(struct monitored_node *node, const struct lookup_task *l)
 {
     struct name_lookup *lookup = &node->lookup;
-    bool first = lookup->address_count == 0, current = false;
+    bool first = lookup->address_count == 0;
 
     if (l->failure) {
         if (!lookup->failed)
@@ -79,12 +118,10 @@ take_result(struct monitored_node *node, const struct lookup_task *l)
         return;
     }
     lookup->failed = false;
+    update_history(node, l);
     lookup->address_count = l->count;
-    for (int i = 0; i < l->count; i++) {
-        lookup->addresses[i] = l->addresses[i];
-        current = current || address_equal(&l->addresses[i], &node->state->address);
-    }
-    if (first || !current)
+    memcpy(lookup->addresses, l->addresses, sizeof lookup->addresses);
+    if (first || !name_lookup_prefers_current(node))
         node->events->check_wanted(node);
 }
 

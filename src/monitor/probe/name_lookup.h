@@ -9,4 +9,6 @@
  */
 void name_lookup_start(struct monitored_node *node);
 void name_lookup_stop(struct monitored_node *node);
+/* Whether the address in use is to be tried before the name's others. */
+bool name_lookup_prefers_current(const struct monitored_node *node);
 bool address_equal(const struct node_address *a, const struct node_address *b);
