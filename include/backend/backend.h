@@ -61,6 +61,8 @@ struct server {
 
     const struct settings *settings; /* changed since login */
     const struct settings *reported; /* by ParameterStatus */
+    /* The parameters that the borrower had been told when its snapshot on this standby began. */
+    const struct settings *told_at_begin;
     struct prepared_set prepared;
     uint64_t unnamed; /* the unnamed statement's id, or 0 */
     /* For borrowers, to see whether anything has happened since they last had it. */

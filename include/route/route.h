@@ -109,6 +109,9 @@ bool route_can_balance(struct route_client *client);
 int route_session_node(struct route_client *client);
 /* A connection to the standby failed: this process sends it no reads for a moment. */
 void route_avoid(int node);
+/* A standby cancelled the read to go on replaying: this process keeps it on the primary so long. */
+#define ROUTE_CONFLICT_TIME (600 * SECOND)
+void route_remember_conflict(const struct route_client *client, const struct sql_facts *facts);
 /*
  * The statement failed on a standby for being a write, then succeeded on the primary. This also
  * counts as its commit, so call it before the client is sent ReadyForQuery.

@@ -118,6 +118,7 @@ server_forget(struct server *s)
     prepared_clear(&s->prepared);
     settings_unref(s->settings);
     settings_unref(s->reported);
+    settings_unref(s->told_at_begin);
     free(s);
     server_count--;
     maintenance_server_gone();

@@ -1,5 +1,6 @@
 libpgproxy_a_SOURCES += src/route/choose.c src/route/classify.c src/route/reason.c \
 	src/route/resolved_facts.c src/route/route.c src/route/target.c src/route/writes.c
+libpgproxy_a_SOURCES += src/route/conflicts.c
 
 EXTRA_DIST += test/unit/route_fixture.h
 check_PROGRAMS += test/unit/test_route_choose

@@ -2,6 +2,7 @@
 #include "changes/freshness.h"
 #include "changes/names.h"
 #include "config/config.h"
+#include "route/conflicts.h"
 #include "route/resolved_facts.h"
 #include "route/target.h"
 #include "shared/stats.h"
@@ -20,7 +21,8 @@ held_after_write(const struct route_client *client)
 }
 
 static enum route_reason
-read_reason(const struct route_client *client, const char *text, size_t len)
+read_reason(const struct route_client *client, const struct sql_facts *facts, const char *text,
+            size_t len)
 {
     const struct pattern_list *patterns = &conf->primary_routing_query_pattern_list;
 
@@ -30,7 +32,7 @@ read_reason(const struct route_client *client, const char *text, size_t len)
         return REASON_AFTER_WRITE;
     if (patterns->count > 0 && text && pattern_list_matches(patterns, text, len))
         return REASON_PATTERN_LIST;
-    return REASON_BALANCED;
+    return conflicts_has(client, facts) ? REASON_RECOVERY_CONFLICT : REASON_BALANCED;
 }
 
 void
@@ -67,7 +69,7 @@ route_classify(struct route_client *client, const struct sql_facts *facts, const
     if (name_count(facts) > 0)
         stats_count_event(resolved->missed ? STAT_RELCACHE_MISS : STAT_RELCACHE_HIT);
     if (verdict->reason == REASON_BALANCED)
-        verdict->reason = read_reason(client, text, len);
+        verdict->reason = read_reason(client, facts, text, len);
     if (verdict->reason != REASON_BALANCED)
         return;
     if (conf->node_count > 1)

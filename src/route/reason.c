@@ -42,6 +42,8 @@ static const struct {
                                "than read_your_writes_fallback_delay"},
     [REASON_REPLICATION_DELAY] = {"replication_delay", "the standby lags by more than allowed"},
     [REASON_NO_STANDBY] = {"no_standby", "no standby can take reads"},
+    [REASON_RECOVERY_CONFLICT] = {"recovery_conflict",
+                                  "a standby has cancelled it for a conflict with recovery"},
 };
 
 const char *

@@ -3,6 +3,7 @@
 
 #include "changes/names.h"
 #include "config/config.h"
+#include "route/conflicts.h"
 #include "route/resolved_facts.h"
 #include "route/target.h"
 #include "shared/stats.h"
@@ -77,6 +78,7 @@ route_start(int child)
     relcache_start(child);
     names_reset();
     resolved_facts_reset();
+    conflicts_reset();
     draw_reset();
     notice_reload();
 }

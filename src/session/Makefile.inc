@@ -32,6 +32,7 @@ libpgproxy_a_SOURCES += \
 	src/session/exec/settings_sync.c \
 	src/session/exec/side_effects.c \
 	src/session/exec/sql_text.c \
+	src/session/exec/standby_conflict.c \
 	src/session/exec/state_readback.c \
 	src/session/exec/statement_log.c \
 	src/session/exec/statement_sync.c \

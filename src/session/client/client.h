@@ -23,6 +23,7 @@
 #include "session/exec/recover.h"
 #include "session/exec/reply.h"
 #include "session/exec/role_commands.h"
+#include "session/exec/standby_conflict.h"
 #include "session/exec/state_readback.h"
 #include "session/exec/termination_check.h"
 #include "session/exec/transaction.h"
@@ -66,6 +67,7 @@ struct client {
     struct connection_wait wait;
     struct reply_state reply;
     struct recovery recovery;
+    struct standby_conflict conflict;
     struct readback readback;
     struct detached_portal detached_portal;
     struct termination_check termination_check;

@@ -182,6 +182,9 @@ dispatch_tail(struct client *c)
 static bool
 dispatch_resolved(struct client *c, struct client_message *msg)
 {
+    /* The error is out, and the message has yet to be skipped. */
+    if (c->conflict.unreported && standby_conflict_report(c, msg))
+        return false;
     if (local_reply_claims(c, msg)) {
         if (!pipeline_drained(c) || output_is_backlogged(c) || !local_reply(c, msg))
             return false;

@@ -126,6 +126,13 @@ lease_drop(struct client *c, struct server *s)
     transaction_follow_server(c);
 }
 
+void
+lease_drop_with_transaction(struct client *c, struct server *s)
+{
+    lease_drop(c, s);
+    end_transaction(c);
+}
+
 static void
 give_back(struct client *c, struct server *s)
 {

@@ -44,5 +44,7 @@ void lease_note_sequence(struct client *c);
 void lease_conclude(struct client *c);
 /* Forgets the connection. The replies that it owes become the pool's; the caller hands it back. */
 void lease_drop(struct client *c, struct server *s);
+/* The same, when the client's transaction was on that connection and ends with it. */
+void lease_drop_with_transaction(struct client *c, struct server *s);
 /* The client is closing. */
 void lease_end_all(struct client *c);

@@ -135,6 +135,8 @@ recover_from_error(struct client *c, const struct pending *entry, const struct m
         recover_from_preamble(c, c->lease.server, m);
         return true;
     }
+    if (c->lease.server != c->lease.primary && standby_conflict_is(m))
+        standby_conflict_note(c, c->lease.server);
     if (attempt_has(c, ATTEMPT_AUTO_PREPARED)) {
         bool nothing_done = c->pipeline.only_reads || (entry->kind != 'E' && entry->kind != 'S');
 
@@ -248,8 +250,13 @@ lose_primary(struct client *c, struct server *s, const struct message *fatal)
 void
 recover_from_loss(struct client *c, struct server *s, const struct message *fatal)
 {
+    bool conflict = fatal && s != c->lease.primary && standby_conflict_is(fatal);
+
     s->spoiled = true;
-    cluster_report_failure(s->node);
+    if (conflict)
+        standby_conflict_note(c, s);
+    else
+        cluster_report_failure(s->node);
     if (fatal)
         stats_count_error(s->node, error_field(fatal, 'V')[0] == 'P' ? STAT_PANIC : STAT_FATAL);
     if (c->phase == PHASE_LOGIN) {
@@ -259,7 +266,10 @@ recover_from_loss(struct client *c, struct server *s, const struct message *fata
     } else if (attempt_has(c, ATTEMPT_ON_STANDBY) && may_run_again(c)) {
         route_avoid(s->node);
         retry_on_primary(c, s, false);
-    } else if (c->lease.run == RUN_SNAPSHOT || s->reply_left > 0) {
+    } else if (c->lease.run == RUN_SNAPSHOT && conflict && !attempt_has(c, ATTEMPT_ON_STANDBY)) {
+        if (!standby_conflict_fail_snapshot(c, s))
+            end_client(c, s, fatal);
+    } else if ((c->lease.run == RUN_SNAPSHOT && !conflict) || s->reply_left > 0) {
         end_client(c, s, fatal);
     } else if (attempt_has(c, ATTEMPT_ON_STANDBY)) {
         fail_standby_unit(c, s, fatal);

@@ -10,8 +10,8 @@ struct recovery {
     /* The unit is running again on the primary, because a standby refused it as a write. */
     bool refused_as_write;
     bool suspect_in_doubt;
-    const struct sql_facts *suspect; /* the read in it that is taken to write, if that succeeds */
     uint8_t preamble_failures;       /* in a row, on the primary */
+    const struct sql_facts *suspect; /* that unit's read that is taken to write, if it succeeds */
     usec_t no_standby_before;        /* one has refused its preamble */
 };
 

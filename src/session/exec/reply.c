@@ -229,6 +229,8 @@ take_ready(struct client *c, struct server *s, const struct pending *entry)
     transaction_follow_server(c);
     if (entry->kind != 'S' && !pending_head(&s->pending))
         pipeline_set_unit_started(c, false);
+    if (c->lease.run == RUN_SNAPSHOT)
+        standby_conflict_save_parameters(c, s);
     if (clients && c->recovery.refused_as_write)
         recover_end_retry(c);
     if (s->status == 'I' && s == c->lease.primary && !c->pipeline.only_reads)

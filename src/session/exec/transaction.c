@@ -159,7 +159,8 @@ transaction_can_defer(struct client *c, const struct sql_facts *begin)
         return false;
     return level == ISOLATION_READ_COMMITTED ||
            (level == ISOLATION_REPEATABLE_READ && begin->flags & SQL_READ_ONLY &&
-            !c->state.pins.held && !c->identity.account->snapshots_need_primary);
+            !c->state.pins.held && !c->identity.account->snapshots_need_primary &&
+            clock_now() >= c->identity.account->no_snapshots_before);
 }
 
 void

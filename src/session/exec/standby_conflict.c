@@ -1,0 +1,199 @@
+/* standby_conflict.c - what follows a conflict with recovery, for the client and for later reads */
+#include "session/exec/standby_conflict.h"
+
+#include "session/client/client.h"
+#include "session/exec/forward.h"
+#include "session/exec/settings_sync.h"
+
+#define WARNING_SPACING (60 * SECOND)
+#define SQLSTATE_DEADLOCK_DETECTED "40P01"
+
+/* The file tells these from the same codes raised by a function, or by a deadlock of clients. */
+bool
+standby_conflict_is(const struct message *m)
+{
+    const char *sqlstate = error_field(m, 'C'), *file = error_field(m, 'F');
+
+    return (strcmp(sqlstate, SQLSTATE_SERIALIZATION_FAILURE) == 0 ||
+            strcmp(sqlstate, SQLSTATE_DEADLOCK_DETECTED) == 0) &&
+           (strcmp(file, "postgres.c") == 0 || strcmp(file, "standby.c") == 0);
+}
+
+static void
+warn(const struct client *c, int node)
+{
+    static usec_t quiet_until[MAX_NODES];
+    struct error err;
+
+    if (clock_now() < quiet_until[node])
+        return;
+    quiet_until[node] = clock_now() + WARNING_SPACING;
+    error_set(&err, SQLSTATE_SERIALIZATION_FAILURE,
+              "node %d cancelled a read because of a conflict with recovery", node);
+    error_detail(&err, "Such reads go to the primary for %d minutes.",
+                 (int)(ROUTE_CONFLICT_TIME / (60 * SECOND)));
+    error_hint(&err, "Turn on hot_standby_feedback on the standby, or raise its "
+                     "max_standby_streaming_delay.");
+    log_failure(LEVEL_WARNING, &c->identity.subject, &err);
+}
+
+static void
+remember_prepared(struct client *c, const char *name)
+{
+    const struct statement *st = names_view(&c->state.names, name, c->pipeline.unit).statement;
+
+    if (st)
+        route_remember_conflict(&c->route, st->facts);
+}
+
+static void
+remember_text(struct client *c, const struct request *r)
+{
+    const struct sql_facts *facts = sql_analyze(r->text, r->text_len, c->state.settings.dialect);
+
+    if (facts->kind == SQL_EXECUTE)
+        remember_prepared(c, facts->steps[0].name);
+    else
+        route_remember_conflict(&c->route, facts);
+    sql_facts_unref(facts);
+}
+
+/* The unit that failed is the first in the attempt. Any of its reads may have been the one. */
+static void
+remember_unit(struct client *c)
+{
+    const uint8_t *bytes = buf_head(&c->attempt.input);
+    size_t len = buf_len(&c->attempt.input);
+    bool parsed = false;
+    struct request r;
+    struct error err;
+
+    for (size_t at = 0; at < len; at += r.m.size) {
+        if (request_read(bytes + at, len - at, &r, &err) != REQUEST_READY || r.streamed ||
+            r.malformed)
+            return;
+        if (r.m.type == 'Q' || r.m.type == 'P')
+            remember_text(c, &r);
+        else if (r.m.type == 'B' && (r.statement[0] || !parsed))
+            remember_prepared(c, r.statement);
+        if (r.m.type == 'Q' || r.m.type == 'S')
+            return;
+        parsed |= r.m.type == 'P' && !r.statement[0];
+    }
+}
+
+void
+standby_conflict_note(struct client *c, const struct server *s)
+{
+    warn(c, s->node);
+    /* A snapshot conflicts by its age, whichever statement happens to be running. */
+    if (c->lease.run == RUN_SNAPSHOT)
+        c->identity.account->no_snapshots_before = clock_now() + ROUTE_CONFLICT_TIME;
+    else if (attempt_has(c, ATTEMPT_ON_STANDBY))
+        remember_unit(c);
+}
+
+void
+standby_conflict_save_parameters(const struct client *c, struct server *s)
+{
+    if (transaction_is_opening(c))
+        settings_assign(&s->told_at_begin, c->state.settings.parameters);
+}
+
+static void
+describe_conflict(struct error *err)
+{
+    error_set(err, SQLSTATE_SERIALIZATION_FAILURE,
+              "canceling transaction due to conflict with recovery");
+    error_detail(err, "This read-only transaction ran on a standby, and was in the way of replay.");
+    error_hint(err, "Retry the transaction: it will run on the primary.");
+}
+
+static bool
+owes_client(const struct server *s)
+{
+    const struct pending *entries = pending_head(&s->pending);
+
+    for (size_t i = 0; i < pending_count(&s->pending); i++)
+        if (entries[i].fate == FATE_FORWARD)
+            return true;
+    return false;
+}
+
+/*
+ * One error can answer for one unit of reads. Anything else that is in flight has blocked the
+ * input, and may be the transaction's end. A SET may have been committed already, by COMMIT AND
+ * CHAIN.
+ */
+static bool
+can_go_on(const struct client *c, const struct server *s)
+{
+    const struct pending *last = pending_head(&s->pending) ? pending_tail(&s->pending) : NULL;
+    bool ends_unit = last && ends_with_ready(last->kind) && last->fate == FATE_FORWARD;
+
+    if (s->status == 'I' || s->reply_left > 0 || c->input.streamed.left > 0 || c->readback.step ||
+        c->state.settings.changed || c->state.names.has_undescribed || c->attempt.policies)
+        return false;
+    return !last || (c->input.state == INPUT_OPEN && c->pipeline.readies_owed == ends_unit);
+}
+
+static void
+defer_failed_transaction(struct client *c)
+{
+    static const char text[] = "BEGIN READ ONLY";
+    struct client_message msg = {.r = {.text = text, .text_len = sizeof text - 1}};
+
+    msg.facts = sql_analyze(text, msg.r.text_len, c->state.settings.dialect);
+
+    struct statement *begin = forward_new_statement(c, &msg);
+    transaction_defer(c, begin, false);
+    transaction_fail(c);
+    statement_unref(begin);
+    sql_facts_unref(msg.facts);
+}
+
+bool
+standby_conflict_fail_snapshot(struct client *c, struct server *s)
+{
+    bool owed = owes_client(s), owes_ready = c->pipeline.readies_owed > 0;
+    struct error err;
+
+    if (!can_go_on(c, s))
+        return false;
+    lease_drop_with_transaction(c, s);
+    defer_failed_transaction(c);
+    c->conflict.unreported = !owed;
+    if (owed) {
+        describe_conflict(&err);
+        put_error(output_buffer(c), "ERROR", &err);
+        input_set_skip(c, owes_ready ? SKIP_NOTHING : SKIP_TO_SYNC);
+        input_set_owes_ready(c, owes_ready);
+    }
+    /* SET LOCAL may have changed some, and no server is left to report that they are back. */
+    if (s->told_at_begin)
+        settings_sync_parameters(c, s->told_at_begin);
+    server_close(s);
+    output_flush(c);
+    client_advance_later(c);
+    return true;
+}
+
+bool
+standby_conflict_report(struct client *c, const struct client_message *msg)
+{
+    enum sql_kind kind = msg->facts ? msg->facts->kind : SQL_OTHER;
+    char type = msg->r.m.type;
+    struct error err;
+
+    if (type == 'S' || type == 'H' || type == 'C' || kind == SQL_PROXY)
+        return false;
+    c->conflict.unreported = false;
+    if (kind == SQL_ROLLBACK)
+        return false;
+    describe_conflict(&err);
+    dispatch_fail(c, &err, "");
+    /* As on a server, a COMMIT that fails still ends the transaction. */
+    if (kind == SQL_COMMIT)
+        transaction_forget_deferred(c);
+    return true;
+}
