@@ -13,13 +13,14 @@ from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
+import application
 import report
 import secure
 import two_phase
 from contenders import DATABASE, EVERYONE
 from loads import PATIENCE, create_schema, reset_schema
 from meter import stolen_seconds
-from pgproxy_setup import Cluster, SetupError, assignment, find_pgproxy, pg_bindir
+from pgproxy_setup import Cluster, SetupError, assignment, find_pgproxy, pg_bindir, wait_for
 from scenarios import SCENARIOS
 from scraper import scraping
 
@@ -90,9 +91,17 @@ def cluster_with(standbys, guarded):
     """One-node loads get a cluster of their own, so that no replay competes with them."""
     cluster = Cluster(standbys, SERVER_SETTINGS)
     create_schema(cluster.primary)
+    cluster.primary.psql(application.SCHEMA, DATABASE)
     if guarded:
         secure.prepare(cluster.primary)
     return cluster
+
+
+def set_lag(standby, milliseconds):
+    standby.configure({"recovery_min_apply_delay": milliseconds})
+    standby.reload()
+    show = "SELECT setting FROM pg_settings WHERE name = 'recovery_min_apply_delay'"
+    wait_for(lambda: standby.psql(show) == str(milliseconds), "the standby's lag to be set")
 
 
 def standby_share(daemon):
@@ -105,6 +114,8 @@ def measure(scenario, contender, arguments):
     """One run, on a newly started proxy."""
     cluster = cluster_with(scenario.standbys, scenario.secure)
     reset_schema(cluster.primary)
+    for standby in cluster.standbys:
+        set_lag(standby, scenario.lag)
     cluster.catch_up()
     load = contender.load or scenario.load
     settings = contender.settings | (dict(arguments.set) if contender.program == "pgproxy" else {})
@@ -124,7 +135,7 @@ def measure(scenario, contender, arguments):
         finally:
             watchdog.cancel()
         if scenario.standbys and contender.program in ("pgproxy", "pgpool2"):
-            figures["standby"] = standby_share(daemon)
+            figures.setdefault("standby", standby_share(daemon))
     if contender.program == "direct":
         return {name: value for name, value in figures.items() if name not in PROXY_METRICS}
     return figures
@@ -160,6 +171,8 @@ def run_scenario(scenario, contenders, arguments):
                 hung = isinstance(error, subprocess.TimeoutExpired)
                 failures[contender.label] = "hung" if hung else str(error).splitlines()[0][:80]
                 results[contender.label] = []
+    if isinstance(scenario.load, application.Application):
+        application.add_latencies(results)
     return results, failures
 
 

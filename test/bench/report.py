@@ -14,6 +14,9 @@ METRICS = {
     "growth": "growth MB",
     "per_client": "kB/client",
     "standby": "% on standby",
+    "added_p50": "added p50 ms",
+    "added_p99": "added p99 ms",
+    "writes": "writes/s",
 }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import application
 import secure
 import two_phase
 from contenders import EVERYONE, direct, pgbouncer, pgpool2, pgproxy
@@ -27,6 +28,7 @@ class Scenario:
     contenders: list
     targets: list = field(default_factory=list)
     standbys: int = 0
+    lag: int = 0  # milliseconds by which the standbys put off each commit
     secure: bool = False  # its server has TLS and a role that needs SCRAM
     once: bool = False  # its figures do not vary between rounds
 
@@ -231,5 +233,17 @@ SCENARIOS = [
             [Target("tps", at_least=0.9, versus="pgbouncer", subject="pgproxy shared memory")],
         )
         for clients in two_phase.CLIENTS
+    ),
+    *(
+        Scenario(
+            f"app-{name}",
+            f"{title}; {f'{lag} ms of' if lag else 'no added'} lag",
+            load,
+            [direct, pgproxy_pooling(backend_weight0=0)],
+            [Target("standby", at_least=90)],
+            standbys=1,
+            lag=lag,
+        )
+        for name, title, lag, load in application.PATTERNS
     ),
 ]
