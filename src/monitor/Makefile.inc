@@ -32,6 +32,8 @@ libpgproxy_a_SOURCES += \
 	src/monitor/probe/wal_history.c \
 	src/monitor/probe/wal_sampler.c
 
+check_PROGRAMS += test/unit/test_address_choice
+test_unit_test_address_choice_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_cluster
 test_unit_test_cluster_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_command_line
