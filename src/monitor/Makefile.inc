@@ -5,6 +5,7 @@ libpgproxy_a_SOURCES += \
 	src/monitor/act/publish.c \
 	src/monitor/act/status_file.c \
 	src/monitor/act/topology_store.c \
+	src/monitor/decide/address_choice.c \
 	src/monitor/decide/jobs.c \
 	src/monitor/decide/observations.c \
 	src/monitor/decide/primary_selection.c \
@@ -33,6 +34,8 @@ libpgproxy_a_SOURCES += \
 	src/monitor/probe/wal_history.c \
 	src/monitor/probe/wal_sampler.c
 
+check_PROGRAMS += test/unit/test_address_choice
+test_unit_test_address_choice_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_cluster
 test_unit_test_cluster_LDADD = $(UNIT_LIBS)
 check_PROGRAMS += test/unit/test_command_line

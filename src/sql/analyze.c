@@ -9,6 +9,7 @@
 #include "sql/literals.h"
 #include "sql/scan.h"
 #include "sql/tree.h"
+#include "sql/word_reader.h"
 
 #define LONGEST_TEXT ((size_t)256 * 1024)
 #define LONG_WRITE 1024 /* a longer write is mostly rows, whose shape may never come again */
@@ -17,7 +18,7 @@
 struct sql_stream {
     struct scanner scanner;
     struct keyword_classifier classifier;
-    char space[SCAN_HISTORY + STREAM_SLICE + SCAN_SLACK];
+    char space[SCAN_HISTORY + SCAN_OUTPUT(STREAM_SLICE)];
 };
 
 struct sql_stream *
@@ -84,7 +85,7 @@ starts_with_word(const char *shape, const char *word)
 static bool
 begins_as_write(const char *text, struct sql_dialect dialect)
 {
-    char space[SCAN_HISTORY + LONG_WRITE + SCAN_SLACK];
+    char space[SCAN_HISTORY + SCAN_OUTPUT(LONG_WRITE)];
     struct scanner s;
 
     scan_begin(&s, dialect, space);
@@ -106,6 +107,14 @@ is_for_proxy(const char *shape)
     return rest[*rest == ' '] != '.'; /* which would make it an application's setting */
 }
 
+/* A shape that the grammar rejects may be a read in the syntax of a newer server. */
+static bool
+read_shape(struct facts_builder *b, const char *shape, size_t len)
+{
+    return tree_read_shape(b, shape, len) ||
+           (tree_rejects(shape, len) && word_reader_read(b, shape));
+}
+
 static const struct sql_facts *
 analyze_shape(const char *shape, size_t len, uint8_t notes)
 {
@@ -113,7 +122,7 @@ analyze_shape(const char *shape, size_t len, uint8_t notes)
 
     if (is_for_proxy(shape)) {
         b.kind = SQL_PROXY;
-    } else if ((notes & (SCAN_ALTERED_NAME | SCAN_LOST)) || !tree_read_shape(&b, shape, len)) {
+    } else if ((notes & (SCAN_ALTERED_NAME | SCAN_LOST)) || !read_shape(&b, shape, len)) {
         struct keyword_classifier classifier = {0};
 
         keyword_classifier_feed(&classifier, shape, len);
@@ -147,7 +156,7 @@ facts_of_shape(struct scanner *s)
 const struct sql_facts *
 sql_analyze(const char *text, size_t len, struct sql_dialect dialect)
 {
-    static char space[SCAN_HISTORY + LONGEST_TEXT + SCAN_SLACK];
+    static char space[SCAN_HISTORY + SCAN_OUTPUT(LONGEST_TEXT)];
     struct scanner s;
 
     if (len > LONGEST_TEXT)
