@@ -28,6 +28,7 @@ struct relcache_entry {
     enum route_reason reason;       /* why a read needs the primary, volatility aside */
     char cause[NAME_SIZE];          /* the object behind that reason */
     char volatile_cause[NAME_SIZE]; /* a volatile function that a read reaches */
+    bool absent;                    /* the catalogs have no permanent relation of this name */
 };
 
 /* Before forking. Unless shared, each child has its own entries and claims. */

@@ -113,6 +113,7 @@ struct sql_name {
     const char *schema; /* NULL if not written */
     const char *name;
     bool written; /* relations only */
+    bool dropped; /* relations only: that is DDL, unless no permanent one has the name */
 };
 
 /* Immutable and counted. Facts that have steps are never shared between different texts. */

@@ -184,6 +184,7 @@ reach_finish(struct relcache_entry *entry, const struct database *database,
     if (found || key->function)
         return;
 
+    entry->absent = true;
     /* It may be a table that is spelled differently in the database's encoding. */
     if (!name_is_ascii(key->name))
         reach_assume_worst(entry, key->name);

@@ -168,6 +168,23 @@ add_entry(struct resolver *resolver, const struct sql_name *name,
     }
 }
 
+/*
+ * Dropping a temporary relation changes nothing for other sessions. The name still counts as
+ * written, for the case that a permanent one has been created since the look-up.
+ */
+static void
+add_drop(struct resolver *resolver, const struct sql_name *name, const struct relcache_entry *entry)
+{
+    struct statement_reach *reach = &resolver->resolved->reach;
+
+    if (name->schema && strcmp(name->schema, "pg_temp") == 0)
+        return;
+    if (entry->absent && entry->reason == REASON_BALANCED)
+        table_set_merge(&reach->writes, &entry->read.tables);
+    else
+        reach->flags |= REACH_CHANGES_SCHEMA | REACH_WRITES_ANYTHING | REACH_INDIRECT;
+}
+
 static void
 add_name(struct resolver *resolver, size_t index)
 {
@@ -195,6 +212,8 @@ add_name(struct resolver *resolver, size_t index)
         entry.read.flags |= builtin_function(name->name, 'v').flags & REACH_PRIMARY_ONLY;
     if (function)
         apply_function_lists(resolver, name, &entry);
+    if (name->dropped)
+        add_drop(resolver, name, &entry);
     add_entry(resolver, name, &entry);
 }
 

@@ -47,6 +47,7 @@ add_name(struct facts_builder *b, struct buf *list, struct sql_name name)
     for (size_t i = 0; i < count; i++) {
         if (same_text(names[i].name, name.name) && same_text(names[i].schema, name.schema)) {
             names[i].written |= name.written;
+            names[i].dropped |= name.dropped;
             return true;
         }
     }
@@ -62,14 +63,21 @@ add_name(struct facts_builder *b, struct buf *list, struct sql_name name)
 void
 builder_add_relation(struct facts_builder *b, const char *schema, const char *name, bool written)
 {
-    if (!add_name(b, &b->relations, (struct sql_name){schema, name, written}))
+    if (!add_name(b, &b->relations, (struct sql_name){schema, name, written, false}))
         b->flags |= UNREAD_FLAGS;
+}
+
+void
+builder_add_dropped(struct facts_builder *b, const char *schema, const char *name)
+{
+    if (!add_name(b, &b->relations, (struct sql_name){schema, name, false, true}))
+        b->flags |= UNREAD_FLAGS | SQL_CHANGES_SCHEMA;
 }
 
 void
 builder_add_function(struct facts_builder *b, const char *schema, const char *name)
 {
-    if (!add_name(b, &b->functions, (struct sql_name){schema, name, false})) {
+    if (!add_name(b, &b->functions, (struct sql_name){schema, name, false, false})) {
         b->flags |= UNREAD_FLAGS;
         b->pins |= PIN_OPAQUE;
     }

@@ -42,6 +42,7 @@ char *builder_keep(struct facts_builder *b, const char *text, size_t len);
 /* These copy the names, and ignore one that is already listed. */
 void builder_add_relation(struct facts_builder *b, const char *schema, const char *name,
                           bool written);
+void builder_add_dropped(struct facts_builder *b, const char *schema, const char *name);
 void builder_add_function(struct facts_builder *b, const char *schema, const char *name);
 /* The step's name must last until builder_finish(). */
 void builder_add_step(struct facts_builder *b, struct sql_step step);

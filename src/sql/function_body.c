@@ -366,13 +366,42 @@ function_body_pins(const char *source, size_t len, uint32_t *flags)
     return scan.pins;
 }
 
+/*
+ * Whether a DO block may write or run DDL. Unlike scan_body(), this heeds a word wherever it
+ * stands. Dynamic SQL and escapes can hide any statement.
+ */
+static uint32_t
+do_block_flags(const char *source, size_t len)
+{
+    const uint32_t writes = SQL_WRITES | SQL_WRITES_ANYTHING;
+    struct lexer lexer = {.start = source, .next = source, .end = source + len};
+    struct token next = next_token(&lexer);
+    uint32_t flags = 0;
+
+    if (memchr(source, '\\', len))
+        return writes | SQL_CHANGES_SCHEMA;
+    while (next.text[0]) {
+        struct token word = next;
+
+        next = next_token(&lexer);
+        if (is(&word, " execute alter drop grant revoke import reassign security ") ||
+            (is(&word, " create ") && !is(&next, " temp temporary ")))
+            return writes | SQL_CHANGES_SCHEMA;
+        if (is(&word, " ( select perform insert update delete merge truncate copy refresh call"
+                      " table from create comment fetch move notify lock analyze analyse cluster"
+                      " reindex "))
+            flags = writes;
+    }
+    return flags;
+}
+
 void
 function_body_add_state(struct facts_builder *b, const char *source, size_t len,
                         struct sql_step *role_step)
 {
     struct body_scan scan = scan_body(source, len);
 
-    b->flags |= scan.flags;
+    b->flags |= scan.flags | do_block_flags(source, len);
     b->pins |= scan.pins;
     if (word_in(scan.role, " current_user current_role session_user "))
         role_step->scope = SCOPE_CURRENT;

@@ -221,6 +221,11 @@ read_declare(struct tree_reader *r, json_t *node)
 static enum sql_kind
 read_do(struct tree_reader *r, json_t *node)
 {
+    json_t *language = find_option(json_object_get(node, "args"), "language");
+
+    /* The words of PL/pgSQL show what it does, and function_body.c adds the flags for that. */
+    if (language && !tree_text_is(option_value(language, "String"), "sval", "plpgsql"))
+        r->builder->flags |= DDL_FLAGS;
     tree_ask(r, ASK_CODE, find_option(json_object_get(node, "args"), "as"));
     add_named_step(r, STEP_ALTERS_LOGIN, NULL); /* dropped unless the code gives it a role */
     return SQL_OTHER;
@@ -284,6 +289,39 @@ read_create(struct tree_reader *r, json_t *node)
     return SQL_DDL;
 }
 
+/* Whether the relations are temporary is not in the text, so src/route decides if this is DDL. */
+static enum sql_kind
+read_drop(struct tree_reader *r, json_t *node)
+{
+    json_t *objects = json_object_get(node, "objects");
+    bool cascades = tree_text_is(node, "behavior", "DROP_CASCADE");
+
+    if (!cascades && tree_text_is(node, "removeType", "OBJECT_INDEX")) {
+        r->builder->flags |= WRITES_ANYTHING;
+        return SQL_DDL;
+    }
+    if (cascades ||
+        !word_in(tree_text(node, "removeType"), " OBJECT_TABLE OBJECT_VIEW OBJECT_SEQUENCE ")) {
+        r->builder->flags |= DDL_FLAGS;
+        return SQL_DDL;
+    }
+    for (size_t i = 0; i < json_array_size(objects); i++) {
+        json_t *parts =
+            json_object_get(json_object_get(json_array_get(objects, i), "List"), "items");
+        size_t count = json_array_size(parts);
+        json_t *schema = count > 1 ? json_array_get(parts, count - 2) : NULL;
+        const char *name =
+            tree_name(r, json_object_get(json_array_get(parts, count - 1), "String"), "sval");
+
+        if (name)
+            builder_add_dropped(r->builder, tree_name(r, json_object_get(schema, "String"), "sval"),
+                                name);
+        else
+            r->builder->flags |= DDL_FLAGS;
+    }
+    return SQL_DDL;
+}
+
 enum expressions {
     RUN,
     STORED,
@@ -314,7 +352,7 @@ static const struct statement_rule {
     {" ClosePortalStmt UnlistenStmt ", .kind = SQL_OTHER, .flags = SQL_MAY_UNPIN},
     {" ListenStmt ", .kind = SQL_OTHER, .pins = PIN_LISTEN},
     {" LoadStmt ", .kind = SQL_OTHER, .pins = PIN_LASTING},
-    {" DoStmt ", .read = read_do, .flags = DDL_FLAGS},
+    {" DoStmt ", .read = read_do},
     {" CallStmt ", .kind = SQL_OTHER, .flags = WRITES_ANYTHING | SQL_MAY_COMMIT},
     {" TruncateStmt ", .read = read_truncate},
     {" RefreshMatViewStmt ", .read = read_refresh},
@@ -328,7 +366,9 @@ static const struct statement_rule {
      .read = read_create, .expressions = STORED},
     {" RuleStmt CreateTrigStmt CreatePolicyStmt AlterPolicyStmt CreateSchemaStmt ", .kind = SQL_DDL,
      .flags = DDL_FLAGS, .expressions = STORED},
-    {" DropStmt ", .kind = SQL_DDL, .flags = DDL_FLAGS | SQL_MAY_UNPIN},
+    {" DropStmt ", .read = read_drop, .flags = SQL_WRITES | SQL_MAY_UNPIN},
+    /* The relation cache records nothing of indexes or comments. */
+    {" IndexStmt CommentStmt ", .kind = SQL_DDL, .flags = WRITES_ANYTHING},
     {" DropOwnedStmt ", .read = read_owned, .flags = DDL_FLAGS | SQL_MAY_UNPIN},
     {" ReassignOwnedStmt ", .read = read_owned, .flags = DDL_FLAGS},
     {" CreateEventTrigStmt AlterEventTrigStmt ", .read = read_event_trigger, .flags = DDL_FLAGS},

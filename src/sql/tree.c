@@ -276,9 +276,11 @@ read_into(struct tree_reader *r, json_t *into)
 {
     json_t *relation = json_object_get(into, "rel");
 
-    tree_add_relation(r, relation, true);
+    /* A new temporary table has no triggers, and no other session reads it. */
+    tree_add_relation(r, relation, !tree_is_temporary(relation));
     if (r->inert)
         return;
+    r->builder->flags |= SQL_WRITES;
     if (tree_is_temporary(relation))
         r->builder->pins |= PIN_TEMP;
     else

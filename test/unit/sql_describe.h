@@ -56,7 +56,10 @@ describe(struct buf *out, const struct sql_facts *facts)
     buf_printf(out, "%s", kinds[facts->kind]);
     describe_bits(out, facts->flags, facts->pins);
     for (size_t i = 0; i < facts->relation_count; i++)
-        describe_name(out, &facts->relations[i], facts->relations[i].written ? "/w" : "/r");
+        describe_name(out, &facts->relations[i],
+                      facts->relations[i].written   ? "/w"
+                      : facts->relations[i].dropped ? "/d"
+                                                    : "/r");
     for (size_t i = 0; i < facts->function_count; i++)
         describe_name(out, &facts->functions[i], "()");
     for (size_t i = 0; i < facts->step_count; i++) {

@@ -2,7 +2,7 @@
 #include "sql_describe.h"
 
 #define DDL "DDL writes anything schema"
-#define DO "OTHER writes anything schema"
+#define DO "OTHER writes anything"
 
 static void
 reads(void **state)
@@ -273,12 +273,19 @@ pins(void **state)
     static const struct example examples[] = {
         {"CREATE TEMP TABLE t (i int)", "DDL writes pin:temp t/r"},
         {"CREATE TABLE pg_temp.t (i int)", "DDL writes pin:temp pg_temp.t/r"},
-        {"CREATE TEMP TABLE t ON COMMIT DROP AS SELECT 1", "DDL writes unpin pin:temp t/w"},
-        {"SELECT 1 INTO TEMPORARY t", "DDL writes pin:temp t/w"},
+        {"CREATE TEMP TABLE t ON COMMIT DROP AS SELECT 1", "DDL writes unpin pin:temp t/r"},
+        {"SELECT 1 INTO TEMPORARY t", "DDL writes pin:temp t/r"},
         {"CREATE TEMP SEQUENCE s", "DDL writes pin:temp s/r"},
         {"CREATE TYPE pg_temp.e AS ENUM ()", "DDL writes pin:temp"},
         {"CREATE FUNCTION pg_temp.f() RETURNS int RETURN 1", "DDL writes pin:temp"},
-        {"DROP TABLE t", DDL " unpin"},
+        {"DROP TABLE t, s.u", "DDL writes unpin t/d s.u/d"},
+        {"DROP TABLE t CASCADE", DDL " unpin"},
+        {"DROP FUNCTION f", DDL " unpin"},
+        {"DROP INDEX i", "DDL writes anything unpin"},
+        {"DO 'BEGIN END'", "OTHER"},
+        {"DO 'BEGIN EXECUTE x; END'", DO " schema"},
+        {"DO 'BEGIN CREATE VIEW v AS SELECT; END'", DO " schema"},
+        {"DO LANGUAGE plperl 'x'", DO " schema"},
         {"SELECT pg_try_advisory_lock(1)", "OTHER pin:lock pg_try_advisory_lock()"},
         {"SELECT pg_advisory_xact_lock(1)", "READ pg_advisory_xact_lock()"},
         {"SELECT setseed(0)", "OTHER pin:library setseed()"},
@@ -288,9 +295,9 @@ pins(void **state)
         {"DO $$ BEGIN UPDATE t SET i = 1; END $$", DO " t/w"},
         {"DO $$ BEGIN DELETE FROM ONLY s.t; INSERT INTO u (i) SELECT s.\"F g\"(i) FROM v; END $$",
          DO " t/w u/w v/r F g()"},
-        {"DO $$ BEGIN SET a = 1; END $$", DO " pin:opaque"},
-        {"DO 'BEGIN x := ''--''; LISTEN c; END'", DO " pin:listen"},
-        {"DO LANGUAGE 'plpgsql' $$ BEGIN LISTEN c; END $$", DO " pin:listen"},
+        {"DO $$ BEGIN SET a = 1; END $$", "OTHER pin:opaque"},
+        {"DO 'BEGIN x := ''--''; LISTEN c; END'", "OTHER pin:listen"},
+        {"DO LANGUAGE 'plpgsql' $$ BEGIN LISTEN c; END $$", DO " schema pin:listen"},
         {"SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL;",
          "OTHER unpin pg_advisory_unlock_all() 3:reset-all"},
     };
