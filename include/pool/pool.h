@@ -33,6 +33,7 @@ struct account {
     unsigned refs;
     bool snapshots_need_primary; /* a standby has refused one of its READ ONLY transactions */
     usec_t no_standby_before;    /* a standby has refused its password */
+    usec_t no_lookup_before;     /* one on a client's own connection has timed out */
     struct last_login last_login;
     struct {
         uint64_t cache_version;

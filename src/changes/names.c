@@ -177,13 +177,13 @@ names_reset(void)
 
 /* Replaces the key's record with a new one, which inherits only the count of failures. */
 static struct recent *
-add_recent(const struct relcache_key *key, usec_t now)
+add_recent(const struct relcache_key *key, usec_t began, usec_t now)
 {
     struct recent *recent = xcalloc(1, sizeof *recent);
     struct recent *old = find_recent(key);
 
     if (old) {
-        recent->failures = now - old->ended < RECENT_TIME ? old->failures : 0;
+        recent->failures = began - old->ended < RECENT_TIME ? old->failures : 0;
         drop_recent(old);
     }
     while (recents && (HASH_COUNT(recents) >= MAX_RECENT || now - recents->ended > RECENT_TIME))
@@ -199,7 +199,7 @@ name_learn(const struct database *database, const struct relcache_key *key,
            const struct relcache_entry *entry, enum lookup_outcome outcome)
 {
     usec_t now = clock_coarse();
-    struct recent *recent = add_recent(key, now);
+    struct recent *recent = add_recent(key, entry->fetched, now);
 
     recent->entry = *entry;
     if (outcome == LOOKUP_ANSWERED) {

@@ -13,7 +13,9 @@ libpgproxy_a_SOURCES += \
 	src/session/exec/activity.c \
 	src/session/exec/admin_control.c \
 	src/session/exec/attempt.c \
+	src/session/exec/background_lookup.c \
 	src/session/exec/cancel.c \
+	src/session/exec/catalog_query.c \
 	src/session/exec/connection_wait.c \
 	src/session/exec/detached_portal.c \
 	src/session/exec/dispatch.c \

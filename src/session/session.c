@@ -3,6 +3,7 @@
 
 #include "session/client/client.h"
 #include "session/exec/admin_control.h"
+#include "session/exec/background_lookup.h"
 #include "session/exec/cancel.h"
 #include "session/fast/batch_connection.h"
 #include "session/login/login.h"
@@ -96,5 +97,6 @@ session_terminate(void)
         client_end(c);
     }
     batch_stop();
+    background_lookup_stop();
     pools_stop();
 }

@@ -134,3 +134,17 @@ client_pins(const struct client *c)
 {
     return session_state_pins(&c->state);
 }
+
+/* Whether it keeps its connection only until a look-up says what its statements have left there. */
+static inline bool
+client_is_held(const struct client *c)
+{
+    return c->readback.held_since != 0;
+}
+
+/* Whether its connection may have settings or statements that the proxy does not know of. */
+static inline bool
+client_is_opaque(const struct client *c)
+{
+    return c->state.pins.held & PIN_OPAQUE || client_is_held(c);
+}

@@ -288,9 +288,9 @@ forward_bind(struct client *c, struct client_message *msg)
     }
     if (st)
         side_effects_note(c, st->facts, st->text, st->text_len);
-    else if (c->state.pins.held & PIN_OPAQUE)
+    else if (client_is_opaque(c))
         side_effects_note(c, sql_facts_unknown(), "", 0);
-    if (st || c->state.pins.held & PIN_OPAQUE)
+    if (st || client_is_opaque(c))
         plan_cache_use(c, st ? st->facts : sql_facts_unknown(), false);
 
     if (st && needs_portal(c, st->facts))
@@ -451,7 +451,7 @@ forward(struct client *c, struct client_message *msg)
         if (type == 'F' && !calls_large_object(&msg->r))
             pins_add(&c->state.pins, PIN_OPAQUE);
         side_effects_note(c, sql_facts_unknown(), "", 0);
-        if (c->state.pins.held & PIN_OPAQUE)
+        if (client_is_opaque(c))
             plan_cache_settings_change(c);
         plan_cache_use(c, sql_facts_unknown(), true);
         if (!msg->r.streamed)

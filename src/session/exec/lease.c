@@ -55,6 +55,8 @@ end_transaction(struct client *c)
         portals_clear(&c->state.portals);
     detached_portal_forget(c);
     session_settings_end_transaction(&c->state.settings, &c->state.pins);
+    if (client_is_held(c))
+        session_settings_make_inexact(&c->state.settings);
     transaction_end_plain(c);
     route_forget_writes(&c->route);
     role_commands_end(c);
@@ -63,7 +65,7 @@ end_transaction(struct client *c)
 static bool
 keeps_primary(const struct client *c)
 {
-    return c->identity.session_mode || c->identity.dedicated || client_pins(c);
+    return c->identity.session_mode || c->identity.dedicated || client_pins(c) || client_is_held(c);
 }
 
 static void
@@ -86,12 +88,27 @@ end_idle_conversation(struct client *c, struct server *s)
         client_advance_later(c);
 }
 
+/* Whether it has nothing under way that the end of a transaction would disturb. */
+static bool
+is_between_units(const struct client *c)
+{
+    return !c->lease.server && !c->wait.purpose && !c->fast.item && !c->input.owes_ready &&
+           c->transaction.state == TRANSACTION_NONE && !c->state.portals.first &&
+           c->input.segment_left == 0 && c->input.streamed.left == 0;
+}
+
 void
 lease_conclude(struct client *c)
 {
     struct lease *lease = &c->lease;
-    struct server *s = lease->server;
 
+    /* A conversation with no messages, for the read-back to see whether the look-up has ended. */
+    if (client_is_held(c) && lease->primary && is_between_units(c)) {
+        lease->server = lease->primary;
+        lease->run = RUN_PRIMARY;
+    }
+
+    struct server *s = lease->server;
     if (s && (pending_head(&s->pending) || s->unsynced || s->cancels > 0 || s->reply_left > 0 ||
               c->input.segment_left > 0 || c->input.streamed.left > 0))
         return;
@@ -138,7 +155,7 @@ give_back(struct client *c, struct server *s)
     lease_drop(c, s);
     if (busy)
         server_abandon(s, in_conversation && c->pipeline.only_reads ? WORK_READS : WORK_ANY);
-    else if (!cached || (primary && c->state.pins.held & PIN_LASTING))
+    else if (!cached || (primary && (c->state.pins.held & PIN_LASTING || client_is_held(c))))
         server_close(s);
     else
         server_reset(s, primary && c->identity.session_mode, has_state);

@@ -30,6 +30,8 @@ route_unit_obstacle(struct client *c)
         return conf->load_balance_mode ? REASON_NO_STANDBY : REASON_BALANCING_OFF;
     if (client_pins(c) & PINS_THAT_READS_SEE || c->identity.dedicated)
         return REASON_PINNED;
+    if (client_is_held(c))
+        return REASON_LOOKUP;
     /* A standby refuses every statement of a session whose default is SERIALIZABLE. */
     if (c->state.settings.isolation == ISOLATION_SERIALIZABLE ||
         c->state.settings.isolation == ISOLATION_UNKNOWN)

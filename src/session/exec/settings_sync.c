@@ -141,7 +141,7 @@ settings_sync_connection(struct client *c)
 
     plan_cache_begin_lease(c);
     /* Nothing may be discarded inside a transaction, or if the client has state only there. */
-    if (s->status == 'I' && c->state.names.immovable == 0 && !(c->state.pins.held & PIN_OPAQUE)) {
+    if (s->status == 'I' && c->state.names.immovable == 0 && !client_is_opaque(c)) {
         if (foreign_sequences || traits->settings_unknown || traits->statements_unknown ||
             plan_cache_is_foreign(c))
             send_preamble(c, foreign_sequences);

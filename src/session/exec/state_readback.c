@@ -4,8 +4,11 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "backend/internal_query.h"
+#include "changes/relcache.h"
 #include "session/client/client.h"
+#include "session/exec/admin_control.h"
+#include "session/exec/background_lookup.h"
+#include "session/exec/catalog_query.h"
 #include "session/exec/forward.h"
 #include "session/exec/side_effects.h"
 #include "session/exec/sql_text.h"
@@ -13,13 +16,9 @@
 
 #define UNRESOLVED_LIMIT 1024
 #define TEMP_NAMES_LIMIT 4096
-#define LOOKUP_POLL (2 * MSEC)
-#define LOOKUP_COLUMNS 16
-
-static const char neutral_settings[] =
-    "SELECT pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true),"
-    " pg_catalog.set_config('statement_timeout', '5s', true),"
-    " pg_catalog.set_config('jit', 'off', true)";
+#define LOOKUP_POLL (3 * MSEC)
+/* A client keeps its connection for this long while a locked catalog blocks its look-up. */
+#define LOCKED_CATALOG_LIMIT (5 * SECOND)
 
 /* Each yields rows of a pin's bit and, for a temporary relation with a plain name, that name. */
 static const struct {
@@ -43,9 +42,11 @@ struct readback_question {
     uint32_t found_pins;
     bool found_unnamed_temp;
     struct lookup *lookup;
+    enum catalog_timeout timeout;
 };
 
 static void take_row(struct internal_query *q, struct reader *row, unsigned columns);
+static void take_error(struct internal_query *q, const struct message *m);
 static enum read_step end_step(struct internal_query *q, struct server *s);
 
 static struct internal_query *
@@ -53,8 +54,8 @@ begin_question(struct client *c, enum readback_step step)
 {
     struct readback_question *question = recycled_alloc(sizeof *question);
 
-    *question =
-        (struct readback_question){.query = {.row = take_row, .done = end_step}, .client = c};
+    *question = (struct readback_question){
+        .query = {.row = take_row, .error = take_error, .done = end_step}, .client = c};
     c->readback.step = step;
     c->readback.question = question;
     return &question->query;
@@ -73,18 +74,6 @@ end_question(struct client *c)
         lookup_free(question->lookup);
     settings_unref(question->found);
     recycled_free(question, sizeof *question);
-}
-
-static void
-ask(struct client *c, enum readback_step step, const char *sql)
-{
-    struct internal_query *q = begin_question(c, step);
-
-    /* A catalog query must not depend on the client's settings. The first step reads those. */
-    if (step != READBACK_SETTINGS)
-        internal_query_run(q, c->lease.server, neutral_settings);
-    internal_query_select(q, c->lease.server, sql);
-    internal_query_finish(q, c->lease.server);
 }
 
 static void
@@ -121,8 +110,12 @@ ask_settings(struct client *c)
     adopt_settings(c, known);
     settings_unref(known);
     settings_unref(changed);
-    if (c->state.settings.changed)
-        ask(c, READBACK_SETTINGS, buf_text(&sql));
+    if (c->state.settings.changed) {
+        struct internal_query *q = begin_question(c, READBACK_SETTINGS);
+
+        internal_query_select(q, c->lease.server, buf_text(&sql));
+        internal_query_finish(q, c->lease.server);
+    }
     buf_free(&sql);
     return c->state.settings.changed != NULL;
 }
@@ -191,22 +184,8 @@ ask_pins(struct client *c)
             buf_printf(&sql, "%sSELECT %d, %s", buf_len(&sql) ? " UNION ALL " : "",
                        pin_queries[i].pin, pin_queries[i].source);
     }
-    ask(c, READBACK_PINS, buf_text(&sql));
+    catalog_query_send(begin_question(c, READBACK_PINS), c->lease.server, buf_text(&sql));
     buf_free(&sql);
-}
-
-/* Returns the count. The values are freed by the caller. */
-static size_t
-split_row(struct reader *row, size_t count, char *values[LOOKUP_COLUMNS])
-{
-    count = MIN(count, LOOKUP_COLUMNS);
-    for (size_t i = 0; i < count; i++) {
-        size_t len;
-        const uint8_t *value = read_value(row, &len);
-
-        values[i] = value ? xstrndup((const char *)value, len) : NULL;
-    }
-    return count;
 }
 
 static void
@@ -225,20 +204,26 @@ static void
 take_row(struct internal_query *q, struct reader *row, unsigned columns)
 {
     struct client *c = CONTAINER_OF(q, struct readback_question, query)->client;
-    char *values[LOOKUP_COLUMNS] = {0};
 
     if (c->readback.step == READBACK_SETTINGS) {
         take_settings(c, row);
-        return;
-    }
+    } else if (c->readback.step == READBACK_LOOKUP) {
+        catalog_lookup_row(c->readback.question->lookup, row, columns);
+    } else if (c->readback.step == READBACK_PINS) {
+        char *values[CATALOG_COLUMNS] = {0};
+        size_t count = catalog_split_row(row, columns, values);
 
-    size_t count = split_row(row, columns, values);
-    if (c->readback.step == READBACK_LOOKUP && !row->bad)
-        lookup_row(c->readback.question->lookup, (const char *const *)values, count);
-    else if (c->readback.step == READBACK_PINS && values[0])
-        take_pin(c, values[0], values[1]);
-    for (size_t i = 0; i < count; i++)
-        free(values[i]);
+        if (values[0])
+            take_pin(c, values[0], values[1]);
+        for (size_t i = 0; i < count; i++)
+            free(values[i]);
+    }
+}
+
+static void
+take_error(struct internal_query *q, const struct message *m)
+{
+    CONTAINER_OF(q, struct readback_question, query)->timeout = catalog_timeout_of(m);
 }
 
 static const struct sql_facts **
@@ -254,6 +239,9 @@ readback_note_unresolved(struct client *c, const struct sql_facts *facts)
     size_t count;
     const struct sql_facts **known = unresolved_facts(c, &count);
 
+    if (c->readback.hidden_ddl == HIDDEN_DDL_NONE &&
+        (facts->function_count > 0 || facts->flags & SQL_WRITES))
+        c->readback.hidden_ddl = HIDDEN_DDL_UNCHECKED;
     for (size_t i = count; i > 0; i--) {
         if (known[i - 1] == facts)
             return;
@@ -265,6 +253,15 @@ readback_note_unresolved(struct client *c, const struct sql_facts *facts)
         /* It will not be classified later, so its functions may have left any state. */
         pins_add(&c->state.pins, PIN_OPAQUE);
     }
+}
+
+static void
+publish_late(struct client *c, const struct sql_facts *facts, const struct verdict *v)
+{
+    if (v->changes_schema || v->changes_logins)
+        twophase_add_effects(server_pid(c->lease.server), v->changes_schema, v->changes_logins);
+    role_commands_classified_late(c, facts, v);
+    route_commit_late(&c->route, facts, v);
 }
 
 /*
@@ -282,10 +279,7 @@ resolve_late(struct client *c)
         struct verdict v;
 
         route_classify(&c->route, unresolved[i], "", 0, &v);
-        if (v.changes_schema || v.changes_logins)
-            twophase_add_effects(server_pid(c->lease.server), v.changes_schema, v.changes_logins);
-        role_commands_classified_late(c, unresolved[i], &v);
-        route_commit_late(&c->route, unresolved[i], &v);
+        publish_late(c, unresolved[i], &v);
         if (side_effects_hide_settings(&v))
             plan_cache_settings_change(c);
         pins_add(&c->state.pins, v.pins);
@@ -336,26 +330,88 @@ end_for_lost_state(struct client *c)
     client_fatal(c, &err);
 }
 
+/* On the client's own connection. Returns false if others have claimed all the names. */
 static bool
-ask_relations(struct client *c, const struct sql_facts *const *facts, size_t count)
+ask_lookup(struct client *c, const struct sql_facts *const *facts, size_t count)
 {
-    if (count == 0)
-        return false;
-
     struct lookup *lookup = route_begin_lookup(&c->route, facts, count);
-    if (lookup) {
-        ask(c, READBACK_LOOKUP, lookup_query(lookup));
-        c->readback.question->lookup = lookup;
-    } else {
-        c->readback.step = READBACK_AWAIT_LOOKUP;
-        client_wake_at(c, clock_now() + LOOKUP_POLL);
-    }
+
+    if (!lookup)
+        return false;
+    catalog_lookup_send(begin_question(c, READBACK_LOOKUP), c->lease.server, lookup);
+    c->readback.question->lookup = lookup;
     return true;
 }
 
+static void
+await_lookup(struct client *c, const struct sql_facts *const *facts, size_t count)
+{
+    if (ask_lookup(c, facts, count))
+        return;
+    c->readback.step = READBACK_AWAIT_LOOKUP;
+    client_wake_at(c, clock_now() + LOOKUP_POLL);
+}
+
+static void
+ask_hidden_ddl(struct client *c, const struct sql_facts *const *facts, size_t count)
+{
+    struct buf sql = {0};
+
+    catalog_put_ddl_check(&sql, facts, count);
+    catalog_query_send(begin_question(c, READBACK_HIDDEN_DDL), c->lease.server, buf_text(&sql));
+    buf_free(&sql);
+}
+
+static bool
+lookup_is_overdue(const struct client *c)
+{
+    return c->readback.held_since && clock_now() - c->readback.held_since > LOCKED_CATALOG_LIMIT;
+}
+
+/* Returns false if only the client's own connection can run the look-up. */
+static bool
+request_lookup(const struct client *c, const struct sql_facts *const *facts, size_t count)
+{
+    const struct lookup_request request = {.account = c->identity.account,
+                                           .session_mode = c->identity.session_mode,
+                                           .pool_wanted = server_is_wanted(c->lease.server),
+                                           .overdue = lookup_is_overdue(c),
+                                           .facts = facts,
+                                           .count = count};
+
+    /* A dedicated client's login may be the only kind that works, or may run a trigger. */
+    return !c->identity.dedicated && !admin_may_hold(c, CURRENT_PRIMARY) &&
+           background_lookup_request(&request);
+}
+
+/* The client goes on, and keeps its connection until the names are known. */
+static void
+begin_hold(struct client *c)
+{
+    if (c->readback.held_since)
+        return;
+    c->readback.held_since = clock_now();
+    c->readback.held_generation = relcache_generation(client_database(c));
+}
+
+static void
+end_hold(struct client *c)
+{
+    /* The trigger or function that left some state may have been dropped since. */
+    if (c->readback.held_since &&
+        c->readback.held_generation != relcache_generation(client_database(c))) {
+        pins_add(&c->state.pins, CHECKABLE_PINS);
+        pins_request_check(&c->state.pins);
+    }
+    c->readback.held_since = 0;
+    c->readback.hidden_ddl = HIDDEN_DDL_NONE;
+}
+
+/* Returns true if the client must wait for an answer. */
 static bool
 ask_unresolved(struct client *c)
 {
+    struct readback *r = &c->readback;
     size_t count;
 
     /* Its transaction is over, so its own DDL no longer sets it apart from the relation cache. */
@@ -366,7 +422,33 @@ ask_unresolved(struct client *c)
     }
 
     const struct sql_facts **unresolved = unresolved_facts(c, &count);
-    return ask_relations(c, unresolved, count);
+    bool paused = clock_now() < c->identity.account->no_lookup_before;
+
+    if (count == 0) {
+        end_hold(c);
+        return false;
+    }
+    if (!paused && (!conf->background_lookups || r->hidden_ddl == HIDDEN_DDL_POSSIBLE ||
+                    r->unresolved_on_standby > 0)) {
+        await_lookup(c, unresolved, count);
+        return true;
+    }
+    if (r->hidden_ddl == HIDDEN_DDL_UNCHECKED) {
+        ask_hidden_ddl(c, unresolved, count);
+        return true;
+    }
+    /* The look-up has timed out and the reply is due, so the DDL counts as having run. */
+    for (size_t i = 0; r->hidden_ddl == HIDDEN_DDL_POSSIBLE && i < count; i++)
+        publish_late(c, unresolved[i],
+                     &(struct verdict){.changes_schema = true, .changes_logins = true});
+    r->hidden_ddl = HIDDEN_DDL_NONE;
+    /* Even with no connection to spare, the first reply goes out before the look-up begins. */
+    if (!paused && !request_lookup(c, unresolved, count) && r->held_since &&
+        ask_lookup(c, unresolved, count))
+        return true;
+    begin_hold(c);
+    client_wake_at(c, clock_now() + LOOKUP_POLL);
+    return false;
 }
 
 static bool
@@ -375,8 +457,10 @@ ask_explained(struct client *c)
     struct verdict v;
 
     route_classify(&c->route, c->readback.explained, "", 0, &v);
-    if (v.missed)
-        return ask_relations(c, &c->readback.explained, 1);
+    if (v.missed && clock_now() >= c->identity.account->no_lookup_before) {
+        await_lookup(c, &c->readback.explained, 1);
+        return true;
+    }
     sql_facts_unref(c->readback.explained);
     c->readback.explained = NULL;
     return false;
@@ -431,8 +515,12 @@ end_step(struct internal_query *q, struct server *s)
         pins_checked(pins, q->failed ? pins->held : r->found_pins, r->found,
                      q->failed || r->found_unnamed_temp);
     } else if (c->readback.step == READBACK_LOOKUP) {
-        lookup_end(r->lookup, !q->failed);
+        catalog_lookup_end(r->lookup, q->failed, r->timeout, lookup_is_overdue(c));
         r->lookup = NULL;
+        if (r->timeout != TIMEOUT_NONE)
+            c->identity.account->no_lookup_before = clock_now() + LOOKUP_PAUSE;
+    } else if (c->readback.step == READBACK_HIDDEN_DDL) {
+        c->readback.hidden_ddl = q->failed || q->rows > 0 ? HIDDEN_DDL_POSSIBLE : HIDDEN_DDL_NONE;
     }
     end_question(c);
     return READ_ON;
@@ -471,6 +559,8 @@ readback_abandon(struct client *c)
     for (size_t i = 0; i < count; i++)
         sql_facts_unref(unresolved[i]);
     buf_free(&r->unresolved);
+    r->held_since = 0;
+    r->hidden_ddl = HIDDEN_DDL_NONE;
     sql_facts_unref(r->explained);
     r->explained = NULL;
     end_question(c);

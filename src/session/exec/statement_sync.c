@@ -34,7 +34,8 @@ static const char *const constant_settings[] = {
 static bool
 keeps_connection(const struct client *c)
 {
-    return c->lease.server == c->lease.primary && (c->identity.session_mode || client_pins(c));
+    return c->lease.server == c->lease.primary &&
+           (c->identity.session_mode || client_pins(c) || client_is_held(c));
 }
 
 void
