@@ -24,9 +24,15 @@ def database(make_database):
     return make_database(SCHEMA)
 
 
-@pytest.fixture
-def shared(make_proxy):
-    return make_proxy(pool_mode="transaction", pool_size=2, num_init_children=1, backend_weight0=0)
+@pytest.fixture(params=[True, False], ids=["background", "own connection"])
+def shared(make_proxy, request):
+    return make_proxy(
+        pool_mode="transaction",
+        pool_size=2,
+        num_init_children=1,
+        backend_weight0=0,
+        background_lookups=request.param,
+    )
 
 
 def test_leaving_a_default_role(shared, primary, make_role, database, connect):
