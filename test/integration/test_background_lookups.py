@@ -195,3 +195,11 @@ def test_temporary_tables_keep_no_read_on_the_primary(start, standby, database, 
             assert reader.value(PORT) == str(standby.port), statement
     finally:
         sql(standby, "SELECT pg_wal_replay_resume()")
+
+
+def test_a_catalog_that_stays_locked_starves_nobody(start, database, connect, block_lookups):
+    proxy = start(pool_size=1, query_wait_timeout="15s")
+    held, waiting = connect(proxy), connect(proxy)
+    block_lookups()
+    held.query("INSERT INTO cold VALUES (1)")
+    assert waiting.value("/*NO LOAD BALANCE*/ SELECT 1") == "1"
