@@ -230,7 +230,7 @@ shape_of(const char *source, size_t len, bool backslash_escapes, char **space)
 {
     struct scanner s;
 
-    *space = xmalloc(SCAN_HISTORY + len + SCAN_SLACK);
+    *space = xmalloc(SCAN_HISTORY + SCAN_OUTPUT(len));
     scan_begin(&s, (struct sql_dialect){.backslash_escapes = backslash_escapes}, *space);
     scan_feed(&s, source, len);
     scan_finish(&s);

@@ -128,7 +128,6 @@ def make_proxy(request, watch_log, _clusters):
 
     nodes is a list of servers, by default the shared primary and standby.
     Unless wait is false, it returns once the proxy knows every node's role.
-    Unless background_lookups is set, a statement's names are known once it has been answered.
     The test fails if the proxy crashes, asserts or draws a sanitizer's report.
     """
     proxies = []
@@ -136,8 +135,7 @@ def make_proxy(request, watch_log, _clusters):
     def make(nodes=None, *, env=None, start=True, wait=True, **settings):
         if nodes is None:
             nodes = request.getfixturevalue("cluster").servers
-        defaults = {"num_init_children": 2, "background_lookups": False}
-        proxy = servers.Proxy(nodes, {**defaults, **settings})
+        proxy = servers.Proxy(nodes, {"num_init_children": 2, **settings})
         proxies.append(proxy)
         watch_log(proxy)
         if start:
