@@ -6,7 +6,7 @@ import os
 import signal
 import ssl
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from throwaway.servers import HOST, Daemon, pg_bindir, run, template
 from throwaway.workspace import process_stat, release_shared_memory
@@ -52,6 +52,13 @@ class Etcd(Daemon):
         }
         self.spawn(["etcd", *(f"--{name}={value}" for name, value in options.items())])
         self.wait_until_ready()
+        wait_until(self.knows_its_version, "etcd to decide its version")
+
+    def knows_its_version(self):
+        """Patroni exits if it asks before that."""
+        with closing(http.client.HTTPConnection(HOST, self.port, timeout=PATIENCE)) as connection:
+            connection.request("GET", "/version")
+            return json.load(connection.getresponse())["etcdcluster"] != "not_decided"
 
 
 class Member(Daemon):
