@@ -258,3 +258,17 @@ def test_a_write_at_the_end_of_a_chain_counts(make_proxy, standby, database, con
     with paused_replay(standby):
         writer.query("EXECUTE outer_one")
         assert reader.value("SELECT count(*) FROM a") == "1"
+
+
+@pytest.mark.parametrize(
+    "stray", [wire.copy_done(), wire.copy_data(b"1"), wire.copy_fail("no")], ids=list("cdf")
+)
+def test_a_stray_copy_message_makes_no_write_run_twice(
+    make_proxy, primary, standby, database, connect, stray
+):
+    client = connect(make_proxy(backend_weight0=0))
+    reaches(client, standby)
+    write = "DO 'BEGIN INSERT INTO a VALUES (1); COMMIT; PERFORM 1 / 0; END'"
+    replies = client.exchange(wire.query(PORT), stray, wire.query(write), ready=2)
+    assert wire.sqlstates(replies) == ["22012"]
+    assert sql(primary, "SELECT count(*) FROM a", database) == [("1",)]

@@ -9,8 +9,7 @@ attempt_has(const struct client *c, enum attempt_policy policy)
     return c->attempt.policies & policy;
 }
 
-/* Output from before the mark is let go. Statement names that are made after it carry its serial.
- */
+/* Output from before the mark is let go. Statement names made after it carry its serial. */
 static void
 set_mark(struct client *c)
 {
@@ -91,7 +90,8 @@ attempt_unit_done(struct client *c, uint32_t len)
     if (!attempt_has(c, ATTEMPT_ON_STANDBY))
         return;
     buf_consume(&c->attempt.input, len);
-    if (buf_len(&c->attempt.input) > 0 || c->input.segment_left > 0)
+    /* Between segments, what follows the last unit is only copy messages, which were dropped. */
+    if (buf_len(&c->attempt.input) > c->attempt.unit_bytes || c->input.segment_left > 0)
         set_mark(c);
     else
         attempt_end(c, ATTEMPT_ON_STANDBY);
