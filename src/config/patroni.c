@@ -76,6 +76,10 @@ patroni_agent_url(const char *text, const char *scheme, char url[AGENT_URL_SIZE]
 
     bool good = code == CURLUE_OK ? write_url(parsed, url, err)
                                   : error_set(err, "", "%s", curl_url_strerror(code));
+    /* libcurl decodes escapes in a host to any bytes, which the members file could not hold. */
+    for (const char *p = url; good && *p; p++)
+        if ((unsigned char)*p > '~')
+            good = error_set(err, "", "it has a character that is not ASCII");
     curl_url_cleanup(parsed);
     buf_free(&whole);
     return good;

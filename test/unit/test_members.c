@@ -90,8 +90,9 @@ TEST(a_member_with_no_usable_address_is_skipped)
               "{\"name\": \"b\", \"api_url\": \"http://b\"},"
               "{\"name\": \"c\", \"host\": \"c\\nd\", \"api_url\": \"http://c\"},"
               "{\"name\": \"d\", \"host\": \"d\", \"port\": 65536, \"api_url\": \"http://d\"},"
+              "{\"name\": \"f\", \"host\": \"f\", \"api_url\": \"http://f%a0\"},"
               "{\"name\": \"e\", \"host\": \"e\", \"api_url\": null}, 7]}"),
-        6);
+        7);
     assert_int_equal(listed.count, 1);
     assert_int_equal(listed.items[0].port, 5433);
     assert_true(listed.items[0].noloadbalance);
