@@ -523,6 +523,7 @@ end_step(struct internal_query *q, struct server *s)
         c->readback.hidden_ddl = q->failed || q->rows > 0 ? HIDDEN_DDL_POSSIBLE : HIDDEN_DDL_NONE;
     }
     end_question(c);
+    transaction_follow_server(c); /* its ReadyForQuery has set the server's status too */
     return READ_ON;
 }
 
