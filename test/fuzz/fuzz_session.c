@@ -200,6 +200,18 @@ cancel(void)
 }
 
 /* A Query carries the client's mark in a comment, and a Bind as the format of its results. */
+static bool
+is_valid_parse(const uint8_t *body, size_t len)
+{
+    struct reader r = {body, len, false};
+
+    read_string(&r, NULL);
+    read_string(&r, NULL);
+
+    size_t types = read_u16(&r);
+    return !r.bad && r.left == 4 * types;
+}
+
 static void
 send_message(char type, const uint8_t *body, size_t len)
 {
@@ -215,7 +227,13 @@ send_message(char type, const uint8_t *body, size_t len)
     } else if (type == 'B') {
         put_message(out, type, body, len, bind_tail, sizeof bind_tail);
     } else {
+        size_t start = buf_len(out) + HEADER_SIZE;
+
         put_message(out, type, body, len, zeros, padding);
+        /* A real server refuses a malformed Parse. The mock would run it, and might begin a COPY.
+         */
+        if (type == 'P')
+            honest_marks &= is_valid_parse(buf_head(out) + start, len + padding);
     }
 }
 
