@@ -74,6 +74,8 @@ end_idle_conversation(struct client *c, struct server *s)
 {
     struct lease *lease = &c->lease;
 
+    /* Nothing is owed, so there is nothing left to take back. */
+    attempt_end(c, ATTEMPT_ON_STANDBY);
     end_transaction(c);
     lease->server = NULL;
     if (s != lease->primary || !keeps_primary(c)) {
