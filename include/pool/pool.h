@@ -127,6 +127,7 @@ struct server *pool_take(struct account *account, int node, uint64_t mark,
                          const struct settings *settings);
 MUST_CHECK bool pool_wait(struct account *account, int node, struct waiter *w, struct error *err);
 void pool_leave(struct waiter *w); /* accepts one that is not waiting */
+unsigned pool_waiter_count(const struct account *account, int node); /* in this child */
 /* Whether it waits because of a limit, rather than for a login or a handover. */
 bool pool_is_full(const struct waiter *w);
 /*

@@ -469,6 +469,12 @@ pool_leave(struct waiter *w)
     w->opening = NULL;
 }
 
+unsigned
+pool_waiter_count(const struct account *account, int node)
+{
+    return account->pools[node] ? account->pools[node]->waiter_count : 0;
+}
+
 bool
 pool_is_full(const struct waiter *w)
 {

@@ -390,6 +390,17 @@ def test_it_is_no_synchronous_standby_and_delays_no_shutdown(make_cluster, make_
 
 
 @pytest.mark.parametrize("change_feed", [False, True])
+def test_history_of_reads_that_queue(make_proxy, primary, standby, make_database, change_feed):
+    """With more readers than connections, requests for fences are put off and shared."""
+    settings = {**CLUSTER, "pool_mode": "transaction", "pool_size": 1, "num_init_children": 1}
+    proxy = make_proxy(**settings, change_feed=change_feed)
+    with History(primary, make_database(History.SCHEMA), [primary] * 2, [proxy] * 16) as history:
+        for _ in range(3):
+            history.wait_for_progress(standby)
+    assert history.stale() == []
+
+
+@pytest.mark.parametrize("change_feed", [False, True])
 def test_history(make_cluster, make_proxy, change_feed):
     """Writers on two proxies and on the primary, through lag, a killed feed and a failover."""
     cluster = make_cluster(2)

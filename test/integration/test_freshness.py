@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import wire
+from support.admin import ask
 from support.history import History
 from support.processes import children
-from support.routes import counted, explain, reaches
+from support.routes import PORT, counted, explain, reaches, settled
 from support.servers import (
     backends,
     paused_replay,
@@ -225,6 +226,29 @@ def test_a_waiting_read_can_be_cancelled_or_left(make_proxy, primary, standby, d
         leaver.send(wire.query(READ))
         leaver.drop()
         assert read(client) == (committed(primary, database), primary.port)
+
+
+def test_a_queue_for_the_standby_keeps_no_read_from_the_primary(
+    make_proxy, primary, standby, database, connect
+):
+    """A fence is put off while clients queue for connections, but not until the queue moves."""
+    settings = {"pool_mode": "transaction", "pool_size": 1, "num_init_children": 1}
+    proxy = make_proxy(backend_weight0=0, read_your_writes_wait="50ms", **settings)
+    client, sleeper, *queued = (connect(proxy) for _ in range(6))
+    slow = "/*LOAD BALANCE*/ SELECT pg_sleep(60) FROM t"
+    warm(client, standby, BUMP)
+    settled(client, slow)
+    sleeper.send(wire.query(slow))
+    wait_for_event(standby, database, "PgSleep")
+    for other in queued:
+        other.send(wire.query(PORT))
+    wait_until(lambda: sum(row["state"] == "waiting" for row in ask(proxy, "clients")) == 4)
+    with paused_replay(standby):
+        client.query(BUMP)
+        assert read(client) == (2, primary.port)
+    sleeper.cancel()
+    for other in queued:
+        assert wire.rows(wire.check(other.until_ready())) == [(str(standby.port),)]
 
 
 def test_a_read_behind_a_waiting_one_has_its_own_horizon(

@@ -174,6 +174,7 @@ on_answer(struct waiter *w, struct server *s, const struct refusal *why)
 
     client_prefetch(c);
     client_note_activity(c, clock_now());
+    fence_waits_note_dequeue();
     if (!s) {
         take_refusal(c, why);
     } else if (!wants_standby(c) &&

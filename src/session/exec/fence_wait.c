@@ -1,5 +1,7 @@
-/* fence_wait.c - this child's reads that wait for a standby, in the order of their deadlines */
+/* fence_wait.c - this child's reads that wait for a standby, and when to request their fence */
 #include "session/exec/fence_wait.h"
+
+#include <limits.h>
 
 #include "cache/fill_claims.h"
 #include "changes/feed_status.h"
@@ -11,8 +13,11 @@
  * while. */
 #define MISS_LIMIT 4
 #define MISS_PAUSE (100 * MSEC)
+/* How long the request for a read's fence may be put off, so that later reads can share it. */
+#define REQUEST_DELAY_LIMIT (2 * MSEC)
 
 enum fence_state {
+    FENCE_UNREQUESTED,
     FENCE_AWAITED,
     /* These two only while the client is advanced at the end of its wait: */
     FENCE_OVER,
@@ -25,11 +30,13 @@ struct fence_waiter {
     struct route_wait wanted;
     struct awaited_fill fill; /* its ticket is 0 unless that is what it waits for */
     uint32_t len;             /* of the input that the horizon was worked out for */
-    usec_t horizon, deadline;
+    usec_t since, horizon, deadline;
     TAILQ_ENTRY(fence_waiter) link;
 };
 
-static TAILQ_HEAD(fence_queue, fence_waiter) queue = TAILQ_HEAD_INITIALIZER(queue);
+TAILQ_HEAD(fence_queue, fence_waiter);
+static struct fence_queue unrequested = TAILQ_HEAD_INITIALIZER(unrequested); /* oldest first */
+static struct fence_queue queue = TAILQ_HEAD_INITIALIZER(queue);             /* by deadline */
 static struct precise_timer timer;
 static usec_t timer_due;
 static struct deferred review;
@@ -43,7 +50,7 @@ static struct wait_record {
 bool
 fence_is_awaited(const struct client *c)
 {
-    return c->fence.waiter && c->fence.waiter->state == FENCE_AWAITED;
+    return c->fence.waiter && c->fence.waiter->state <= FENCE_AWAITED;
 }
 
 bool
@@ -55,10 +62,15 @@ fence_wait_was_for_standby(const struct client *c)
 void
 fence_wait_end(struct client *c)
 {
-    if (fence_is_awaited(c))
-        TAILQ_REMOVE(&queue, c->fence.waiter, link);
-    if (c->fence.waiter)
-        recycled_free(c->fence.waiter, sizeof *c->fence.waiter);
+    struct fence_waiter *w = c->fence.waiter;
+
+    if (!w)
+        return;
+    if (w->state == FENCE_UNREQUESTED)
+        TAILQ_REMOVE(&unrequested, w, link);
+    else if (w->state == FENCE_AWAITED)
+        TAILQ_REMOVE(&queue, w, link);
+    recycled_free(w, sizeof *w);
     c->fence.waiter = NULL;
 }
 
@@ -68,7 +80,7 @@ fence_wait_take_outcome(struct client *c, uint32_t len)
     const struct fence_waiter *w = c->fence.waiter;
     struct fence_outcome outcome = {.node = NO_NODE};
 
-    if (w && w->state != FENCE_AWAITED && w->len == len)
+    if (w && !fence_is_awaited(c) && w->len == len)
         outcome = (struct fence_outcome){w->wanted.node, w->horizon, w->deadline,
                                          w->state == FENCE_FED, w->fill.ticket != 0};
     fence_wait_end(c);
@@ -134,16 +146,95 @@ take_first_over(usec_t now)
     return NULL;
 }
 
+static void
+enqueue(struct fence_waiter *w)
+{
+    struct fence_waiter *before;
+
+    TAILQ_FOREACH_REVERSE (before, &queue, fence_queue, link) {
+        if (before->deadline <= w->deadline) {
+            TAILQ_INSERT_AFTER(&queue, before, w, link);
+            return;
+        }
+    }
+    TAILQ_INSERT_HEAD(&queue, w, link);
+}
+
+/*
+ * A fence costs the primary and the monitor as much as a read does. A read that will have to queue
+ * for a connection afterwards loses nothing by sharing a later one. So the request is put off while
+ * each read has more clients ahead of it in its pool than there are reads waiting here.
+ */
+static bool
+request_is_due(usec_t now)
+{
+    const struct fence_waiter *w;
+    unsigned count = 0, fewest_ahead = UINT_MAX;
+
+    TAILQ_FOREACH (w, &unrequested, link) {
+        if (w->wanted.node == NO_NODE || now - w->since >= REQUEST_DELAY_LIMIT)
+            return true;
+        fewest_ahead =
+            MIN(fewest_ahead, pool_waiter_count(w->client->identity.account, w->wanted.node));
+        count++;
+    }
+    return count >= fewest_ahead;
+}
+
+/* Makes one request for the oldest read, and for all that wait for the same process and cluster. */
+static void
+request_fence(usec_t now)
+{
+    struct fence_waiter *w = TAILQ_FIRST(&unrequested);
+    const struct cluster *cluster = client_cluster(w->client);
+    bool for_feed = w->wanted.for_feed;
+    struct fence_demand demand = {0};
+
+    for (struct fence_waiter *next; w; w = next) {
+        next = TAILQ_NEXT(w, link);
+        if (client_cluster(w->client) != cluster || w->wanted.for_feed != for_feed)
+            continue;
+        TAILQ_REMOVE(&unrequested, w, link);
+        w->state = FENCE_AWAITED;
+        w->deadline += now - w->since; /* its time limit starts here */
+        enqueue(w);
+        demand.horizon = MAX(demand.horizon, w->horizon);
+        demand.until = MAX(demand.until, w->deadline);
+    }
+    if (for_feed)
+        feed_request(cluster, demand);
+    else
+        fence_request(cluster, demand);
+}
+
+static void
+arm_timer(void)
+{
+    usec_t due = INT64_MAX;
+
+    if (!TAILQ_EMPTY(&queue))
+        due = TAILQ_FIRST(&queue)->deadline;
+    if (!TAILQ_EMPTY(&unrequested))
+        due = MIN(due, TAILQ_FIRST(&unrequested)->since + REQUEST_DELAY_LIMIT);
+    if (due != INT64_MAX && (!timer.running || due < timer_due)) {
+        timer_due = due;
+        precise_timer_start(&timer, due - clock_now());
+    }
+}
+
 void
 fence_waits_review(void)
 {
-    if (TAILQ_EMPTY(&queue))
+    if (TAILQ_EMPTY(&queue) && TAILQ_EMPTY(&unrequested))
         return;
 
     usec_t now = clock_now();
     struct fence_waiter *w;
 
-    fence_subscribe(self);
+    while (request_is_due(now))
+        request_fence(now);
+    if (!TAILQ_EMPTY(&queue))
+        fence_subscribe(self);
     while ((w = take_first_over(now))) {
         struct client *c = w->client;
 
@@ -151,10 +242,7 @@ fence_waits_review(void)
         if (!fence_is_awaited(c))
             fence_wait_end(c);
     }
-    if (!TAILQ_EMPTY(&queue) && (!timer.running || TAILQ_FIRST(&queue)->deadline < timer_due)) {
-        timer_due = TAILQ_FIRST(&queue)->deadline;
-        precise_timer_start(&timer, timer_due - clock_now());
-    }
+    arm_timer();
 }
 
 static void
@@ -171,22 +259,16 @@ on_review(struct deferred *d)
     fence_waits_review();
 }
 
-static void
-enqueue(struct fence_waiter *w)
+void
+fence_waits_note_dequeue(void)
 {
-    struct fence_waiter *before;
-
-    TAILQ_FOREACH_REVERSE (before, &queue, fence_queue, link) {
-        if (before->deadline <= w->deadline) {
-            TAILQ_INSERT_AFTER(&queue, before, w, link);
-            return;
-        }
-    }
-    TAILQ_INSERT_HEAD(&queue, w, link);
+    if (!TAILQ_EMPTY(&unrequested))
+        defer(&review, on_review);
 }
 
-static void
-begin_waiting(struct client *c, struct route_wait wanted, struct fence_demand demand, uint32_t len)
+/* The review comes after this turn of the loop, so the reads that arrive in it share a request. */
+static struct fence_waiter *
+add_waiter(struct client *c, struct route_wait wanted, struct fence_demand demand, uint32_t len)
 {
     c->fence.waiter = recycled_alloc(sizeof *c->fence.waiter);
     *c->fence.waiter = (struct fence_waiter){.client = c,
@@ -194,16 +276,19 @@ begin_waiting(struct client *c, struct route_wait wanted, struct fence_demand de
                                              .len = len,
                                              .horizon = demand.horizon,
                                              .deadline = demand.until};
-    enqueue(c->fence.waiter);
     defer(&review, on_review);
+    return c->fence.waiter;
 }
 
 void
 fence_wait_for_fill(struct client *c, struct awaited_fill fill, struct fence_demand demand,
                     uint32_t len)
 {
-    begin_waiting(c, (struct route_wait){.node = NO_NODE}, demand, len);
-    c->fence.waiter->fill = fill;
+    struct fence_waiter *w = add_waiter(c, (struct route_wait){.node = NO_NODE}, demand, len);
+
+    w->state = FENCE_AWAITED;
+    w->fill = fill;
+    enqueue(w);
 }
 
 void
@@ -217,11 +302,12 @@ fence_wait_begin(struct client *c, struct route_wait wanted, struct fence_demand
     /* No fence can pass a horizon that lies ahead. */
     if (demand.horizon > now || demand.until <= now || (!wanted.for_standby && !wanted.for_feed))
         return;
-    begin_waiting(c, wanted, demand, len);
-    if (wanted.for_feed)
-        feed_request(client_cluster(c), demand);
-    else
-        fence_request(client_cluster(c), demand);
+
+    struct fence_waiter *w = add_waiter(c, wanted, demand, len);
+
+    w->state = FENCE_UNREQUESTED;
+    w->since = now;
+    TAILQ_INSERT_TAIL(&unrequested, w, link);
 }
 
 void

@@ -32,8 +32,10 @@ struct awaited_fill {
 };
 
 void fence_waits_start(int child);
-/* Advances the clients whose wait is over. */
+/* Requests the fences that are due, and advances the clients whose wait is over. */
 void fence_waits_review(void);
+/* A client has left the queue of a pool. */
+void fence_waits_note_dequeue(void);
 
 /* Waits for the feed if it may. Does nothing if the last few waits for the same were in vain. */
 void fence_wait_begin(struct client *c, struct route_wait wanted, struct fence_demand demand,
