@@ -45,6 +45,10 @@ struct account {
     usec_t no_snapshots_before;  /* one of those transactions has conflicted with recovery */
     usec_t no_lookup_before;     /* a look-up on a client's own connection has timed out */
     usec_t slow_lookups_until;   /* one has lately kept other clients waiting */
+    struct {
+        unsigned count;
+        usec_t last;
+    } held_departures; /* a run of clients that left before their look-ups */
     struct last_login last_login;
     struct {
         uint64_t cache_version;

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -46,6 +48,11 @@ CREATE FUNCTION migrate() RETURNS int LANGUAGE plpgsql AS $$BEGIN
 END$$;
 CREATE VIEW migrating AS SELECT migrate();
 CREATE TABLE migrated (i int DEFAULT migrate());
+"""
+MANY_PARTITIONS = """
+DO $$BEGIN FOR i IN 2..500 LOOP
+    EXECUTE format('CREATE TABLE part%s PARTITION OF parts FOR VALUES IN (%1$s)', i);
+END LOOP; END$$
 """
 TENANT = "SELECT coalesce(current_setting('app.tenant', true), '')"
 
@@ -136,6 +143,28 @@ def test_a_client_that_leaves_first_takes_its_state_along(
     wait_until(lambda: int(backend) not in backends(primary, database))
     locker.query("COMMIT")
     assert y.value("/*NO LOAD BALANCE*/" + TENANT) == ""
+
+
+@pytest.mark.parametrize("pool_size", [2, 20])
+def test_clients_that_log_in_for_one_query_starve_no_look_up(start, primary, database, pool_size):
+    """The partitions make the look-up outlast a client, and the time for which others may wait."""
+    sql(primary, MANY_PARTITIONS, database)
+    proxy = start(pool_size=pool_size)
+    done = threading.Event()
+
+    def come_and_go():
+        while not done.is_set():
+            with wire.Client(proxy.port, database) as client:
+                client.query("SELECT * FROM parts WHERE i = 1")
+
+    with ThreadPoolExecutor(10) as pool:
+        visitors = [pool.submit(come_and_go) for _ in range(10)]
+        try:
+            wait_until(lambda: "parts" in cached(proxy))
+        finally:
+            done.set()
+        for visitor in visitors:
+            visitor.result()
 
 
 @pytest.mark.parametrize("pool_size", [1, 2])

@@ -15,6 +15,7 @@
 #define LOGIN_LIMIT SECOND
 #define QUERY_LIMIT (10 * SECOND) /* for a server that does not even report its timeout */
 #define NO_CONNECTION_TIME (100 * MSEC)
+#define URGENT_DEPARTURES 4
 
 enum job_state {
     JOB_CONNECTING,
@@ -89,10 +90,32 @@ give_up(struct job *job)
     set_state(job, JOB_NO_CONNECTION, NO_CONNECTION_TIME);
 }
 
+void
+background_lookup_note_departure(struct account *account)
+{
+    usec_t now = clock_now();
+
+    if (now - account->held_departures.last > LOOKUP_URGENT)
+        account->held_departures.count = 0;
+    account->held_departures.count++;
+    account->held_departures.last = now;
+}
+
+/*
+ * Clients that log in for one query never wait long themselves. But each costs the next a server
+ * login, and giving way to those would keep the names unknown for as long as such clients come.
+ */
+bool
+lookup_is_urgent(const struct account *account, usec_t waited)
+{
+    return waited > LOOKUP_URGENT || (account->held_departures.count >= URGENT_DEPARTURES &&
+                                      clock_now() - account->held_departures.last <= LOOKUP_URGENT);
+}
+
 static bool
 is_urgent(const struct job *job)
 {
-    return job->waited > LOOKUP_URGENT;
+    return lookup_is_urgent(job->account, job->waited);
 }
 
 static void

@@ -3,7 +3,7 @@
  *
  * A child runs at most one for each account, and keeps no queue: whoever still misses some names
  * asks again. A look-up outlives the client that asked for it. It gives way to clients that wait
- * for a connection, unless its names have been wanted for LOOKUP_URGENT.
+ * for a connection, unless it is urgent.
  */
 #pragma once
 
@@ -24,5 +24,9 @@ struct lookup_request {
  * that a caller which has one may have to use it.
  */
 bool background_lookup_request(const struct lookup_request *request);
+/* A client has left before its names were known, and its connection has had to be closed. */
+void background_lookup_note_departure(struct account *account);
+/* Whether a look-up should take its turn and run to its end. waited is as in a request. */
+bool lookup_is_urgent(const struct account *account, usec_t waited);
 /* Before the pools stop. */
 void background_lookup_stop(void);

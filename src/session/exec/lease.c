@@ -4,6 +4,7 @@
 #include "changes/intents.h"
 #include "session/client/client.h"
 #include "session/exec/accounting.h"
+#include "session/exec/background_lookup.h"
 
 void
 lease_set_route(struct client *c, enum run_mode run, enum route_reason reason)
@@ -208,6 +209,8 @@ give_back(struct client *c, struct server *s)
     bool has_state = client_pins(c) || readback_is_due(c) || client_lookup_is_due(c);
     bool cached = conf->connection_cache || !c->identity.session_mode || !primary;
 
+    if (primary && client_is_held(c))
+        background_lookup_note_departure(c->identity.account);
     lease_drop(c, s);
     if (busy)
         server_abandon(s, in_conversation && c->pipeline.only_reads ? WORK_READS : WORK_ANY);
