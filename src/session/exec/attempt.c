@@ -130,8 +130,7 @@ attempt_take_back(struct client *c, enum rerun how)
     accounting_take_back(c);
     input_put_back(c, &c->attempt.input);
     transaction_take_back(c);
-    if (c->detached_portal.attempt == c->attempt.serial)
-        detached_portal_forget(c);
+    detached_portal_take_back(c);
     attempt_end_all(c);
     attempt_set_rerun(c, how);
 }

@@ -12,16 +12,30 @@ detached_portal_forget(struct client *c)
     }
 }
 
+void
+detached_portal_end_implicit(struct client *c)
+{
+    if (!c->detached_portal.in_block)
+        detached_portal_forget(c);
+}
+
+void
+detached_portal_take_back(struct client *c)
+{
+    if (c->detached_portal.attempt == c->attempt.serial)
+        detached_portal_forget(c);
+}
+
 /* In a failed transaction the server refuses a read before it touches the portal. */
 void
-detached_portal_replace(struct client *c, const struct sql_facts *facts)
+detached_portal_note_statement(struct client *c, const struct sql_facts *facts)
 {
     if (c->detached_portal.statement && (transaction_status(c) != 'E' || facts->kind != SQL_READ))
         detached_portal_forget(c);
 }
 
 void
-detached_portal_note(struct client *c, const struct client_message *bind)
+detached_portal_note_bind(struct client *c, const struct client_message *bind)
 {
     /* The Bind fails before it touches the portal, unless code has prepared that name. */
     if (!bind->facts) {
@@ -30,7 +44,7 @@ detached_portal_note(struct client *c, const struct client_message *bind)
         return;
     }
     if (!bind->r.portal[0] || bind->facts->kind != SQL_READ)
-        detached_portal_replace(c, bind->facts);
+        detached_portal_note_statement(c, bind->facts);
     if (c->lease.run != RUN_STANDALONE)
         return;
     detached_portal_forget(c);

@@ -26,9 +26,13 @@ struct detached_portal {
 };
 
 /* Call for each Bind that is sent. */
-void detached_portal_note(struct client *c, const struct client_message *bind);
+void detached_portal_note_bind(struct client *c, const struct client_message *bind);
 /* Call for each Query that is sent. */
-void detached_portal_replace(struct client *c, const struct sql_facts *facts);
+void detached_portal_note_statement(struct client *c, const struct sql_facts *facts);
 /* Before a Describe or Execute of the unnamed portal is sent. */
 void detached_portal_restore(struct client *c);
+/* A Sync or an error has ended the implicit transaction, if the client was in one. */
+void detached_portal_end_implicit(struct client *c);
+/* The current attempt's messages will be sent again. */
+void detached_portal_take_back(struct client *c);
 void detached_portal_forget(struct client *c);

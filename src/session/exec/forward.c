@@ -128,7 +128,7 @@ expect_query(struct client *c, const struct sql_facts *facts, struct utility_run
                                      .action = utility ? REPLY_UTILITY_QUERY : REPLY_DROP_UNNAMED,
                                      .utility = utility});
     portal_remove(&c->state.portals, "");
-    detached_portal_replace(c, facts);
+    detached_portal_note_statement(c, facts);
     /* A Query behind extended messages with no Sync is skipped if one failed: await the reply. */
     if (facts->flags & (SQL_COPY_IN | SQL_UNPARSED) || c->lease.server->unsynced ||
         (c->lease.run == RUN_SNAPSHOT && facts->kind != SQL_READ))
@@ -309,7 +309,7 @@ forward_bind(struct client *c, struct client_message *msg)
         utility_bind(c, &msg->r, portal_add(&c->state.portals, msg->r.portal, st));
     else if (c->state.portals.first)
         portal_remove(&c->state.portals, msg->r.portal);
-    detached_portal_note(c, msg);
+    detached_portal_note_bind(c, msg);
     if (!msg->r.statement[0])
         names_set_unnamed_unbound(&c->state.names, false);
     else
@@ -431,8 +431,7 @@ expect_sync(struct client *c)
 {
     pipeline_expect(c, (struct pending){.kind = 'S'});
     pipeline_set_unit_started(c, false);
-    if (c->detached_portal.statement && !c->detached_portal.in_block)
-        detached_portal_forget(c);
+    detached_portal_end_implicit(c);
 }
 
 void

@@ -132,6 +132,14 @@ pipeline_run_own(struct client *c, const char *text, const char *portal, enum fa
 }
 
 void
+pipeline_query_own(struct client *c, const char *text, enum reply_action action)
+{
+    put_text(&c->lease.server->stream.out, 'Q', text);
+    pipeline_expect(c, (struct pending){.kind = 'Q', .fate = FATE_HIDE, .action = action});
+    c->lease.server->unnamed = PLACEHOLDER_ID;
+}
+
+void
 pipeline_bind_own(struct client *c, const char *text, const struct statement *types,
                   const char *portal, const uint8_t *values, size_t len)
 {

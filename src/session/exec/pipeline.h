@@ -52,6 +52,8 @@ void pipeline_close(struct client *c, char what, const char *name, enum reply_ac
 /* Runs a statement, leaving the client's statements and portals alone. */
 void pipeline_run_own(struct client *c, const char *text, const char *portal, enum fate fate,
                       enum reply_action action);
+/* As a Query whose replies are hidden, which the server's unnamed statement does not survive. */
+void pipeline_query_own(struct client *c, const char *text, enum reply_action action);
 /* Binds a client's values, which are all of a Bind after its names, to text of our choosing. */
 void pipeline_bind_own(struct client *c, const char *text, const struct statement *types,
                        const char *portal, const uint8_t *values, size_t len);

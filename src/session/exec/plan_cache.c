@@ -117,14 +117,10 @@ plan_cache_protect(struct client *c, const struct sql_facts *facts, bool is_quer
      * A Query of our own cannot make the server skip the client's, as a failed Execute would. But
      * it would commit the implicit transaction of a unit that is under way.
      */
-    if (is_query && (!c->pipeline.unit_started || s->status == 'E')) {
-        put_text(&s->stream.out, 'Q', discard_plans);
-        pipeline_expect(
-            c, (struct pending){.kind = 'Q', .fate = FATE_HIDE, .action = REPLY_DISCARD_PLANS});
-        s->unnamed = PLACEHOLDER_ID;
-    } else {
+    if (is_query && (!c->pipeline.unit_started || s->status == 'E'))
+        pipeline_query_own(c, discard_plans, REPLY_DISCARD_PLANS);
+    else
         pipeline_run_own(c, discard_plans, OWN_NAME, FATE_ASSIST, REPLY_DISCARD_PLANS);
-    }
     s->prepared.discards++;
     state->discard_sent = true;
     state->discard_unit = c->pipeline.unit;

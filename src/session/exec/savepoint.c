@@ -79,11 +79,7 @@ savepoint_covers_error(const struct client *c)
 void
 savepoint_unwind(struct client *c, const struct pending *release)
 {
-    struct server *s = c->lease.server;
-
-    put_text(&s->stream.out, 'Q', "ROLLBACK TO " SAVEPOINT "; " RELEASE);
-    pipeline_expect(c, (struct pending){.kind = 'Q', .fate = FATE_HIDE});
-    s->unnamed = PLACEHOLDER_ID;
+    pipeline_query_own(c, "ROLLBACK TO " SAVEPOINT "; " RELEASE, REPLY_PASS);
     /* An aborted subtransaction alone would keep the locks that the transaction took earlier. */
     if (release->fate != FATE_HIDE)
         pipeline_abort(c);

@@ -292,8 +292,7 @@ transaction_fail(struct client *c)
     const struct server *s = c->lease.server;
     bool away_from_primary = c->lease.primary && s != c->lease.primary;
 
-    if (!c->detached_portal.in_block)
-        detached_portal_forget(c);
+    detached_portal_end_implicit(c);
     if (c->transaction.state == TRANSACTION_DEFERRED)
         transition(c, c->transaction.begin ? ON_ERROR : ON_END_DEFERRAL);
     /* If replies are owed, the error was the server's own. */

@@ -129,7 +129,7 @@ note_standalone(const struct batch_item *item, const struct simple_unit *u)
     if (u->is_query)
         detached_portal_forget(c);
     else
-        detached_portal_note(c, &bind);
+        detached_portal_note_bind(c, &bind);
 }
 
 static void

@@ -194,7 +194,7 @@ note_effects(struct client *c, const struct cache_read *read, const struct cache
 
     struct client_message bind = {.r = u->bind, .facts = read->facts};
     bind.view.statement = u->parses ? c->state.names.unnamed.statement : read->prepared;
-    detached_portal_note(c, &bind);
+    detached_portal_note_bind(c, &bind);
 }
 
 static void

@@ -44,7 +44,7 @@ send_auto_prepared(struct client *c, const struct simple_unit *u)
         names_set_unnamed(&c->state.names, st);
     }
     names_set_unnamed_unbound(&c->state.names, false);
-    detached_portal_note(c, &bind);
+    detached_portal_note_bind(c, &bind);
     forward_tail(c, u->tail_bytes, u->tail);
     whole.m.type = 'S';
     whole.m.size = u->len;
