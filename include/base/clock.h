@@ -30,6 +30,23 @@ clock_coarse(void)
     return now.tv_sec * SECOND + now.tv_nsec / 1000 + 1;
 }
 
+/* The time of day, since 1970. It can jump, so it measures no interval. */
+static inline usec_t
+clock_realtime(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000;
+}
+
+/* The time of day at a moment of clock_now(). */
+static inline time_t
+clock_to_time(usec_t moment)
+{
+    return (clock_realtime() - clock_now() + moment) / SECOND;
+}
+
 /* Moves a moment that several processes share forward, and never back. */
 static inline void
 clock_raise(_Atomic usec_t *moment, usec_t when)

@@ -19,12 +19,10 @@ struct log_record
 log_channel_record(enum log_level level, const char *message)
 {
     static struct log_record last;
-    struct timespec now;
     pid_t pid = getpid();
 
-    clock_gettime(CLOCK_REALTIME, &now);
     last = (struct log_record){
-        .time = now.tv_sec * SECOND + now.tv_nsec / 1000,
+        .time = clock_realtime(),
         .pid = pid,
         .number = last.pid == pid ? last.number + 1 : 1,
         .level = level,

@@ -80,12 +80,7 @@ cell_date(struct table *t, time_t when)
 void
 cell_moment(struct table *t, usec_t moment)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-
-    usec_t epoch = now.tv_sec * SECOND + now.tv_nsec / 1000 - clock_now();
-    cell_date(t, moment ? (epoch + moment) / SECOND : 0);
+    cell_date(t, moment ? clock_to_time(moment) : 0);
 }
 
 void

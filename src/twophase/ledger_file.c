@@ -43,7 +43,7 @@ set_aside(const char *path, const struct error *cause)
     char aside[PATH_MAX + 32];
     struct error err;
 
-    snprintf(aside, sizeof aside, "%s.damaged-%lld", path, (long long)ledger_clock());
+    snprintf(aside, sizeof aside, "%s.damaged-%lld", path, (long long)clock_realtime());
     if (rename(path, aside) == 0)
         error_set(&err, "", "the state file \"%s\" is set aside: %s", aside, cause->message);
     else

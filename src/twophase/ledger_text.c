@@ -37,18 +37,9 @@ ledger_counter_name(enum ledger_counter counter)
 }
 
 usec_t
-ledger_clock(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * SECOND + now.tv_nsec / 1000;
-}
-
-usec_t
 xact_age(const struct xact *xact)
 {
-    usec_t now = ledger_clock();
+    usec_t now = clock_realtime();
 
     return now > xact->prepared_at ? now - xact->prepared_at : 0;
 }

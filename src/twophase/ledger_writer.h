@@ -44,8 +44,6 @@ record_awaits_reply(const struct ledger_record *r)
 }
 
 void ledger_count(enum ledger_counter counter);
-/* The time of day, as in prepared_at. */
-usec_t ledger_clock(void);
 
 /* For children: one statement, from just before it is sent. The identifier is borrowed. */
 struct ledger_operation {

@@ -26,7 +26,7 @@ begin_prepare(const struct twophase_sender *s, struct ledger_operation *op)
 {
     struct node_details node;
     struct ledger_record r = {
-        .xact = {.client_port = s->port, .node = s->node, .prepared_at = ledger_clock()},
+        .xact = {.client_port = s->port, .node = s->node, .prepared_at = clock_realtime()},
         .backend = s->backend,
     };
 

@@ -23,13 +23,10 @@ struct connection {
 static void
 cell_timestamp(struct table *t, usec_t moment)
 {
-    struct timespec now;
+    time_t when = clock_to_time(moment);
     struct tm parts;
     char text[NAME_SIZE] = "";
 
-    clock_gettime(CLOCK_REALTIME, &now);
-
-    time_t when = (now.tv_sec * SECOND + now.tv_nsec / 1000 - clock_now() + moment) / SECOND;
     if (localtime_r(&when, &parts))
         strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S %Z", &parts);
     cell_text(t, text);
