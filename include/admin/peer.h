@@ -54,3 +54,5 @@ void peer_wake(struct peer *peer);
 
 /* Takes clients of PgBouncer's console from the children. Call it before ipc_open(). */
 void console_start(void);
+/* Keeps this proxy's pauses the same as its group's. */
+void group_pauses_start(void);

@@ -2,6 +2,7 @@
 #include "admin/group_pauses.h"
 
 #include "admin/execution.h"
+#include "admin/peer.h"
 #include "group/pause_sync.h"
 #include "net/loop.h"
 #include "report/views.h"

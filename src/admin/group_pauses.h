@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "shared/pauses.h"
 
-void group_pauses_start(void);
 /* False if it is cut off: the pause could only hold its clients until the command gave up. */
 MUST_CHECK bool group_pauses_may_begin(struct error *err);
 /* This proxy has begun the pause, or moved its end. */

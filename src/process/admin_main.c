@@ -1,5 +1,4 @@
 /* admin_main.c - the process behind the PCP and HTTP ports, and PgBouncer's console */
-#include "admin/group_pauses.h"
 #include "admin/peer.h"
 #include "config/load.h"
 #include "ipc/ipc.h"

@@ -27,6 +27,8 @@
 #define FIRST_BACK_OFF (50 * MSEC)
 #define LONGEST_BACK_OFF (5 * SECOND)
 
+#define NO_ADDRESS (-1)
+
 struct worker {
     pid_t pid; /* 0 while it is not running */
     usec_t started, not_before, back_off;
@@ -52,16 +54,18 @@ static const struct singleton {
     int death_signal;
     bool (*is_wanted)(void); /* NULL for always */
     enum link_user links;
+    int ipc_address; /* or NO_ADDRESS */
 } singletons[] = {
-    {"logger", logger_main, GROUP_LOGGING, SIGALRM, NULL, LINKS_FOR_NOBODY},
+    {"logger", logger_main, GROUP_LOGGING, SIGALRM, NULL, LINKS_FOR_NOBODY, NO_ADDRESS},
     {"monitor", monitor_main, GROUP_SERVING, STOP_SIGNAL, successor_allows_monitor,
-     LINKS_FOR_MONITOR},
-    {"admin", admin_main, GROUP_SERVING, STOP_SIGNAL, admin_is_wanted, LINKS_FOR_NOBODY},
-    {"change feed", feed_main, GROUP_SERVING, STOP_SIGNAL, feed_is_wanted, LINKS_FOR_NOBODY},
+     LINKS_FOR_MONITOR, IPC_MONITOR},
+    {"admin", admin_main, GROUP_SERVING, STOP_SIGNAL, admin_is_wanted, LINKS_FOR_NOBODY, IPC_ADMIN},
+    {"change feed", feed_main, GROUP_SERVING, STOP_SIGNAL, feed_is_wanted, LINKS_FOR_NOBODY,
+     NO_ADDRESS},
     {"follower", follower_main, GROUP_SERVING, STOP_SIGNAL, successor_needs_follower,
-     LINKS_FOR_FOLLOWER},
+     LINKS_FOR_FOLLOWER, NO_ADDRESS},
     {"authenticator", authenticator_main, GROUP_SERVING, STOP_SIGNAL, authenticator_is_wanted,
-     LINKS_FOR_NOBODY},
+     LINKS_FOR_NOBODY, IPC_AUTHENTICATOR},
 };
 
 static struct worker singleton_workers[ARRAY_LEN(singletons)];
@@ -97,29 +101,37 @@ start(struct worker *worker, const char *name, int death_signal, usec_t now)
     return pid;
 }
 
+/* In the new process. */
+static void
+close_unused_descriptors(const struct singleton *singleton)
+{
+    int address = singleton->ipc_address;
+
+    links_keep(singleton->links);
+    listeners_keep(false, address == IPC_ADMIN);
+    if (address == NO_ADDRESS || (address == IPC_MONITOR && !group_enabled()))
+        ipc_keep_none();
+    else if (address == IPC_MONITOR)
+        ipc_keep_for_monitor();
+    else
+        ipc_keep(address);
+}
+
 void
 workers_start_singletons(usec_t now)
 {
     for (size_t i = 0; i < ARRAY_LEN(singletons); i++) {
+        const struct singleton *singleton = &singletons[i];
         struct worker *worker = &singleton_workers[i];
 
-        if (!due(worker, now) || (singletons[i].is_wanted && !singletons[i].is_wanted()))
+        if (!due(worker, now) || (singleton->is_wanted && !singleton->is_wanted()))
             continue;
         /* A child may have a client for the console before the admin process has got going. */
-        if (singletons[i].main == admin_main)
+        if (singleton->ipc_address == IPC_ADMIN)
             ipc_announce(IPC_ADMIN);
-        if (start(worker, singletons[i].name, singletons[i].death_signal, now) == 0) {
-            links_keep(singletons[i].links);
-            listeners_keep(false, singletons[i].main == admin_main);
-            if (singletons[i].main == admin_main)
-                ipc_keep(IPC_ADMIN);
-            else if (singletons[i].main == authenticator_main)
-                ipc_keep(IPC_AUTHENTICATOR);
-            else if (singletons[i].main == monitor_main && group_enabled())
-                ipc_keep_for_monitor();
-            else
-                ipc_keep_none();
-            singletons[i].main();
+        if (start(worker, singleton->name, singleton->death_signal, now) == 0) {
+            close_unused_descriptors(singleton);
+            singleton->main();
             exit(EXIT_SUCCESS);
         }
     }
