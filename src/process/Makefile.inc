@@ -6,7 +6,7 @@ libpgproxy_a_SOURCES += src/process/accept.c src/process/child.c src/process/dae
 	src/process/monitor_main.c src/process/options.c src/process/fd_exhaustion.c src/process/spares.c \
 	src/process/spawn.c src/process/supervisor.c src/process/workers.c
 libpgproxy_a_SOURCES += src/process/admin_main.c src/process/child_check.c src/process/monitor_check.c
-libpgproxy_a_SOURCES += src/process/notify.c
+libpgproxy_a_SOURCES += src/process/listener.c src/process/notify.c src/process/socket_files.c
 
 bin_PROGRAMS += pgproxy
 pgproxy_SOURCES = src/process/main.c
