@@ -102,3 +102,5 @@ check_PROGRAMS += test/unit/test_plan_timing
 test_unit_test_plan_timing_LDADD = $(UNIT_LIBS)
 libpgproxy_a_SOURCES += src/session/login/client_record.c src/session/login/pack.c \
 	src/session/login/unpack.c
+check_PROGRAMS += test/unit/test_lookup_urgency
+test_unit_test_lookup_urgency_LDADD = $(UNIT_LIBS)

@@ -91,10 +91,8 @@ give_up(struct job *job)
 }
 
 void
-background_lookup_note_departure(struct account *account)
+background_lookup_note_departure(struct account *account, usec_t now)
 {
-    usec_t now = clock_now();
-
     if (now - account->held_departures.last > LOOKUP_URGENT)
         account->held_departures.count = 0;
     account->held_departures.count++;
@@ -106,16 +104,16 @@ background_lookup_note_departure(struct account *account)
  * login, and giving way to those would keep the names unknown for as long as such clients come.
  */
 bool
-lookup_is_urgent(const struct account *account, usec_t waited)
+lookup_is_urgent(const struct account *account, usec_t waited, usec_t now)
 {
     return waited > LOOKUP_URGENT || (account->held_departures.count >= URGENT_DEPARTURES &&
-                                      clock_now() - account->held_departures.last <= LOOKUP_URGENT);
+                                      now - account->held_departures.last <= LOOKUP_URGENT);
 }
 
 static bool
 is_urgent(const struct job *job)
 {
-    return lookup_is_urgent(job->account, job->waited);
+    return lookup_is_urgent(job->account, job->waited, clock_now());
 }
 
 static void

@@ -25,8 +25,8 @@ struct lookup_request {
  */
 bool background_lookup_request(const struct lookup_request *request);
 /* A client has left before its names were known, and its connection has had to be closed. */
-void background_lookup_note_departure(struct account *account);
+void background_lookup_note_departure(struct account *account, usec_t now);
 /* Whether a look-up should take its turn and run to its end. waited is as in a request. */
-bool lookup_is_urgent(const struct account *account, usec_t waited);
+bool lookup_is_urgent(const struct account *account, usec_t waited, usec_t now);
 /* Before the pools stop. */
 void background_lookup_stop(void);

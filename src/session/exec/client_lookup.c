@@ -315,7 +315,7 @@ ask_own_connection(struct client *c, struct lookup_state *state)
     }
 
     /* Nothing else can free the connection, or else giving way has got nowhere. */
-    bool urgent = (wanted && state->runs_code) || lookup_is_urgent(account, waited);
+    bool urgent = (wanted && state->runs_code) || lookup_is_urgent(account, waited, now);
     bool good_moment = wanted || c->identity.dedicated || waited > BUSY_CLIENT_WAIT ||
                        now - c->active_at >= LOOKUP_POLL / 2;
 

@@ -210,7 +210,7 @@ give_back(struct client *c, struct server *s)
     bool cached = conf->connection_cache || !c->identity.session_mode || !primary;
 
     if (primary && client_is_held(c))
-        background_lookup_note_departure(c->identity.account);
+        background_lookup_note_departure(c->identity.account, clock_now());
     lease_drop(c, s);
     if (busy)
         server_abandon(s, in_conversation && c->pipeline.only_reads ? WORK_READS : WORK_ANY);
