@@ -49,6 +49,7 @@ struct server_slot {
     bool counted;              /* against the limits */
     _Atomic bool pinned;       /* a pinned client keeps it */
     _Atomic bool yielded;      /* it is being closed for another pool's claim */
+    _Atomic bool closing;      /* for any reason */
     _Atomic uint32_t pid, key; /* 0 until the server has said */
     _Atomic int relay;         /* the pid of an earlier generation's child that has its TLS; or 0 */
 };
@@ -94,6 +95,7 @@ struct slot_request {
 enum reservation slot_reserve(const struct slot_request *request, int *slot, enum bound *bound);
 void slot_set_pinned(int slot, bool pinned);
 void slot_set_yielded(int slot);
+void slot_set_closing(int slot, bool closing);
 void slot_free(int slot);
 struct server_slot *server_slot(int slot);
 int server_slot_count(void); /* one more than the highest ever used */
@@ -111,13 +113,16 @@ int slots_logged_in(int pool);
 
 /* slot_tally.c: each process counts all slots again only when they have changed. */
 struct pool_tally {
-    uint16_t slots, pinned, yielded;
+    uint16_t slots, yielded, closing;
+    uint16_t pinned; /* and not closing */
 };
 
 struct pool_tally slots_of_pool(int pool);
 int slots_in_pool(int pool);
 int slots_on_node(int node);
+int slots_staying_on_node(int node); /* those that are not closing */
 int slots_within(enum bound bound, uint64_t scope);
+int slots_staying_within(enum bound bound, uint64_t scope);
 int slots_most_within(enum bound bound, uint64_t scope); /* that one pool has */
 /* Visits each pool within the bound that has a slot. visit must call none of the above. */
 void slots_each_pool(enum bound bound, uint64_t scope,

@@ -42,7 +42,7 @@ struct pool {
         usec_t retry_at; /* for open sessions; 0 if the last login was not refused */
         char message[160];
     } refused;
-    int excess;               /* connections beyond a limit that has been lowered */
+    bool has_excess;          /* as of the last count: see pool_excess() */
     uint32_t fits_generation; /* a configuration whose limits its tenants were found within */
     bool keep_warm;           /* min_pool_size applies, unless the generation has moved on */
     uint32_t warm_generation;
@@ -71,8 +71,13 @@ void account_leave_tenants(struct account *account);
 struct shared_claim *pool_bound_claim(const struct pool *pool, enum bound bound);
 /* For a counted connection that nobody waits for. */
 struct slot_request pool_slot_request(struct pool *pool);
-/* How many connections are beyond a limit, as after a reload or the end of a pin. */
+/*
+ * How many connections that are not closing are beyond a limit, as after a reload or the end of a
+ * pin. Negative if there is room.
+ */
 int pool_excess(struct pool *pool);
+/* If so, the caller must close it. */
+MUST_CHECK bool server_is_excess(const struct server *s);
 
 /* waiting_limit.c */
 /* The pool cannot grow: counts its waiters for their tenants, and refuses those beyond a limit. */

@@ -122,7 +122,7 @@ pool_slot_request(struct pool *pool)
 
 /* The most by which its database or user is beyond its limit: negative if both have room. */
 static int
-tenant_excess(struct pool *pool)
+tenant_excess(struct pool *pool, int (*count)(enum bound, uint64_t scope))
 {
     int excess = -1;
 
@@ -130,7 +130,7 @@ tenant_excess(struct pool *pool)
         int limit = bound_limit(pool, bound);
 
         if (limit)
-            excess = MAX(excess, slots_within(bound, pool->shared->scopes[bound]) - limit);
+            excess = MAX(excess, count(bound, pool->shared->scopes[bound]) - limit);
     }
     return excess;
 }
@@ -144,7 +144,8 @@ account_cannot_grow(struct account *account, int node, bool keeps_one)
         return false;
 
     struct pool *pool = pool_get(account, node);
-    return pool && (keeps_one || slots_in_pool(pool->id) == 0) && tenant_excess(pool) >= 0;
+    return pool && (keeps_one || slots_in_pool(pool->id) == 0) &&
+           tenant_excess(pool, slots_within) >= 0;
 }
 
 int
@@ -153,16 +154,34 @@ pool_excess(struct pool *pool)
     struct pool_tally tally = slots_of_pool(pool->id);
     int pinned = MIN(tally.pinned, account_limits(pool->account)->pinned_pool_size);
     int limit = pool_limit(pool), on_node = node_limit(pool->node);
-    int excess = MAX(limit ? tally.slots - pinned - limit : 0,
-                     on_node ? slots_on_node(pool->node) - on_node : 0);
+    int excess = MAX(limit ? tally.slots - tally.closing - pinned - limit : -1,
+                     on_node ? slots_staying_on_node(pool->node) - on_node : -1);
 
     /* Only a reload puts a tenant beyond its limit, and counting its slots is dearer. */
     if (pool->fits_generation != conf->generation) {
-        int of_tenants = tenant_excess(pool);
+        int of_tenants = tenant_excess(pool, slots_staying_within);
 
         if (of_tenants <= 0)
             pool->fits_generation = conf->generation;
         excess = MAX(excess, of_tenants);
     }
     return excess;
+}
+
+/*
+ * Other children see the same excess, and close connections for it too. Each marks its connection
+ * before it counts, so together they never close more than that.
+ */
+bool
+server_is_excess(const struct server *s)
+{
+    struct pool *pool = s->pool;
+
+    if (!pool->has_excess)
+        return false;
+    slot_set_closing(s->traits.slot, true);
+    pool->has_excess = pool_excess(pool) >= 0;
+    if (!pool->has_excess)
+        slot_set_closing(s->traits.slot, false);
+    return pool->has_excess;
 }

@@ -26,8 +26,7 @@ close_expired(struct pool *pool, usec_t now)
             conf->connection_life_time && now - s->idle_since >= conf->connection_life_time;
 
         next = TAILQ_PREV(s, server_list, idle_link);
-        if (!server_is_reusable(s, now) || pool->excess > 0 || (stale && spare > 0)) {
-            pool->excess -= pool->excess > 0;
+        if (!server_is_reusable(s, now) || (stale && spare > 0) || server_is_excess(s)) {
             spare--;
             server_close(s);
         }
@@ -46,16 +45,12 @@ end_cut_off(struct pool *pool)
     }
 }
 
-/* Counts the connections that must close, less those that are closing already. */
 static void
 measure_excess(struct pool *pool, usec_t now)
 {
     usec_t arrived_at = upgrade_state->server_arrived_at;
 
-    pool->excess = arrived_at && now - arrived_at < RECOUNT_TIME ? 0 : pool_excess(pool);
-    for (struct server *s = TAILQ_FIRST(&pool->servers); s; s = TAILQ_NEXT(s, link))
-        pool->excess -= s->state == SERVER_CLOSING;
-    pool->excess = MAX(pool->excess, 0);
+    pool->has_excess = (!arrived_at || now - arrived_at >= RECOUNT_TIME) && pool_excess(pool) > 0;
 }
 
 /*

@@ -93,6 +93,7 @@ server_set_state(struct server *s, enum server_state state)
         timer_start(&s->timer, CLEANING_LIMIT, on_overdue);
         break;
     case SERVER_CLOSING:
+        slot_set_closing(s->traits.slot, true);
         s->stream.handler = on_closing_input;
         timer_start(&s->timer, CLOSING_LIMIT, on_overdue);
         break;
@@ -297,8 +298,7 @@ server_release(struct server *s)
         return;
     }
     if (!server_is_reusable(s, now) || s->status != 'I' || buf_len(&s->stream.in) > 0 ||
-        pool->excess > 0) {
-        pool->excess -= pool->excess > 0;
+        server_is_excess(s)) {
         server_close(s);
         return;
     }

@@ -6,7 +6,9 @@
 static struct {
     uint64_t version;
     int pool_count;
-    int on_node[MAX_NODES];
+    struct {
+        int slots, closing;
+    } on_node[MAX_NODES];
     uint16_t pools[MAX_POOLS];
     struct pool_tally of_pool[MAX_POOLS];
 } tally;
@@ -29,12 +31,15 @@ refresh(void)
 
         const struct server_slot *slot = server_slot(i);
         uint16_t pool = slot->pool;
+        bool closing = slot->closing;
 
         if (tally.of_pool[pool].slots++ == 0)
             tally.pools[tally.pool_count++] = pool;
-        tally.of_pool[pool].pinned += slot->pinned;
+        tally.of_pool[pool].pinned += slot->pinned && !closing;
+        tally.of_pool[pool].closing += closing;
         tally.of_pool[pool].yielded += slot->yielded;
-        tally.on_node[slot->node]++;
+        tally.on_node[slot->node].slots++;
+        tally.on_node[slot->node].closing += closing;
     }
 }
 
@@ -55,7 +60,14 @@ int
 slots_on_node(int node)
 {
     refresh();
-    return tally.on_node[node];
+    return tally.on_node[node].slots;
+}
+
+int
+slots_staying_on_node(int node)
+{
+    refresh();
+    return tally.on_node[node].slots - tally.on_node[node].closing;
 }
 
 void
@@ -69,7 +81,7 @@ slots_each_pool(enum bound bound, uint64_t scope,
 }
 
 struct summary {
-    int sum, most;
+    int sum, closing, most;
 };
 
 static void
@@ -79,6 +91,7 @@ summarize(void *context, int pool, struct pool_tally of_pool)
 
     (void)pool;
     summary->sum += of_pool.slots;
+    summary->closing += of_pool.closing;
     summary->most = MAX(summary->most, of_pool.slots - of_pool.yielded);
 }
 
@@ -89,6 +102,15 @@ slots_within(enum bound bound, uint64_t scope)
 
     slots_each_pool(bound, scope, summarize, &summary);
     return summary.sum;
+}
+
+int
+slots_staying_within(enum bound bound, uint64_t scope)
+{
+    struct summary summary = {0};
+
+    slots_each_pool(bound, scope, summarize, &summary);
+    return summary.sum - summary.closing;
 }
 
 int

@@ -311,7 +311,7 @@ fill_slot(int slot, int pool, bool counted, uint64_t holder)
     s->pool = (uint16_t)pool;
     s->node = (uint8_t)table->pools[pool].node;
     s->counted = counted;
-    s->pinned = s->yielded = false;
+    s->pinned = s->yielded = s->closing = false;
     s->pid = s->key = 0;
     s->relay = 0;
     if (slot == table->slot_count)
@@ -348,6 +348,13 @@ void
 slot_set_yielded(int slot)
 {
     table->slots[slot].yielded = true;
+    table->version++;
+}
+
+void
+slot_set_closing(int slot, bool closing)
+{
+    table->slots[slot].closing = closing;
     table->version++;
 }
 

@@ -89,6 +89,20 @@ def test_listeners_do_not_starve_the_pool(limited, primary, database, connect):
     wait_until(lambda: len(backends(primary, database)) == 2)
 
 
+def test_children_close_no_more_than_the_excess_between_them(limited, primary, database, connect):
+    proxy = limited(pool_size=16, num_init_children=8)
+    clients = [connect(proxy) for _ in range(16)]
+    for client in clients:
+        client.query(HOLD)
+    for client in clients:
+        client.query("COMMIT")
+    for size in (13, 10, 7, 4):
+        proxy.configure({"pool_size": size})
+        proxy.reload()
+        wait_until(lambda size=size: len(backends(primary, database)) <= size)
+        assert len(backends(primary, database)) == size
+
+
 def test_timeout_names_the_pins_and_their_holders(make_proxy, primary, database, connect):
     settings = {"pool_mode": "transaction", "pool_size": 2, "pinned_pool_size": 1, **APART}
     proxy = with_http(make_proxy, [primary], query_wait_timeout="500ms", **settings)
