@@ -128,6 +128,8 @@ class Upgrade:
 
     def __init__(self, proxy):
         self.proxy, self.old, self.held = proxy, serving_pid(proxy), set()
+        # After an earlier upgrade, the admin process is the last to start.
+        wait_until(lambda: "admin" in workers_of(self.old), "the admin process")
         self.workers, self.log_start = workers_of(self.old), len(proxy.log())
 
     def hold(self, *pids):
@@ -183,6 +185,8 @@ class Upgrade:
     def kill(self, supervisor, whole):
         everyone = [supervisor, *workers_of(supervisor).values()]
         signal_all(everyone if whole else [supervisor], signal.SIGKILL)
+        # A child that ran before its supervisor had died could still take clients.
+        wait_until(lambda: not title_is_own(supervisor), "the supervisor to die")
         self.release(*self.held)
         wait_until(lambda: not any(title_is_own(pid) for pid in everyone), "the generation to end")
 
