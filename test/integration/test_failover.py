@@ -121,7 +121,7 @@ def test_planned_switchover(stage, connect, pool_mode, record_property):
     record_property("write errors", len(load.write_errors))
     assert delay < 1  # the default sr_check_period
     assert load.read_errors == []
-    assert len(load.write_errors) <= 2  # one in flight for each writer
+    load.check_shutdown_errors()
     load.check_writes(new)
     port, _, work_mem = idle.query("EXECUTE p")[0]
     assert (int(port), work_mem) == (new.port, "7MB")
@@ -144,7 +144,7 @@ def test_primary_restarted(stage, connect, mode, record_property):
         wait_for_standby_load(proxy)
     record_property("write errors", len(load.write_errors))
     assert load.read_errors == []
-    assert len(load.write_errors) <= 2
+    load.check_shutdown_errors()
     load.check_writes(cluster.primary)
     assert written_on(idle) == cluster.primary.port
 
@@ -460,7 +460,7 @@ def test_a_blind_monitor_follows_a_switchover(stage):
         proxy.wait_for_log("node 0 .* is down")
         new.promote()
         load.wait_for_progress()
-    assert len(load.write_errors) <= 2
+    load.check_shutdown_errors()
     load.check_writes(new)
 
 

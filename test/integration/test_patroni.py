@@ -124,7 +124,7 @@ def test_a_switchover(make_patroni, front):
         cluster.wait_until_streaming(old)
         wait_for_standby_load(proxy, 0)
     load.check_writes(new)
-    assert len(load.write_errors) <= 2
+    load.check_shutdown_errors()
     assert "two primaries" not in proxy.log()
     assert nodes_of(proxy) == {0: old.port, 1: new.port}
 

@@ -162,6 +162,14 @@ class Load:
         stored = {int(n) for (n,) in sql(server, "SELECT n FROM log")}
         return sorted(when for number, when in self.acknowledged.items() if number not in stored)
 
+    def check_shutdown_errors(self):
+        """For one shutdown of the primary, which ends its sessions one after another.
+
+        A writer that has failed may get a pooled connection whose turn has yet to come. So each
+        connection can fail one write, and the pool has one for each client.
+        """
+        assert len(self.write_errors) <= self._writers + self._readers, self.write_errors
+
     def check_writes(self, server, database="postgres"):
         """No acknowledged write is lost, and none at all is doubled."""
         stored = [int(n) for (n,) in sql(server, "SELECT n FROM log", database)]
