@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import pytest
 
 from support import wire
 from support.admin import ask, client_row, counter, metrics, wait_for_state, with_http
+from support.faults import frozen
 from support.processes import children, owners, pgproxy
 from support.servers import (
     backends,
@@ -90,17 +92,28 @@ def test_listeners_do_not_starve_the_pool(limited, primary, database, connect):
 
 
 def test_children_close_no_more_than_the_excess_between_them(limited, primary, database, connect):
-    proxy = limited(pool_size=16, num_init_children=8)
-    clients = [connect(proxy) for _ in range(16)]
+    proxy = limited(pool_size=8, **APART)
+    clients = [connect(proxy) for _ in range(8)]
     for client in clients:
         client.query(HOLD)
     for client in clients:
         client.query("COMMIT")
-    for size in (13, 10, 7, 4):
-        proxy.configure({"pool_size": size})
-        proxy.reload()
-        wait_until(lambda size=size: len(backends(primary, database)) <= size)
-        assert len(backends(primary, database)) == size
+    sessions = f"SELECT client_port FROM pg_stat_activity WHERE datname = '{database}'"
+    ports = {port for (port,) in sql(primary, sessions)}
+
+    def unclosed():
+        command = ["ss", "-Htn", "state", "established", f"dport = {primary.port}"]
+        lines = subprocess.check_output(command, text=True).splitlines()
+        return len(ports & {line.split()[2].rpartition(":")[2] for line in lines})
+
+    assert unclosed() == 8
+    # A connection that is closing then stays in the count for every child to see.
+    with frozen(*backends(primary, database)):
+        for size in (7, 6, 5, 4):
+            proxy.configure({"pool_size": size})
+            proxy.reload()
+            wait_until(lambda size=size: unclosed() <= size)
+            assert unclosed() == size
 
 
 def test_timeout_names_the_pins_and_their_holders(make_proxy, primary, database, connect):
