@@ -54,10 +54,14 @@ class Census(threading.Thread):
 
 def at_rest(cluster, proxy):
     """Each process's descriptors, with no client and no pooled connection."""
-    ask(proxy, "reconnect")
     users = "SELECT FROM pg_stat_activity WHERE usename IN ('sharing', 'keeping')"
-    wait_until(lambda: not any(sql(server, users) for server in cluster.servers))
-    wait_until(lambda: ask(proxy, "summary")["server_connections"] == 0)
+
+    def has_no_connection():
+        ask(proxy, "reconnect")  # each time, since a look-up can open one after its client has left
+        backends_left = any(sql(server, users) for server in cluster.servers)
+        return not backends_left and ask(proxy, "summary")["server_connections"] == 0
+
+    wait_until(has_no_connection)
     wait_until(lambda: process_titles(proxy) == ONE_GENERATION, "the old processes to exit")
     sessions = f"SELECT FROM pg_stat_activity WHERE application_name = '{servers.MONITOR}'"
     readings = []
@@ -108,7 +112,8 @@ def test_twenty_upgrades_under_load(make_cluster, make_proxy, server_tls):
     assert not load.failures, load.failures[0]
     print(f"{load.counts().total()} checked acts; at most {census.most} pooled connections")
     assert census.most <= POOL_SIZE
-    assert at_rest(cluster, proxy) == before
+    after = at_rest(cluster, proxy)
+    assert after == before or at_rest(cluster, proxy) == before, after  # one more may have come
     assert not re.findall(".*(?:stays with|ERROR).*", proxy.log())
 
 

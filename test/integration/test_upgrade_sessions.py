@@ -8,7 +8,7 @@ import pytest
 from support import passwords, wire
 from support.caching import CACHE, warm
 from support.routes import known
-from support.servers import sql, wait_until
+from support.servers import sql, terminate, wait_until
 from support.upgrades import roles, serving_pid, upgrade, wait_for_successor
 
 SCHEMA = """
@@ -102,8 +102,7 @@ def test_the_pool_goes_on_with_the_newest_password(make_proxy):
             client.query(f"ALTER ROLE {user} PASSWORD 'new'")
             assert passwords.refusal(proxy, user, "new") is None
             upgrade(proxy)
-            mine = f"FROM pg_stat_activity WHERE usename = '{user}'"
-            sql(cluster.primary, f"SELECT pg_terminate_backend(pid, 5000) {mine}")
+            terminate(cluster.primary, f"usename = '{user}'")
             assert client.value("SELECT session_user") == user
 
 

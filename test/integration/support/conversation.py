@@ -60,6 +60,7 @@ class Ledger:
         self._copying = False  # the first unanswered message is reading COPY data
         self._copied_data = False
         self._dying = False
+        self._unsynced = False  # an implicit transaction may be open, with its locks
         # Set when the replies depend on how far a failing COPY had read.
         self.ambiguous = False
 
@@ -69,12 +70,13 @@ class Ledger:
 
     @property
     def settled(self):
-        return not self._unanswered and not self._skipping
+        return not self._unanswered and not self._skipping and not self._unsynced
 
     def sent(self, messages):
         for m in messages:
             self._unanswered.append(m.kind)
             self._flushes += m.kind in _FLUSHES
+            self._unsynced = m.kind in "PBDEC" or (self._unsynced and m.kind not in "SQF")
         self._advance()
 
     def received(self, reply):
