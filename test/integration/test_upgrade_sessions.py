@@ -8,7 +8,7 @@ import pytest
 from support import passwords, wire
 from support.caching import CACHE, warm
 from support.routes import known
-from support.servers import sql, terminate, wait_until
+from support.servers import terminate, wait_until
 from support.upgrades import roles, serving_pid, upgrade, wait_for_successor
 
 SCHEMA = """
