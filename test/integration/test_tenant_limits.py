@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,7 +12,7 @@ import pytest
 from support import wire
 from support.admin import ask, client_row, counter, metrics, wait_for_state, with_http
 from support.faults import frozen
-from support.processes import children, owners, pgproxy
+from support.processes import children, established, owners, pgproxy
 from support.servers import (
     backends,
     fatal_sqlstate,
@@ -99,12 +98,10 @@ def test_children_close_no_more_than_the_excess_between_them(limited, primary, d
     for client in clients:
         client.query("COMMIT")
     sessions = f"SELECT client_port FROM pg_stat_activity WHERE datname = '{database}'"
-    ports = {port for (port,) in sql(primary, sessions)}
+    ports = {int(port) for (port,) in sql(primary, sessions)}
 
     def unclosed():
-        command = ["ss", "-Htn", "state", "established", f"dport = {primary.port}"]
-        lines = subprocess.check_output(command, text=True).splitlines()
-        return len(ports & {line.split()[2].rpartition(":")[2] for line in lines})
+        return len(ports & {local for local, remote, _ in established() if remote == primary.port})
 
     assert unclosed() == 8
     # A connection that is closing then stays in the count for every child to see.

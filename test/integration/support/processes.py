@@ -42,13 +42,20 @@ def start(proxy, *arguments):
     return proxy
 
 
+def established():
+    """Each open TCP connection's local port, remote port and inode."""
+    for line in Path("/proc/net/tcp").read_text().splitlines()[1:]:
+        fields = line.split()
+        if fields[3] == "01":
+            yield int(fields[1][-4:], 16), int(fields[2][-4:], 16), fields[9]
+
+
 def owners(proxy, clients):
     """The name of the child that holds each client's TCP connection."""
     inodes = {}
-    for line in Path("/proc/net/tcp").read_text().splitlines()[1:]:
-        fields = line.split()
-        if int(fields[1][-4:], 16) == proxy.port and fields[3] == "01":
-            inodes[int(fields[2][-4:], 16)] = f"socket:[{fields[9]}]"
+    for local, remote, inode in established():
+        if local == proxy.port:
+            inodes[remote] = f"socket:[{inode}]"
     holders = {}
     for name, pid in children(proxy).items():
         with suppress(OSError):
