@@ -78,6 +78,23 @@ def check_promoted(rig, steps, title):
     assert any(play() for _ in range(5))
 
 
+def count_standby_reads(rig, steps, wanted, title="the conversation", splits=(None,)):
+    """Checks the conversation, and returns how many of its reads of t the standby ran.
+
+    Reads stay on the primary while a name is looked up again. That is due when its entry grows
+    old, or is evicted: with a weak hash, all names compete for 16 slots. So a play that falls
+    short is repeated, but only if there was a look-up during it.
+    """
+    for _ in range(10):
+        lookups, before = counter(rig.proxy, "relcache_lookups"), rig.standby_reads()
+        for split in splits:
+            rig.check(steps, split=split, title=title)
+        reads = rig.standby_reads() - before
+        if reads >= wanted or counter(rig.proxy, "relcache_lookups") == lookups:
+            break
+    return reads
+
+
 def written_cases():
     """A quick run plays each case in three modes, and in one of the others that its name picks."""
     always = ["session", "transaction_quick", "weak_hash"]
@@ -101,13 +118,12 @@ def test_written(rig, name, server_version):
 @pytest.mark.parametrize("seed", seed_cases())
 @pytest.mark.parametrize("mode", MODES)
 def test_generated(rig, seed, server_version):
-    must_balance = rig.mode.reads_forced and seed % 2 == 0
-    before = must_balance and rig.standby_reads()
-    steps = generate(seed, server_version)
-    rig.check(steps, title=f"seed {seed}")
-    rig.check(steps, split=seed, title=f"seed {seed}")
-    if must_balance:
-        assert rig.standby_reads() > before
+    steps, title, splits = generate(seed, server_version), f"seed {seed}", (None, seed)
+    if rig.mode.reads_forced and seed % 2 == 0:
+        assert count_standby_reads(rig, steps, 1, title, splits) >= 1
+    else:
+        for split in splits:
+            rig.check(steps, split=split, title=title)
 
 
 @pytest.mark.parametrize("mode", [name for name, mode in MODES.items() if mode.reads_forced])
@@ -122,9 +138,7 @@ def test_forced_reads_run_on_the_standby(rig):
         *[X("BEGIN"), X(read), X("COMMIT")],
         *[X("BEGIN READ ONLY"), X(read), X("COMMIT")],
     ]
-    before = rig.standby_reads()
-    rig.check(steps)
-    assert rig.standby_reads() - before == 5
+    assert count_standby_reads(rig, steps, 5) == 5
 
 
 @pytest.mark.parametrize("mode", [name for name, mode in MODES.items() if mode.reads_forced])
@@ -132,9 +146,7 @@ def test_local_settings_run_on_the_standby(rig):
     read = "SELECT * FROM t ORDER BY i"
     setter = wire.statement("SELECT pg_catalog.set_config('app.tenant', $1, true)", ["a"])
     steps = [X("BEGIN"), X("SET LOCAL ROLE reader"), X(setter, wire.sync()), X(read), X("END")]
-    before = rig.standby_reads()
-    rig.check(steps)
-    assert rig.standby_reads() - before == 1
+    assert count_standby_reads(rig, steps, 1) == 1
 
 
 @pytest.mark.parametrize("seed", seed_cases())
