@@ -12,7 +12,7 @@
 /* Who is at the other end of the TLS connection. */
 enum relay_peer {
     RELAY_TO_CLIENT,
-    RELAY_TO_SERVER, /* the pair is closed only after the server has closed */
+    RELAY_TO_SERVER, /* the pair stays open for a while, for the server to close first */
 };
 
 struct relay {

@@ -153,11 +153,20 @@ server_forget(struct server *s)
     maintenance_server_gone();
 }
 
+/* A relayed stream also ends when its relay dies or gives up, and the backend may then live on. */
+static bool
+is_closed_by_server(const struct server *s)
+{
+    bool relayed = s->traits.encrypted && !s->stream.tls;
+
+    return s->stream.ended && !relayed;
+}
+
 void
 server_free(struct server *s)
 {
     /* A backend closes its end only as it exits. After any other ending it may still commit. */
-    bool exited = s->state == SERVER_CLOSING && s->stream.ended && !s->stream.broken;
+    bool exited = s->state == SERVER_CLOSING && is_closed_by_server(s) && !s->stream.broken;
 
     intent_lose(s->traits.slot, exited ? WORK_HAS_ENDED : WORK_MAY_GO_ON);
     slot_free(s->traits.slot);
@@ -220,13 +229,14 @@ static void
 shut(struct server *s, enum running_work work, bool may_terminate)
 {
     bool busy = pending_head(&s->pending) && s->state != SERVER_OPENING;
+    bool running = busy && !is_closed_by_server(s);
 
-    if (busy && s->terminated && !s->stream.ended) {
+    if (running && s->terminated) {
         intent_lose(s->traits.slot, WORK_MAY_GO_ON);
         cancel_and_reset(s);
         return;
     }
-    if (busy && !s->stream.ended && s->cancels == 0)
+    if (running && s->cancels == 0)
         server_cancel_abandoned(s, work);
     if (s->stream.ended || server_is_cut_off(s) || !server_pid(s)) {
         server_free(s);

@@ -2,8 +2,8 @@
  * tls_relay.c - relaying a TLS connection for the child that now has it
  *
  * The others get one end of a socket pair (net/relay.h). If that returns to this child, the relay
- * is removed. The slot belongs to whoever has that end. We close the pair only after the server has
- * closed, so the slot is not freed while the backend lives.
+ * is removed. The slot belongs to whoever has that end. We keep the pair open until the server has
+ * closed, for a limited time, so that the slot is seldom freed while the backend lives.
  */
 #include <sys/socket.h>
 

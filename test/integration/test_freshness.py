@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import wire
+from support import tls, wire
 from support.admin import ask
 from support.history import History
-from support.processes import children
+from support.processes import children, client_of_each_child, open_anew
 from support.routes import PORT, counted, explain, reaches, settled
 from support.servers import (
     backends,
@@ -33,6 +33,13 @@ CREATE PROCEDURE bump_and(after text) LANGUAGE plpgsql AS
 """
 BUMP = "UPDATE counter SET n = n + 1"
 BLOCK = "SELECT pg_advisory_xact_lock(1)"
+# It outlasts the proxy's cancel, and commits once the gate has closed. The server turns a cancel
+# into two signals, and the outer block catches a second one that interrupts the inner handler.
+STUBBORN = f"""DO 'BEGIN <<retry>> LOOP BEGIN
+    LOOP BEGIN
+        PERFORM pg_advisory_xact_lock(1); {BUMP}; EXIT retry;
+    EXCEPTION WHEN query_canceled THEN END; END LOOP;
+EXCEPTION WHEN query_canceled THEN END; END LOOP; END'"""
 READ = "SELECT n, inet_server_port() FROM counter"
 WHERE = "SELECT inet_server_port() FROM counter"
 
@@ -136,10 +143,7 @@ def test_a_write_whose_reply_is_lost_counts_until_its_backend_has_gone(
     proxy.allow_deaths = loss == "child"
     writer = connect(proxy)
     warm(writer, standby, BUMP)
-    # It outlasts the proxy's cancel, and commits long after the loss.
-    stubborn = f"""DO 'BEGIN LOOP BEGIN PERFORM pg_advisory_xact_lock(1); EXIT;
-        EXCEPTION WHEN query_canceled THEN END; END LOOP; {BUMP}; END'"""
-    writer.send(wire.query(stubborn))
+    writer.send(wire.query(STUBBORN))
     backend = wait_for_event(primary, database, "advisory")
     if loss == "child":
         (child,) = children(proxy).values()
@@ -155,6 +159,39 @@ def test_a_write_whose_reply_is_lost_counts_until_its_backend_has_gone(
         wait_until(lambda: committed(primary, database) == 2)
         assert read(reader) == (2, primary.port)
         wait_until(lambda: backend not in backends(primary, database))
+        assert read(reader) == (2, primary.port)
+    wait_until(lambda: explain(reader, READ)["reason"] == "balanced", "the intent to end")
+
+
+@pytest.fixture
+def primary_with_tls(primary):
+    with tls.switched_on(primary):
+        yield primary
+
+
+def test_the_end_of_a_tls_relay_is_not_the_end_of_a_write(
+    make_proxy, primary_with_tls, standby, database, connect, gate
+):
+    primary = primary_with_tls
+    pool = {"pool_mode": "transaction", "pool_size": 1, "client_stall_timeout": "100ms"}
+    proxy = make_proxy(backend_weight0=0, **pool)
+    proxy.allow_deaths = True
+    writer, opener = client_of_each_child(proxy, lambda: connect(proxy))
+    warm(writer, standby, BUMP)
+    backend = open_anew(proxy, opener, primary)
+    writer.send(wire.query(STUBBORN))
+    assert wait_for_event(primary, database, "advisory") == backend
+    # The client stalls, so its child closes the connection and waits for the backend to exit.
+    writer.send(wire.query("SELECT 1")[:-2])
+    writer.until_closed()
+    relayer = children(proxy)["child 1"]
+    os.kill(relayer, signal.SIGKILL)
+    wait_until(lambda: children(proxy).get("child 1", relayer) != relayer, "a new child")
+    reader = connect(proxy)
+    reaches(reader, standby, WHERE)  # by a fence
+    with paused_replay(standby):
+        gate.close()
+        wait_until(lambda: committed(primary, database) == 2)
         assert read(reader) == (2, primary.port)
     wait_until(lambda: explain(reader, READ)["reason"] == "balanced", "the intent to end")
 

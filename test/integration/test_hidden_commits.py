@@ -8,9 +8,9 @@ import struct
 import pytest
 
 from pgproxy_setup import Cluster
-from support import servers, wire
+from support import servers, tls, wire
 from support.admin import ask
-from support.processes import children, titles
+from support.processes import children, client_of_each_child, open_anew, titles
 from support.routes import known
 from support.servers import backends, sql, wait_for_event, wait_until
 
@@ -119,6 +119,17 @@ def test_commit_stays_hidden(start, server, connect, ending, statements):
     pid = begin_waiting(server, client, *statements)
     ENDINGS[ending](proxy, client)
     assert_stays_hidden(proxy, server, pid)
+
+
+def test_tls_relay_killed(start, server, connect):
+    with tls.switched_on(server):
+        proxy = start(num_init_children=2, pool_size=1)
+        client, opener = client_of_each_child(proxy, lambda: connect(proxy))
+        known(client, "SELECT count(*) FROM t", INSERT)
+        pid = open_anew(proxy, opener, server)
+        assert begin_waiting(server, client, INSERT) == pid
+        os.kill(children(proxy)["child 1"], signal.SIGKILL)
+        assert_stays_hidden(proxy, server, pid)
 
 
 def test_client_gone(start, server, connect):

@@ -15,7 +15,7 @@ import pytest
 from pgproxy_setup import run
 from support import tls, wire
 from support.passwords import attempt, guarded_cluster, new_role, reload, start, verifier
-from support.processes import children, owners, pgproxy
+from support.processes import children, client_of_each_child, open_anew, owners, pgproxy
 from support.servers import (
     BACKEND_PID,
     backends,
@@ -45,14 +45,7 @@ def secure(proxy, database="postgres", **options):
 
 
 def in_both_children(proxy, stack):
-    found, spare = {}, []
-    while len(found) < 2:
-        client = stack.enter_context(secure(proxy))
-        if found.setdefault(owners(proxy, [client])[0], client) is not client:
-            spare.append(client)
-    for client in spare:
-        client.close()
-    return [found[name] for name in sorted(found)]
+    return client_of_each_child(proxy, lambda: stack.enter_context(secure(proxy)))
 
 
 def test_channel_binding_and_its_limit_in_a_relay(guarded, make_tls_proxy):
@@ -365,10 +358,9 @@ def test_what_a_killed_relaying_child_loses(guarded, make_tls_proxy, keeps):
     }
     with ExitStack() as stack:
         first, second = in_both_children(proxy, stack)
-        terminate(guarded.primary, f"pid = {second.value(BACKEND_PID)}")
-        pid = second.value(BACKEND_PID)  # Child 1 opens this one.
+        pid = open_anew(proxy, second, guarded.primary)
         first.query("SET work_mem = '7MB'")
-        assert first.value(BACKEND_PID) == pid
+        assert first.value(BACKEND_PID) == str(pid)
         first.query(statements[keeps])
         relayer = children(proxy)["child 1"]
         os.kill(relayer, signal.SIGKILL)
@@ -381,22 +373,36 @@ def test_what_a_killed_relaying_child_loses(guarded, make_tls_proxy, keeps):
         assert client.value("SELECT to_regclass('lost')") is None
 
 
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["stopped", "killed"])
+def test_a_statement_that_loses_its_relay_is_cancelled(guarded, make_tls_proxy, ending):
+    """A fast stop is a SIGINT for each child, and the one that relays may be the first to exit."""
+    proxy = make_tls_proxy(pool_mode="transaction", pool_size=1)
+    proxy.allow_deaths = True
+    with ExitStack() as stack:
+        first, second = in_both_children(proxy, stack)
+        pid = open_anew(proxy, second, guarded.primary)
+        first.send(wire.query("SELECT pg_sleep(60)"))
+        assert wait_for_event(guarded.primary, "postgres", "PgSleep") == pid
+        os.kill(children(proxy)["child 1"], ending)
+        assert fatal_sqlstate(first) == "08006"
+        wait_until(lambda: pid not in backends(guarded.primary, "postgres"), "the cancel")
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_the_end_of_a_relaying_child(guarded, make_tls_proxy, ending):
     proxy = make_tls_proxy(pool_mode="transaction", pool_size=1)
     proxy.allow_deaths = ending == signal.SIGKILL
     with ExitStack() as stack:
         first, second = in_both_children(proxy, stack)
-        terminate(guarded.primary, f"pid = {second.value(BACKEND_PID)}")
-        pid = second.value(BACKEND_PID)  # Child 1 opens this one.
+        pid = open_anew(proxy, second, guarded.primary)
         first.query("BEGIN ISOLATION LEVEL SERIALIZABLE")
-        assert first.value(BACKEND_PID) == pid
+        assert first.value(BACKEND_PID) == str(pid)
         relayer = children(proxy)["child 1"]
         second.close()
         os.kill(relayer, ending)
         if ending == signal.SIGTERM:
             for _ in range(10):
-                assert first.query(f"{BACKEND_PID}, pg_sleep(0.02)")[0][0] == pid
+                assert first.query(f"{BACKEND_PID}, pg_sleep(0.02)")[0][0] == str(pid)
             first.query("COMMIT")
         else:
             assert fatal_sqlstate(first) == "08006"

@@ -317,8 +317,7 @@ class Rig:
             if mode.encrypted:
                 settings |= {**tls.proxy_settings(), "backend_sslmode": "verify-full"}
                 for server in nodes:
-                    tls.switch(server, True)
-                    stack.callback(tls.switch, server, False)
+                    stack.enter_context(tls.switched_on(server))
             self.proxy = stack.enter_context(servers.Proxy(nodes, settings))
             self.proxy.start(env=mode.env)
             self.proxy.wait_for_nodes()

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pgproxy_setup import find_pgproxy
 
-from .servers import wait_until
+from .admin import ask
+from .servers import BACKEND_PID, terminate, wait_until
 
 CPUS = len(os.sched_getaffinity(0))
 
@@ -63,3 +64,28 @@ def owners(proxy, clients):
                 with suppress(OSError):
                     holders[str(link.readlink())] = name
     return [holders[inodes[client.sock.getsockname()[1]]] for client in clients]
+
+
+def client_of_each_child(proxy, connect):
+    """One of child 0 and one of child 1."""
+    found, spare = {}, []
+    while len(found) < 2:
+        client = connect()
+        if found.setdefault(owners(proxy, [client])[0], client) is not client:
+            spare.append(client)
+    for client in spare:
+        client.close()
+    return [found[name] for name in sorted(found)]
+
+
+def open_anew(proxy, client, primary):
+    """Replaces a pool's only connection with one that this client's child opens. Gives its pid."""
+    pool = (0, client.params["database"])
+
+    def is_empty():
+        pools = ask(proxy, "pools")
+        return not any(p["connections"] for p in pools if (p["node_id"], p["database"]) == pool)
+
+    terminate(primary, f"pid = {client.value(BACKEND_PID)}")
+    wait_until(is_empty, "the proxy to notice")
+    return int(client.value(BACKEND_PID))

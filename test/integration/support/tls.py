@@ -2,6 +2,7 @@
 
 import functools
 import ssl
+from contextlib import contextmanager
 
 from pgproxy_setup import run, workspace
 
@@ -70,3 +71,12 @@ def switch(server, on):
     server.configure({"ssl": on, **copies})
     server.reload()
     wait_until(lambda: (sql(server, "SHOW ssl") == [("on",)]) == on, "the server's reload")
+
+
+@contextmanager
+def switched_on(server):
+    switch(server, True)
+    try:
+        yield server
+    finally:
+        switch(server, False)
