@@ -12,7 +12,7 @@ import pytest
 from support import tls, wire
 from support.admin import ask
 from support.history import History
-from support.processes import children, client_of_each_child, open_anew
+from support.processes import children, client_of_each_child, open_anew, wait_for_replacement
 from support.routes import PORT, counted, explain, reaches, settled
 from support.servers import (
     backends,
@@ -135,9 +135,26 @@ def test_an_intent_holds_back_only_its_tables(make_proxy, primary, standby, data
         reaches(reader, standby)
 
 
+@pytest.fixture
+def check_late_commit(primary, standby, database, gate):
+    """check_late_commit(reader, backend): lets its STUBBORN commit, which the reader must see."""
+
+    def check(reader, backend):
+        reaches(reader, standby, WHERE)  # by a fence
+        with paused_replay(standby):
+            gate.close()
+            wait_until(lambda: committed(primary, database) == 2)
+            assert read(reader) == (2, primary.port)
+            wait_until(lambda: backend not in backends(primary, database))
+            assert read(reader) == (2, primary.port)
+        wait_until(lambda: explain(reader, READ)["reason"] == "balanced", "the intent to end")
+
+    return check
+
+
 @pytest.mark.parametrize("loss", ["child", "client"])
 def test_a_write_whose_reply_is_lost_counts_until_its_backend_has_gone(
-    make_proxy, primary, standby, database, connect, gate, loss
+    make_proxy, primary, standby, database, connect, check_late_commit, loss
 ):
     proxy = make_proxy(backend_weight0=0, num_init_children=1)
     proxy.allow_deaths = loss == "child"
@@ -152,15 +169,7 @@ def test_a_write_whose_reply_is_lost_counts_until_its_backend_has_gone(
     else:
         writer.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         writer.drop()
-    reader = connect(proxy)
-    reaches(reader, standby, WHERE)  # by a fence
-    with paused_replay(standby):
-        gate.close()
-        wait_until(lambda: committed(primary, database) == 2)
-        assert read(reader) == (2, primary.port)
-        wait_until(lambda: backend not in backends(primary, database))
-        assert read(reader) == (2, primary.port)
-    wait_until(lambda: explain(reader, READ)["reason"] == "balanced", "the intent to end")
+    check_late_commit(connect(proxy), backend)
 
 
 @pytest.fixture
@@ -170,7 +179,7 @@ def primary_with_tls(primary):
 
 
 def test_the_end_of_a_tls_relay_is_not_the_end_of_a_write(
-    make_proxy, primary_with_tls, standby, database, connect, gate
+    make_proxy, primary_with_tls, standby, database, connect, check_late_commit
 ):
     primary = primary_with_tls
     pool = {"pool_mode": "transaction", "pool_size": 1, "client_stall_timeout": "100ms"}
@@ -186,14 +195,8 @@ def test_the_end_of_a_tls_relay_is_not_the_end_of_a_write(
     writer.until_closed()
     relayer = children(proxy)["child 1"]
     os.kill(relayer, signal.SIGKILL)
-    wait_until(lambda: children(proxy).get("child 1", relayer) != relayer, "a new child")
-    reader = connect(proxy)
-    reaches(reader, standby, WHERE)  # by a fence
-    with paused_replay(standby):
-        gate.close()
-        wait_until(lambda: committed(primary, database) == 2)
-        assert read(reader) == (2, primary.port)
-    wait_until(lambda: explain(reader, READ)["reason"] == "balanced", "the intent to end")
+    wait_for_replacement(proxy, "child 1", relayer)
+    check_late_commit(connect(proxy), backend)
 
 
 def test_an_intent_ends_when_its_backend_is_terminated(

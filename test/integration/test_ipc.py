@@ -9,7 +9,7 @@ from pathlib import Path
 from pgproxy_setup import process_stat
 from support import wire
 from support.admin import ask, wait_for_state
-from support.processes import children, owners, start
+from support.processes import children, owners, start, wait_for_replacement
 from support.servers import backends, wait_until
 
 
@@ -70,7 +70,7 @@ def test_handover_that_outlives_its_sender(make_proxy, primary, database, make_r
         holders[0].query("COMMIT")
         wait_until(lambda: sockets_on_the_way(receiver) == 1)
         os.kill(sender, signal.SIGKILL)
-        wait_until(lambda: children(proxy).get("child 0", sender) != sender)
+        wait_for_replacement(proxy, "child 0", sender)
         wait_until(lambda: not any(p["busy"] + p["idle"] for p in ask(proxy, "pools")))
         with wire.Client(proxy.port, database, bob, host=proxy.host, login=False) as another:
             another.send_startup()

@@ -11,7 +11,7 @@ import pytest
 
 from pgproxy_setup import find_pgproxy
 from support import wire
-from support.processes import CPUS, children, owners, pgproxy, start, titles
+from support.processes import CPUS, children, owners, pgproxy, start, titles, wait_for_replacement
 from support.servers import wait_until
 
 
@@ -86,7 +86,7 @@ def test_worn_children_are_replaced(launch, connect, count):
     for _ in range(15):
         with connect(proxy) as client:
             assert client.value("SELECT 1") == "1"
-    wait_until(lambda: children(proxy).get("child 0", first) != first)
+    wait_for_replacement(proxy, "child 0", first)
 
 
 def test_a_worn_child_keeps_its_clients(launch, connect):
@@ -104,7 +104,7 @@ def test_a_killed_process_is_replaced(launch, connect, name):
     pid = titles(proxy)[name]
     os.kill(pid, signal.SIGKILL)
     proxy.wait_for_log(rf"{name} \(pid {pid}\) was terminated by signal 9")
-    wait_until(lambda: titles(proxy).get(name, pid) != pid)
+    wait_for_replacement(proxy, name, pid)
     for client in [*others, connect(proxy), connect(proxy)]:
         assert client.value("SELECT 1") == "1"
 

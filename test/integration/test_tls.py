@@ -15,7 +15,14 @@ import pytest
 from pgproxy_setup import run
 from support import tls, wire
 from support.passwords import attempt, guarded_cluster, new_role, reload, start, verifier
-from support.processes import children, client_of_each_child, open_anew, owners, pgproxy
+from support.processes import (
+    children,
+    client_of_each_child,
+    open_anew,
+    owners,
+    pgproxy,
+    wait_for_replacement,
+)
 from support.servers import (
     BACKEND_PID,
     backends,
@@ -364,7 +371,7 @@ def test_what_a_killed_relaying_child_loses(guarded, make_tls_proxy, keeps):
         first.query(statements[keeps])
         relayer = children(proxy)["child 1"]
         os.kill(relayer, signal.SIGKILL)
-        wait_until(lambda: children(proxy).get("child 1", relayer) != relayer, "a new child")
+        wait_for_replacement(proxy, "child 1", relayer)
         if keeps == "nothing":
             assert first.value("SHOW work_mem") == "7MB"
         else:
@@ -406,6 +413,6 @@ def test_the_end_of_a_relaying_child(guarded, make_tls_proxy, ending):
             first.query("COMMIT")
         else:
             assert fatal_sqlstate(first) == "08006"
-        wait_until(lambda: children(proxy).get("child 1", relayer) != relayer, "a new child")
+        wait_for_replacement(proxy, "child 1", relayer)
     with secure(proxy) as client:
         assert client.value(ENCRYPTED) == "t"

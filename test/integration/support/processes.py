@@ -35,6 +35,10 @@ def children(proxy):
     return {name: pid for name, pid in titles(proxy).items() if name.startswith("child")}
 
 
+def wait_for_replacement(proxy, name, pid):
+    wait_until(lambda: titles(proxy).get(name, pid) != pid, f"a new {name}")
+
+
 def start(proxy, *arguments):
     """Returns once every child is running."""
     before = proxy.log().count("is ready")
