@@ -104,6 +104,7 @@ def test_planned_switchover(stage, connect, pool_mode, record_property):
     pinned.query("CREATE TEMP TABLE mine ()")
     with Load(proxy) as load:
         wait_for_standby_load(proxy)
+        load.expect_shutdown(old)
         old.stop()
         proxy.wait_for_log("there is no primary")
         load.wait_for_reads()
@@ -136,6 +137,7 @@ def test_primary_restarted(stage, connect, mode, record_property):
     written_on(idle)
     with Load(proxy) as load:
         wait_for_standby_load(proxy)
+        load.expect_shutdown(cluster.primary)
         cluster.primary.stop(mode)
         if mode == "immediate":
             wait_for_node(proxy, 0, status="down")
@@ -456,6 +458,7 @@ def test_a_blind_monitor_follows_a_switchover(stage):
     cluster, proxy = stage(wait=False, sr_check_user="absent", health_check_user=None)
     old, new = cluster.servers
     with Load(proxy, readers=0) as load:
+        load.expect_shutdown(old)
         old.stop()
         proxy.wait_for_log("node 0 .* is down")
         new.promote()

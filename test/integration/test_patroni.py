@@ -100,6 +100,7 @@ def test_the_leaders_machine_is_killed(make_patroni, front):
     proxy = front(cluster, pool_mode="transaction", **STANDBY_READS)
     with Load(proxy) as load:
         wait_for_standby_load(proxy)
+        load.expect_shutdown(old)
         old.kill()
         killed = time.monotonic()
         cluster.wait_for_leader(but=old)
@@ -108,7 +109,7 @@ def test_the_leaders_machine_is_killed(make_patroni, front):
     # Asynchronous replication may lose the very last commits, whoever routes them.
     assert all(when < killed for when in load.lost_on(new))
     assert len(load.lost_on(new)) <= 10
-    assert len(load.write_errors) <= 2
+    load.check_shutdown_errors()
 
 
 def test_a_switchover(make_patroni, front):
@@ -118,6 +119,7 @@ def test_a_switchover(make_patroni, front):
     refused = ctl(proxy, "promote_node", 1)
     assert refused.returncode != 0 and "Patroni decides" in refused.stderr
     with Load(proxy) as load:
+        load.expect_shutdown(old)
         cluster.switch_over(old, new)
         wait_for_writes_on(proxy, new)
         load.wait_for_progress()

@@ -18,7 +18,7 @@ from throwaway.workspace import signal_all
 
 from . import wire
 from .admin import ask
-from .servers import sql, wait_until
+from .servers import backends, sql, wait_until
 
 CLONE_NEWNET = 0x40000000
 
@@ -105,6 +105,7 @@ class Load:
         self.acknowledged = {}  # number: when
         self.reads = 0
         self.write_errors, self.read_errors = [], []
+        self._connections_lost = 0
         self._numbers = itertools.count()
         self._stopping = threading.Event()
         jobs = [(self._write, self.write_errors)] * writers
@@ -162,13 +163,18 @@ class Load:
         stored = {int(n) for (n,) in sql(server, "SELECT n FROM log")}
         return sorted(when for number, when in self.acknowledged.items() if number not in stored)
 
-    def check_shutdown_errors(self):
-        """For one shutdown of the primary, which ends its sessions one after another.
+    def expect_shutdown(self, primary):
+        """Call it just before a shutdown or crash, which ends the sessions one after another.
 
-        A writer that has failed may get a pooled connection whose turn has yet to come. So each
-        connection can fail one write, and the pool has one for each client.
+        A writer that has failed may get a pooled connection whose turn has yet to come, so each
+        connection can fail one write. Look-ups leave more connections than there are clients, and
+        a pool with fewer may still grow.
         """
-        assert len(self.write_errors) <= self._writers + self._readers, self.write_errors
+        pooled = backends(primary, self.database, "state <> 'idle in transaction'")
+        self._connections_lost = max(len(pooled), len(self._threads))
+
+    def check_shutdown_errors(self):
+        assert len(self.write_errors) <= self._connections_lost, self.write_errors
 
     def check_writes(self, server, database="postgres"):
         """No acknowledged write is lost, and none at all is doubled."""
