@@ -189,9 +189,9 @@ act(struct monitor *m)
 {
     topology_store_write(m->store, &m->topology);
     wal_sampler_follow_generation(&m->probes);
-    announce_changes(&m->announcer);
     publish_all(&m->publisher);
     fence_sampler_published(&m->probes);
+    announce_changes(&m->announcer);
     if (is_trial)
         return;
     commands_advance(&m->commands);

@@ -29,15 +29,15 @@ static void
 announce_node(struct announcer *a, const struct monitored_node *node)
 {
     const struct node_state *n = node->state;
-    bool changed = a->nodes[node->id] != n->eligibility;
-    struct node_view old;
+    bool changed = a->nodes[node->id].eligibility != n->eligibility;
+    enum node_status old_status = a->nodes[node->id].status;
 
-    cluster_published_node(node->id, &old);
-    if (old.status != n->status && n->status == NODE_DOWN)
+    if (old_status != n->status && n->status == NODE_DOWN)
         log_at(LEVEL_WARNING, "node %d (%s:%d) is down", node->id, n->host, n->port);
-    else if (old.status == NODE_DOWN && n->status == NODE_UP)
+    else if (old_status == NODE_DOWN && n->status == NODE_UP)
         log_at(LEVEL_LOG, "node %d (%s:%d) is up again", node->id, n->host, n->port);
-    a->nodes[node->id] = n->eligibility;
+    a->nodes[node->id].status = n->status;
+    a->nodes[node->id].eligibility = n->eligibility;
     if (changed && eligibility_is_conflict(n->eligibility))
         log_conflict(node);
     else if (changed && n->eligibility != ELIGIBILITY_UNKNOWN &&
@@ -100,5 +100,9 @@ announce_start(struct announcer *a, struct probes *probes)
 void
 announce_start_node(struct announcer *a, int id)
 {
-    a->nodes[id] = a->probes->topology->nodes[id].eligibility;
+    struct node_view published;
+
+    cluster_published_node(id, &published);
+    a->nodes[id].status = published.status;
+    a->nodes[id].eligibility = a->probes->topology->nodes[id].eligibility;
 }
