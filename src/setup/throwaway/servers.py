@@ -22,6 +22,7 @@ from .workspace import (
     process_tree,
     release_shared_memory,
     signal_all,
+    suspend_tree,
     wait_for,
     workspace,
 )
@@ -198,8 +199,8 @@ class Daemon:
 
     def freeze(self) -> None:
         """Suspends every process: connections stay open and nothing answers."""
-        self.send_signal(signal.SIGSTOP)
-        signal_all(self.pids(), signal.SIGSTOP)
+        if self.running:
+            suspend_tree(self.pid)
 
     def thaw(self) -> None:
         signal_all(self.pids()[::-1], signal.SIGCONT)

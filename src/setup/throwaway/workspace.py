@@ -48,12 +48,22 @@ def process_stat(pid: int) -> list[str]:
     return fields if fields and fields[0] != "Z" else []
 
 
-def process_tree(root: int) -> list[int]:
-    """A process and its descendants, parents first."""
+def can_run(pid: int) -> bool:
+    stat = process_stat(pid)
+    return bool(stat) and stat[0] not in "Tt"
+
+
+def children_by_parent() -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
     for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
         if stat := process_stat(pid):
             children.setdefault(int(stat[1]), []).append(pid)
+    return children
+
+
+def process_tree(root: int) -> list[int]:
+    """A process and its descendants, parents first."""
+    children = children_by_parent()
     tree = [root] if process_stat(root) else []
     for pid in tree:
         tree.extend(children.get(pid, []))
@@ -66,10 +76,24 @@ def signal_all(pids: Sequence[int], number: int) -> None:
             os.kill(pid, number)
 
 
+def suspend_tree(root: int) -> list[int]:
+    """Suspends a process and its descendants, and returns them, parents first.
+
+    SIGSTOP lets a fork that has begun finish, so children are listed after their parent stops.
+    """
+    tree: list[int] = []
+    generation = [root] if process_stat(root) else []
+    while generation:
+        tree.extend(generation)
+        signal_all(generation, signal.SIGSTOP)
+        wait_for(lambda: not any(map(can_run, tree)), f"process {root} to be suspended")
+        children = children_by_parent()
+        generation = [child for pid in generation for child in children.get(pid, [])]
+    return tree
+
+
 def kill_tree(root: int) -> None:
-    signal_all([root], signal.SIGSTOP)  # so that it forks no more
-    tree = process_tree(root)
-    signal_all(tree, signal.SIGSTOP)  # so that none sees another die, and says goodbye
+    tree = suspend_tree(root)  # so that none sees another die, and says goodbye
     signal_all(tree, signal.SIGKILL)
     wait_for(lambda: not any(map(process_stat, tree)), f"process {root} to die")
 
