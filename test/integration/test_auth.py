@@ -316,7 +316,7 @@ def test_from_beyond_loopback_a_trusting_server_is_not_enough(guarded):
 def test_before_login_a_client_gets_little(guarded, make_proxy, stored):
     user = new_role(guarded, verifier(PASSWORD))
     passwd = {user: PASSWORD} if stored else {}
-    proxy = start(make_proxy, [guarded.primary], passwd, authentication_timeout="700ms")
+    proxy = start(make_proxy, [guarded.primary], passwd, authentication_timeout="2s")
     initial = wire.cstr("SCRAM-SHA-256")
     for answer in (
         wire.query("SELECT 1"),

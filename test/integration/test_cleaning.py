@@ -9,14 +9,14 @@ import socket
 import stat
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from pgproxy_setup import find_pgproxy, process_stat
 from support.admin import pgproxyctl, run
-from support.processes import children, pgproxy, start, titles
+from support.processes import children, descriptors, pgproxy, start, titles
 from support.servers import sql, unique_name, wait_until
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
@@ -144,12 +144,11 @@ def accepted(site):
     table = (line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:])
     connected = (row for row in table if row[5] == "03" and row[7:] == [str(site.socket)])
     inodes = {f"socket:[{row[6]}]" for row in connected}
-    found = set()
-    for child, pid in children(site.proxy).items():
-        for link in Path(f"/proc/{pid}/fd").iterdir():
-            with suppress(OSError):
-                found.add((child, str(link.readlink())))
-    return {(child, inode) for child, inode in found if inode in inodes}
+    return {
+        (child, inode)
+        for child, pid in children(site.proxy).items()
+        for inode in inodes.intersection(descriptors(pid).values())
+    }
 
 
 @pytest.mark.parametrize("what", ["files", "directory"])

@@ -9,6 +9,7 @@ import pytest
 from pgproxy_setup import clean_environment, pg_bindir
 from support import servers, wire
 from support.admin import ask, begin, client_row, ctl, pgproxyctl, run, wait_for_state
+from support.passwords import reload
 from support.servers import BACKEND_PID, backends, fatal_sqlstate, wait_until
 
 MODES = ["session", "transaction"]
@@ -101,11 +102,12 @@ def test_relcache_and_reconnect(make_proxy, database, connect, primary):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_pause_lets_transactions_finish_and_holds_new_ones(make_proxy, connect, mode):
-    proxy = make_proxy(pool_mode=mode, query_wait_timeout="200ms")
+    proxy = make_proxy(pool_mode=mode)
     inside = connect(proxy, application_name="slowpoke")
     outside, cancelled = connect(proxy), connect(proxy)
     inside.query("BEGIN")
     inside.query("SELECT 1")
+    reload(proxy, query_wait_timeout="1s")
     with begin(proxy, "pause") as pause:
         assert re.match(f"waiting for client {inside.pid} .*slowpoke", pause.stderr.readline())
         assert "slowpoke" in ask(proxy, "pauses")[0]["waiting_for"]
@@ -119,7 +121,7 @@ def test_pause_lets_transactions_finish_and_holds_new_ones(make_proxy, connect, 
     wait_for_state(proxy, cancelled, "paused")
     cancelled.cancel()
     assert wire.sqlstates(cancelled.until_ready()) == ["57014"]
-    wait_until(lambda: client_row(proxy, outside)["state_seconds"] > 0.5)
+    wait_until(lambda: client_row(proxy, outside)["state_seconds"] > 1.3)
     assert not inside.readable() and not outside.readable()
     ask(proxy, "resume")
     assert wire.rows(outside.until_ready(2)) == [("2",)]

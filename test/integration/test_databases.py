@@ -10,7 +10,7 @@ from support import wire
 from support.admin import ask, wait_for_state
 from support.clusters import front, repoint
 from support.faults import STANDBY_READS, Load, written_on
-from support.passwords import DENIED, attempt, knowing, libpq, set_role, verifier
+from support.passwords import DENIED, attempt, knowing, libpq, reload, set_role, verifier
 from support.processes import pgproxy
 from support.routes import ANY_READ, PORT, known, ports, reaches
 from support.servers import (
@@ -127,12 +127,14 @@ def test_settings_are_defaults(listing, connect, database, mode):
 
 def test_pool_mode_and_size(listing, connect, database):
     entry = {"name": "small", "dbname": database, "pool_mode": "transaction", "pool_size": 1}
-    proxy = listing([entry], query_wait_timeout="200ms", load_balance_mode=False)
+    proxy = listing([entry], load_balance_mode=False)
     first, second, plain = connect(proxy, "small"), connect(proxy, "small"), connect(proxy)
     modes = {row["database"]: row["mode"] for row in ask(proxy, "clients")}
     assert modes == {"small": "transaction", database: "session"}
     first.query("BEGIN; SELECT pg_current_xact_id()")
+    reload(proxy, query_wait_timeout="200ms")
     assert second.error("SELECT 1") == "53300"
+    reload(proxy, query_wait_timeout=None)
     assert plain.value("SELECT 1") == "1"
 
 

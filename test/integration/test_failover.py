@@ -23,7 +23,7 @@ from support.faults import (
     written_on,
 )
 from support.passwords import reload
-from support.processes import children, titles
+from support.processes import children, descriptors, titles
 from support.routes import ANY_READ, reaches
 from support.servers import catch_up, observer, paused_replay, sql, wait_until
 
@@ -152,9 +152,10 @@ def test_primary_restarted(stage, connect, mode, record_property):
 
 
 def test_writes_wait_no_longer_than_the_limit(stage, connect):
-    cluster, proxy = stage(search_primary_node_timeout="300ms", **STANDBY_READS)
+    cluster, proxy = stage(**STANDBY_READS)
     client = connect(proxy)
     reaches(client, cluster.standbys[0], ANY_READ)
+    reload(proxy, search_primary_node_timeout="300ms")
     cluster.primary.stop()
     wait_for_node(proxy, 0, status="down")
     assert client.value("SELECT inet_server_port()") == str(cluster.standbys[0].port)
@@ -223,7 +224,7 @@ def test_a_child_killed(make_proxy, connect):
         client.query(f"BEGIN; {WRITE_PORT}")
     before = set(children(proxy).values())
     victim = min(before)
-    held = {os.readlink(fd) for fd in Path(f"/proc/{victim}/fd").iterdir()}
+    held = descriptors(victim).values()
     table = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
     its_peers = {int(row[2][-4:], 16) for row in table if f"socket:[{row[9]}]" in held}
     os.kill(victim, signal.SIGKILL)

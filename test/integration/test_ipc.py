@@ -3,23 +3,18 @@
 import os
 import re
 import signal
-from contextlib import suppress
 from pathlib import Path
 
 from pgproxy_setup import process_stat
 from support import wire
 from support.admin import ask, wait_for_state
-from support.processes import children, owners, start, wait_for_replacement
+from support.processes import children, descriptors, owners, start, wait_for_replacement
 from support.servers import backends, wait_until
 
 
 def socket_names(proxy):
     """The names of the Unix sockets that its processes hold. An abstract one starts with @."""
-    held = set()
-    for pid in proxy.pids():
-        for link in Path(f"/proc/{pid}/fd").iterdir():
-            with suppress(OSError):
-                held.add(str(link.readlink()))
+    held = {file for pid in proxy.pids() for file in descriptors(pid).values()}
     table = (line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:])
     return {row[7] for row in table if len(row) > 7 and f"socket:[{row[6]}]" in held}
 

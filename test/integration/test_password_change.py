@@ -167,11 +167,12 @@ def test_a_standby_s_refusal_costs_no_read_and_no_other_user(guarded, make_setup
 
 
 def test_the_errors_when_no_connection_is_to_be_had(guarded, make_setup):
-    setup = make_setup("query", query_wait_timeout="300ms")
+    setup = make_setup("query")
     first, second = setup.login(), setup.login()
     first.execute(f"ALTER ROLE {setup.user} PASSWORD 'new'")
     first.execute("BEGIN")
     pid = value(first, BACKEND_PID)
+    reload(setup.proxy, query_wait_timeout="300ms")
     with pytest.raises(psycopg.errors.TooManyConnections, match="a new one was refused"):
         second.execute(BACKEND_PID)
     first.execute("COMMIT")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import wire
+from support.passwords import reload
 from support.routes import known
 from support.servers import BACKEND_PID, OBSERVER, backends, try_login, wait_for_event, wait_until
 
@@ -58,23 +59,26 @@ def test_first_come_first_served(make_pool, database, connect, settings):
 
 
 def test_query_wait_timeout(make_pool, connect):
-    proxy = make_pool(query_wait_timeout="300ms", **APART)
+    proxy = make_pool(**APART)
     holder, waiter = connect(proxy), connect(proxy)
     holder.query(HOLD)
+    reload(proxy, query_wait_timeout="300ms")
     simple = waiter.exchange(wire.query("SELECT 1"))
     extended = waiter.exchange(wire.statement("SELECT 1") * 2, wire.sync())
     for replies in (simple, extended):
         assert wire.kinds(replies) == "EZ"
         assert (replies[0].fields["S"], replies[0].sqlstate) == ("ERROR", "53300")
+    reload(proxy, query_wait_timeout=None)
     holder.query("COMMIT")
     assert waiter.value("SELECT 2") == "2"
 
 
 @pytest.mark.parametrize("limit", ["100ms", "400ms"])
 def test_each_of_several_waits_times_out(make_pool, connect, limit):
-    proxy = make_pool(query_wait_timeout=limit, num_init_children=1)
+    proxy = make_pool(num_init_children=1)
     holder, leaver, *waiters = (connect(proxy) for _ in range(5))
     holder.query(HOLD)
+    reload(proxy, query_wait_timeout=limit)
     for client in (leaver, *waiters):
         client.send(wire.query("SELECT 1"))
         client.readable(0.02)  # Each wait has a deadline of its own.
@@ -86,8 +90,9 @@ def test_each_of_several_waits_times_out(make_pool, connect, limit):
 
 
 def test_login_waits_for_a_slot_and_times_out(make_pool, database, connect):
-    proxy = make_pool(max_node_connections=1, query_wait_timeout="300ms")
+    proxy = make_pool(max_node_connections=1)
     connect(proxy).query(HOLD)
+    reload(proxy, query_wait_timeout="300ms")
     with pytest.raises(wire.ServerError, match="FATAL 53300"):
         connect(proxy, "template1")
 

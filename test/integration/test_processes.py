@@ -11,7 +11,16 @@ import pytest
 
 from pgproxy_setup import find_pgproxy
 from support import wire
-from support.processes import CPUS, children, owners, pgproxy, start, titles, wait_for_replacement
+from support.processes import (
+    CPUS,
+    children,
+    descriptors,
+    owners,
+    pgproxy,
+    start,
+    titles,
+    wait_for_replacement,
+)
 from support.servers import wait_until
 
 
@@ -173,7 +182,7 @@ def test_replies_of_one_turn_reach_their_owners_with_io_uring_or_without(launch,
     for n, client in enumerate(clients):
         assert wire.rows(wire.check(client.until_ready())) == [(str(n),)]
 
-    files = {os.readlink(fd) for fd in Path(f"/proc/{child}/fd").iterdir()}
+    files = descriptors(child).values()
     if enabled and "anon_inode:[io_uring]" not in files:
         proxy.wait_for_log("io_uring cannot be used")
     assert enabled or "anon_inode:[io_uring]" not in files

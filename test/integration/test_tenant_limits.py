@@ -12,6 +12,7 @@ import pytest
 from support import wire
 from support.admin import ask, client_row, counter, metrics, wait_for_state, with_http
 from support.faults import frozen
+from support.passwords import reload
 from support.processes import children, established, owners, pgproxy
 from support.servers import (
     backends,
@@ -115,12 +116,13 @@ def test_children_close_no_more_than_the_excess_between_them(limited, primary, d
 
 def test_timeout_names_the_pins_and_their_holders(make_proxy, primary, database, connect):
     settings = {"pool_mode": "transaction", "pool_size": 2, "pinned_pool_size": 1, **APART}
-    proxy = with_http(make_proxy, [primary], query_wait_timeout="500ms", **settings)
+    proxy = with_http(make_proxy, [primary], **settings)
     waiter, *holders = (connect(proxy, application_name="worker") for _ in range(4))
     holders[0].query("LISTEN jobs")
     holders[0].query("SELECT 1")
     holders[1].query("SELECT pg_advisory_lock(7)")
     holders[2].query(HOLD)
+    reload(proxy, query_wait_timeout="500ms")
     fields = refusal(waiter)
     assert fields["D"].endswith("of the pool stayed busy: 2 pinned, 1 idle in transaction.")
     assert "pinned by advisory_lock,listen" in fields["H"]

@@ -8,7 +8,6 @@ import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import pytest
 
@@ -18,6 +17,7 @@ from support.passwords import attempt, guarded_cluster, new_role, reload, start,
 from support.processes import (
     children,
     client_of_each_child,
+    descriptors,
     open_anew,
     owners,
     pgproxy,
@@ -66,7 +66,7 @@ def test_channel_binding_and_its_limit_in_a_relay(guarded, make_tls_proxy):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_versions_and_negotiation(make_tls_proxy):
-    proxy = make_tls_proxy(authentication_timeout="500ms")
+    proxy = make_tls_proxy()
     context = tls.client_context()
     context.maximum_version = ssl.TLSVersion.TLSv1_2
     with wire.Client(proxy.port, login=False) as client:
@@ -86,6 +86,7 @@ def test_versions_and_negotiation(make_tls_proxy):
     with secure(proxy, login=False) as client:
         client.send(wire.ssl_request())
         assert fatal_sqlstate(client) == "0A000"
+    reload(proxy, authentication_timeout="500ms")
     for rest in (b"", b"\x16\x03\x01\x01", b"not TLS at all"):
         with wire.open_socket(proxy.host, proxy.port, timeout=4) as sock:
             sock.sendall(wire.ssl_request())
@@ -307,8 +308,8 @@ def test_cancels_over_tls_reach_any_child(guarded, make_tls_proxy):
         wait_until(lambda: not backends(guarded.primary, "postgres"), "the cancel", timeout=5)
 
 
-def sockets(proxy):
-    return sum(len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in children(proxy).values())
+def open_files(proxy):
+    return {(pid, *each) for pid in children(proxy).values() for each in descriptors(pid).items()}
 
 
 def test_one_connection_serves_all_children_with_one_hop(guarded, make_tls_proxy):
@@ -322,15 +323,17 @@ def test_one_connection_serves_all_children_with_one_hop(guarded, make_tls_proxy
         pids, counts = set(), set()
         for client in clients * 8:
             pids.add(client.value(BACKEND_PID))
-            counts.add(sockets(proxy))
+            counts.add(len(open_files(proxy)))
         assert len(pids) == 1
         assert max(counts) - min(counts) in (2, 3)  # One pair, or none at home; one in passing.
         for client in clients:
             text = "x" * 3_000_000
             assert client.extended(f"SELECT $1::text, ({ENCRYPTED})", text) == [(text, "t")]
         for client in clients:
-            terminate(guarded.primary, f"pid = {client.value(BACKEND_PID)}")
-            wait_until(lambda: sockets(proxy) < min(counts), "the proxy to notice")
+            backend = client.value(BACKEND_PID)
+            old = open_files(proxy)  # A look-up may open a new connection at once.
+            terminate(guarded.primary, f"pid = {backend}")
+            wait_until(lambda old=old: len(old & open_files(proxy)) < min(counts), "them to close")
             assert {each.value("SELECT 1") for each in clients} == {"1"}
 
 

@@ -55,18 +55,25 @@ def established():
             yield int(fields[1][-4:], 16), int(fields[2][-4:], 16), fields[9]
 
 
+def descriptors(pid):
+    """What each of a process's descriptors refers to, by its number."""
+    found = {}
+    with suppress(OSError):
+        for link in list(Path(f"/proc/{pid}/fd").iterdir()):
+            with suppress(OSError):
+                found[int(link.name)] = str(link.readlink())
+    return found
+
+
 def owners(proxy, clients):
     """The name of the child that holds each client's TCP connection."""
     inodes = {}
     for local, remote, inode in established():
         if local == proxy.port:
             inodes[remote] = f"socket:[{inode}]"
-    holders = {}
-    for name, pid in children(proxy).items():
-        with suppress(OSError):
-            for link in list(Path(f"/proc/{pid}/fd").iterdir()):
-                with suppress(OSError):
-                    holders[str(link.readlink())] = name
+    holders = {
+        file: name for name, pid in children(proxy).items() for file in descriptors(pid).values()
+    }
     return [holders[inodes[client.sock.getsockname()[1]]] for client in clients]
 
 
