@@ -181,7 +181,7 @@ subject "/^O=Shop,CN=(.*)@" \1
     oracle = restart_oracle(judged, hba, ident)
     files = {"pool_ident.conf": ident}
     proxy = start_proxy(make_proxy, [judged.primary], hba, files, **tls.proxy_settings())
-    assert 'has no map "absent"' in proxy.log()
+    proxy.wait_for_log('has no map "absent"')
     served = admitted(oracle, proxy, EVERYONE, local=True)
     assert served == set(itertools.product(["db1", "db12"], ["ann", f"{ME}_ro"]))
     logins = list(itertools.product(["db1", "by_dn", "staff"], ["ann", "bob"]))

@@ -53,7 +53,7 @@ def test_status_ledger_and_passwords(
         assert stored.returncode == 0, stored.stderr
         proxy.start(*key)
     proxy.wait_for_nodes()
-    assert "pgproxy 0.1.0 is ready" in proxy.log()
+    proxy.wait_for_log(r"pgproxy 0\.1\.0 is ready")
     client = connect(proxy, "postgres", application_name="manager")
     for gid in ("first", "zwëite"):
         client.query("BEGIN; INSERT INTO t VALUES (1)")
