@@ -117,8 +117,9 @@ watch_grant(struct timer *t)
 
     if (!g->closed_at && socket_has_hung_up(g->fd))
         g->closed_at = clock_now();
-    if (g->closed_at && (g->slot == NO_SLOT || upgrade_state->census_at > g->closed_at ||
-                         upgrade_state->role != UPGRADE_INCOMING))
+    /* An old child that has become a relay opens nothing more, but may never close its end. */
+    if (upgrade_state->role != UPGRADE_INCOMING ||
+        (g->closed_at && (g->slot == NO_SLOT || upgrade_state->census_at > g->closed_at)))
         end_grant(g);
     else
         timer_start(t, POLL_PERIOD, watch_grant);

@@ -3,7 +3,7 @@
  *
  * The new generation keeps the limits for both. It counts the old one's connections by its census.
  * A permit is a slot that a new child has waited for like any client, and keeps until the old child
- * has closed the permit's socket and a later census is in force.
+ * has closed the permit's socket and a later census is in force, or the old generation has gone.
  */
 #pragma once
 

@@ -177,6 +177,24 @@ def test_limits_and_freshness_hold_over_both_generations(
     wait_until(lambda: reader.query(uncached) and proxy.select_counts()[1] > before, "balancing")
 
 
+def test_an_unused_permit_costs_no_connection(start, connect):
+    """The old child asks to open a connection, is given another, and lives on as a relay."""
+    proxy = start(pool_size=1, num_init_children=1, **tls.proxy_settings())
+    relayed = connect(proxy, tls=tls.client_context())
+    holder, waiter = connect(proxy), connect(proxy)
+    holder.query("BEGIN; SELECT pg_current_xact_id()")
+    waiter.query("BEGIN")
+    overlap(proxy)
+    waiter.send(wire.query("SELECT pg_current_xact_id(); COMMIT"))
+    assert not waiter.readable(0.2)
+    holder.query("COMMIT")
+    wire.check(waiter.until_ready())
+    wait_for_roles(proxy, without="draining")
+    assert roles(proxy) == ["serving", "relay"]
+    assert relayed.value("SELECT pg_current_xact_id()")
+    upgrade(proxy)
+
+
 def test_the_daemons_state_carries_over(start, primary, database, connect, tmp_path):
     """With another work_dir, so that no file can have done it."""
     ran, proceed = tmp_path / "ran", tmp_path / "proceed"
