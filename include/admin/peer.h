@@ -47,6 +47,11 @@ void peers_listen(struct protocol *protocol, int fd);
 /* Leaves new connections to another process, and calls done once those here have had their answers.
  */
 void peers_finish(void (*done)(void));
+/*
+ * Waits for no command, but gives those that have their answers a moment to leave. pcp_stop_pgpool
+ * writes once more after its answer, and dies of SIGPIPE if the connection is closed by then.
+ */
+void peers_stop(void (*done)(void));
 /* Takes a connection that came by other means. */
 struct peer *peer_adopt(struct protocol *protocol, int fd);
 /* After adding to its output, or clearing busy, outside answer(). */

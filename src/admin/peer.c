@@ -23,8 +23,15 @@ static struct door {
 
 static void (*before_answers)(void);
 
+enum awaited_peers {
+    AWAIT_BUSY,
+    AWAIT_ALL,
+    AWAIT_ANSWERED, /* logged in, with no command running */
+};
+
 static struct {
     struct timer timer;
+    enum awaited_peers awaited;
     usec_t deadline;
     void (*done)(void);
 } finishing;
@@ -175,41 +182,54 @@ peers_listen(struct protocol *protocol, int fd)
     event_add(&door->event, NULL);
 }
 
-static unsigned
-count_peers(bool only_busy)
+static bool
+is_awaited(const struct peer *peer)
 {
-    unsigned count = 0;
+    if (finishing.awaited == AWAIT_BUSY)
+        return peer->busy;
+    return finishing.awaited == AWAIT_ALL || (peer->logged_in && !peer->busy);
+}
 
+static bool
+must_wait(void)
+{
     for (const struct door *door = doors; door; door = door->next)
         for (const struct peer *peer = TAILQ_FIRST(&door->protocol->peers); peer;
              peer = TAILQ_NEXT(peer, link))
-            count += peer->busy || !only_busy;
-    return count;
+            if (is_awaited(peer))
+                return clock_now() < finishing.deadline;
+    return false;
 }
 
 static void
 await_last_peer(struct timer *t)
 {
-    if (count_peers(false) > 0 && clock_now() < finishing.deadline)
+    if (must_wait())
         timer_start(t, FINISH_POLL, await_last_peer);
     else
         finishing.done();
+}
+
+static void
+stop_accepting_and_await(enum awaited_peers awaited)
+{
+    for (struct door *door = doors; door; door = door->next) {
+        event_del(&door->event);
+        timer_stop(&door->pause);
+    }
+    finishing.awaited = awaited;
+    finishing.deadline = clock_now() + FINISH_IDLE_LIMIT;
+    await_last_peer(&finishing.timer);
 }
 
 /* Health probes are answered for as long as a command runs. */
 static void
 await_commands(struct timer *t)
 {
-    if (count_peers(true) > 0 && clock_now() < finishing.deadline) {
+    if (must_wait())
         timer_start(t, FINISH_POLL, await_commands);
-        return;
-    }
-    for (struct door *door = doors; door; door = door->next) {
-        event_del(&door->event);
-        timer_stop(&door->pause);
-    }
-    finishing.deadline = clock_now() + FINISH_IDLE_LIMIT;
-    await_last_peer(t);
+    else
+        stop_accepting_and_await(AWAIT_ALL);
 }
 
 void
@@ -218,6 +238,14 @@ peers_finish(void (*done)(void))
     if (finishing.done)
         return;
     finishing.done = done;
+    finishing.awaited = AWAIT_BUSY;
     finishing.deadline = clock_now() + FINISH_BUSY_LIMIT;
     await_commands(&finishing.timer);
+}
+
+void
+peers_stop(void (*done)(void))
+{
+    finishing.done = done;
+    stop_accepting_and_await(AWAIT_ANSWERED);
 }

@@ -21,6 +21,12 @@ on_upgrade(void)
 }
 
 static void
+on_stop(void)
+{
+    peers_stop(loop_stop);
+}
+
+static void
 serve(enum service service, struct protocol *protocol)
 {
     int fds[MAX_LISTENERS];
@@ -35,7 +41,7 @@ admin_main(void)
     loop_init();
     process_on_signal(SIGHUP, on_reload);
     process_on_signal(SIGTERM, loop_stop);
-    process_on_signal(STOP_SIGNAL, loop_stop);
+    process_on_signal(STOP_SIGNAL, on_stop);
     process_on_signal(SIGQUIT, loop_stop);
     process_on_signal(UPGRADE_SIGNAL, on_upgrade);
     /* A request can be seen before the signal, and must not be answered from the old settings. */

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -101,6 +102,15 @@ def test_detach_attach_reload_and_stop(proxy):
     assert "Command Successful" in pcp(proxy, "stop_pgpool", "-m", "fast").stdout
     assert proxy.process.wait(20) == 0
     assert not (proxy.directory / f".s.PGSQL.{proxy.pcp_port}").exists()
+
+
+def test_a_stop_leaves_its_requester_time_to_say_goodbye(proxy):
+    """pcp_stop_pgpool sends X before it prints anything, and dies of SIGPIPE if that fails."""
+    with raw_client(proxy) as client:
+        asked = time.monotonic()
+        client.send(wire.message("T", b"f"))
+        assert wire.kinds(client.until_closed()) == "t"
+        assert time.monotonic() - asked >= 0.5
 
 
 def test_graceful_switchover(make_cluster, make_proxy, connect, tmp_path):
