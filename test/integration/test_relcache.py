@@ -116,7 +116,7 @@ def test_other_ddl_counts_once_the_entry_expires(make_proxy, primary, database, 
 
 
 def test_renewal_keeps_steady_reads_balanced(make_proxy, standby, database, connect, lookups):
-    client = connect(make_proxy(backend_weight0=0, relcache_expire="400ms"))
+    client = connect(make_proxy(backend_weight0=0, relcache_expire="1s"))
     reaches(client, standby)
 
     def mostly_on_the_standby():
