@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from support import wire
-from support.routes import reaches
+from support.routes import known, reaches
 from support.servers import backends, catch_up, paused_replay, sql, wait_for_event, wait_until
 from support.wire import bind, execute, parse, query, statement, sync
 
@@ -53,6 +53,7 @@ def login(connect, roles, database, standby):
         client = connect(proxy, database, roles["user"])
         client.extended(CONFIG, "")
         client.query("SELECT pg_sleep(0)")
+        known(client, CONFIG, "SELECT pg_sleep(0)")
         reaches(client, standby)
         wait_until(lambda: client.query(READ)[0][1] == str(standby.port), "a balanced read")
         wire.check(client.exchange(parse(CONFIG, "set"), parse(READ, "read"), sync()))
