@@ -54,6 +54,15 @@ static usec_t deadline;
 static int exit_status = EXIT_SUCCESS;
 static sigset_t awaited;
 
+/* The child that was ready first has become the acceptor, and may be outside the working set. */
+static void
+choose_acceptor_anew(void)
+{
+    struct placement placement = accept_placement();
+
+    children_move_acceptor(children->acceptor, children_pick(children, &placement));
+}
+
 static void
 enter(enum phase next)
 {
@@ -75,6 +84,7 @@ enter(enum phase next)
     phase = next;
     switch (phase) {
     case PHASE_RUNNING:
+        choose_acceptor_anew();
         log_at(LEVEL_LOG, "pgproxy %s is ready to accept connections", PACKAGE_VERSION);
         daemon_ready();
         if (!upgrade_state->predecessor)
