@@ -4,6 +4,7 @@ import pytest
 
 from support import wire
 from support.passwords import knowing, start
+from support.routes import known
 from support.servers import BACKEND_PID, sql
 
 SCHEMA = """
@@ -89,6 +90,7 @@ def test_a_trigger_that_comes_and_goes(make_proxy, primary, roles, database, con
     admin.query("DROP EVENT TRIGGER welcome")
     connect(proxy, user=roles["user"])  # Its own connection shows that the trigger has gone.
     clients = [connect(proxy, user=roles["user"]) for _ in range(2)]
+    known(earlier, WHO)  # Its look-up would take a connection from the pool for a moment.
     assert clients[0].value(BACKEND_PID) == clients[1].value(BACKEND_PID)
     assert clients[0].query(WHO) == [(roles["user"], None)]
 
